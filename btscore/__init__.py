@@ -1,0 +1,65 @@
+"""Score Backtrader strategies by what each bet paid and how sure it was."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from btscore import metrics as metrics
+    from btscore.analyzers.journal import forecast as forecast
+    from btscore.analyzers.scorecard import LogLoss as LogLoss
+    from btscore.analyzers.scorecard import ProbabilityWeightedAccuracy as ProbabilityWeightedAccuracy
+    from btscore.analyzers.scorecard import ReturnWeightedAccuracy as ReturnWeightedAccuracy
+    from btscore.analyzers.scorecard import Scorecard as Scorecard
+    from btscore.bayes.estimator import BayesClassifier as BayesClassifier
+    from btscore.bayes.walk import walk_forward as walk_forward
+    from btscore.data.files import read_prices as read_prices
+    from btscore.data.files import read_series as read_series
+    from btscore.data.market import Market as Market
+    from btscore.data.sample import load_sample as load_sample
+    from btscore.data.yahoo import load_yahoo as load_yahoo
+    from btscore.lookahead import check as check
+    from btscore.reports.comparison import compare as compare
+    from btscore.reports.report import load_report as load_report
+    from btscore.search.runs import sweep as sweep
+    from btscore.strategies.bayes import BayesStrategy as BayesStrategy
+    from btscore.strategies.costs import set_costs as set_costs
+    from btscore.strategies.sizer import ProbabilitySizer as ProbabilitySizer
+
+# Names load on first use, so that `btscore --help` and the mathematics skip heavy imports.
+_HOMES = {
+    "forecast": "analyzers.journal",
+    "LogLoss": "analyzers.scorecard",
+    "ProbabilityWeightedAccuracy": "analyzers.scorecard",
+    "ReturnWeightedAccuracy": "analyzers.scorecard",
+    "Scorecard": "analyzers.scorecard",
+    "BayesClassifier": "bayes.estimator",
+    "walk_forward": "bayes.walk",
+    "read_prices": "data.files",
+    "read_series": "data.files",
+    "Market": "data.market",
+    "load_sample": "data.sample",
+    "load_yahoo": "data.yahoo",
+    "check": "lookahead",
+    "compare": "reports.comparison",
+    "load_report": "reports.report",
+    "sweep": "search.runs",
+    "BayesStrategy": "strategies.bayes",
+    "set_costs": "strategies.costs",
+    "ProbabilitySizer": "strategies.sizer",
+}
+__all__ = ["metrics", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("btscore.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'btscore' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"btscore.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Bayesian classifiers and their walk-forward forecasts. No Backtrader here."""

@@ -1,0 +1,1 @@
+"""Prices and features: the sample, files, Yahoo, and the Backtrader feed."""

@@ -1,0 +1,28 @@
+"""Mistakes a user can mend. The command line prints these as plain lines and exits with 2."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A bad argument, option or stated probability."""
+
+
+class DataError(InputError):
+    """Prices or features that cannot be read, or only by guessing."""
+
+
+class DownloadError(DataError):
+    """A download that failed."""
+
+
+class ReportError(InputError):
+    """A report that cannot be opened or saved."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, with the nearest one that is."""
+    choices = list(choices)
+    nearest = get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choices: {', '.join(choices) or 'none'}.")

@@ -1,0 +1,1 @@
+"""Reports, their statistics, comparisons, and views for people."""

@@ -1,0 +1,1 @@
+"""Parameter sweeps, and what searching costs in luck."""

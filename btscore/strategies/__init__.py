@@ -1,0 +1,1 @@
+"""The Bayesian strategy, bet sizing and the baselines."""
