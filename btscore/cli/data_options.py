@@ -1,0 +1,96 @@
+"""The options that choose prices and features, shared by every command."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from btscore.data.market import Market
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "prices": ("--prices", {"metavar": "FILE", "help": "Prices in CSV, xlsx or Parquet."}),
+    "symbol": ("--symbol", {"metavar": "TICKER", "help": "Prices from Yahoo, such as SPY."}),
+    "features": (
+        "--features",
+        {
+            "metavar": "FILE|TICKER",
+            "multiple": True,
+            "help": "Series to predict from: a file, or a Yahoo ticker in capitals. Repeatable.",
+        },
+    ),
+    "lag": (
+        "--lag",
+        {
+            "metavar": "[NAME=]DAYS",
+            "multiple": True,
+            "help": "Days until a source or column is public: 1 unless known. Repeatable.",
+        },
+    ),
+    "transforms": (
+        "--transform",
+        {
+            "metavar": "[NAME=]KIND",
+            "multiple": True,
+            "help": "change, log-change, level, as-is or drop, for a column or a spread: "
+            "'10Y-3M=level', 'EUR=log-change:1,5,20'. Repeatable.",
+        },
+    ),
+    "max_age": (
+        "--max-age",
+        {"metavar": "DAYS", "type": int, "help": "How long a feature's value is usable: 7 days."},
+    ),
+    "refresh": (
+        "--refresh",
+        {"is_flag": True, "help": "Download again instead of using the cache."},
+    ),
+    "ticker": ("--ticker", {"metavar": "NAME", "help": "The one to trade, in a file of several."}),
+    "close": ("--close", {"metavar": "COLUMN", "help": "The column that holds the close."}),
+    "adjust": (
+        "--adjust/--no-adjust",
+        {"default": True, "help": "Scale prices to Adj Close where a file has it (the default)."},
+    ),
+    "day_first": (
+        "--day-first/--month-first",
+        {"default": None, "help": "How to read 01/02/2024 where a file leaves it open."},
+    ),
+    "decimal": (
+        "--decimal",
+        {
+            "type": click.Choice([".", ","]),
+            "help": "The decimal mark, where a file leaves it open.",
+        },
+    ),
+    "keep": (
+        "--keep",
+        {"type": click.Choice(["first", "last"]), "help": "Which of two rows for a date to keep."},
+    ),
+}
+
+
+def market_options(command: Command) -> Command:
+    """Add the data options to a click command."""
+    for key, (flag, settings) in reversed(_OPTIONS.items()):
+        command = click.option(flag, key, **settings)(command)
+    return command
+
+
+def market_from_options(options: dict[str, Any]) -> "Market":
+    """The market that the data options describe, which are removed from `options`."""
+    from btscore.data.sources import load_market
+
+    own = {key: options.pop(key) for key in _OPTIONS if key in options}
+    own["lag"] = {name: values[-1] for name, values in _by_name(own.get("lag", ())).items()}
+    own["transforms"] = _by_name(own.get("transforms", ()))
+    return load_market(**own)
+
+
+def _by_name(settings: tuple[str, ...]) -> dict[str, list[str]]:
+    """NAME=VALUE pairs, with "*" for a bare value. A name may hold "=", as EURUSD=X does."""
+    named: dict[str, list[str]] = {}
+    for setting in settings:
+        name, _, value = setting.rpartition("=")
+        named.setdefault(name.strip() or "*", []).append(value)
+    return named

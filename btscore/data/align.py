@@ -1,0 +1,95 @@
+"""The rule of time: which observation of a series each bar's decision may use."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Bools, Floats, Ints, Times
+from btscore.data.spacing import DAY, counted, is_intraday, is_slow, median_step, step
+from btscore.errors import DataError, InputError
+
+Lag = int | str | timedelta
+MAX_AGE_DAYS = 7
+MAX_LAG_DAYS = 3660
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """A series as the bars see it."""
+
+    values: Floats  # its observations
+    latest: Ints  # for each bar, the last one that was public; -1 before the first
+    stale: Bools  # for each bar, whether that one is too old
+    slower: bool  # whether observations are further apart than bars
+    lag: str
+
+    def on_bars(self, values: Floats) -> Floats:
+        """For each bar, its entry of `values`, which has one per observation."""
+        return np.where((self.latest < 0) | self.stale, np.nan, values[self.latest])
+
+
+def align(
+    name: str, times: Times, values: Floats, bars: Times, lag: Lag | None, max_age: int | None
+) -> Aligned:
+    """Observations at sorted `times`, each held back until it was public. No lag means 1 day."""
+    own, bar = step(times), step(bars)
+    if lag is None and (is_slow(own) or is_slow(median_step(times))):
+        raise DataError(
+            f"{name} is slower than daily, so its dates do not say when it was published. State "
+            f"the days from date to release: --lag '{name}=45' (lag={{'{name}': 45}})."
+        )
+    wait = parse_lag(1 if lag is None else lag)
+    days = times.astype("datetime64[D]")
+    fine = is_intraday(own) and is_intraday(bar)
+    # A day's value is known once the day is over: at a daily close, or on the next day's bars.
+    overnight = int(is_intraday(bar) and not fine)
+
+    if isinstance(wait, int) and not fine and not is_slow(own):
+        public = _trading_days_later(days, wait + overnight, bars)
+        said = counted(wait, "trading day")
+    else:
+        delay = wait * DAY if isinstance(wait, int) else wait
+        # A longer bar is stamped at its start, and ends later than the price bar of that stamp.
+        public = delay + (times + max(own - bar, 0 * DAY) if fine else days + overnight * DAY)
+        said = counted(wait, "day") if isinstance(wait, int) else str(lag)
+
+    latest = np.searchsorted(public, bars, side="right") - 1
+    limit = max(MAX_AGE_DAYS * DAY, 2 * own) if max_age is None else max_age * DAY
+    stale = (latest >= 0) & (bars - public[latest] > limit)
+    return Aligned(values, latest, stale, bool(own > 1.5 * bar.astype("timedelta64[us]")), said)
+
+
+def parse_lag(lag: Lag) -> int | np.timedelta64:
+    """A whole number of days, or a length of time such as "15min"."""
+    text = str(lag).strip()
+    try:
+        if isinstance(lag, Integral | str) and text.isdecimal() and int(text) <= MAX_LAG_DAYS:
+            return int(text)
+        if isinstance(lag, timedelta) or (isinstance(lag, str) and text[-1:].isalpha()):
+            length = pd.Timedelta(lag)
+            if timedelta(0) <= length <= timedelta(MAX_LAG_DAYS):
+                return length.as_unit("us").to_timedelta64()
+    except ValueError:
+        pass
+    raise InputError(
+        f"A lag is a whole number of days from 0 to {MAX_LAG_DAYS}, or a time such as '15min', "
+        f"not {lag!r}."
+    )
+
+
+def _trading_days_later(days: Times, count: int, bars: Times) -> Times:
+    """Each day moved on by `count` days on which the instrument trades."""
+    if count == 0:
+        return days
+    traded = np.unique(bars.astype("datetime64[D]"))
+    if is_slow(step(bars)):
+        return np.busday_offset(days, count, roll="backward")
+    # Weekdays stand in for the calendar before the first bar and after the last.
+    before = np.arange(min(days[0], traded[0]), traded[0])
+    after = np.busday_offset(traded[-1], np.arange(1, count + 1), roll="backward")
+    calendar = np.concatenate([before[np.is_busday(before)], traded, after])
+    position = np.searchsorted(calendar, days, side="right") + count - 1
+    return calendar[np.minimum(position, len(calendar) - 1)]

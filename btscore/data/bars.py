@@ -1,0 +1,69 @@
+"""Make prices safe to trade on. Each repair looks only at the bar and those before it."""
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Bools, Floats
+from btscore.data.opens import fill_prices, trailing_count
+from btscore.data.prices import FIELDS
+from btscore.data.spacing import counted, is_intraday, stamp, step, wall_clock
+from btscore.errors import DataError
+
+_JUMP = 1.8  # a close this many times the last, or as small a part of it, is pointed out
+
+
+def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[str]]:
+    """Complete bars on a naive index, and a note for each kind of repair."""
+    notes: list[str] = []
+
+    def note(flags: Bools, what: str) -> None:
+        if flags.any():
+            bars, first = counted(flags.sum(), "bar"), stamp(times[flags.argmax()])
+            notes.append(f"{source}: {bars} {what} (first on {first}).")
+
+    times = wall_clock(prices.index)
+    repeated = np.append(False, times[1:] <= np.maximum.accumulate(times)[:-1])
+    if repeated.any() and not is_intraday(step(times)):
+        raise DataError(
+            f"{source} starts with a bar a day, but has several on "
+            f"{stamp(times[repeated.argmax()])}. Keep bars of one length."
+        )
+    note(repeated, "dropped in the hour that repeats when summer time ends")
+    times = times[~repeated]
+    open, high, low, close, volume = (prices[name].to_numpy()[~repeated] for name in FIELDS)
+
+    # Vendors write 0 for a price they lack; a true zero comes with a low or high that crosses it.
+    blank = (close > 0) & ~(low < 0) & ~np.append(False, close[:-1] <= 0)
+    zeros = blank & ((open == 0) | (high == 0) | (low == 0))
+    note(zeros, "with an open, high or low of 0, taken as missing")
+    early = _close_precedes_range(open, high, low, close)
+    note(early, "cut to the close, which dates from the start of the day as in Yahoo's FX rows")
+    open, high, low = (np.where(early | blank & (x == 0), np.nan, x) for x in (open, high, low))
+
+    fills = fill_prices(open, close, doubt_start=True)
+    missing = np.isnan(open)
+    note(missing & ~early, "with no open, where orders fill at the close")
+    note(~missing & (fills != open), "opening at the last close, where orders fill at the close")
+    top, bottom = np.maximum(fills, close), np.minimum(fills, close)
+    slack = 1e-9 * np.abs(close)
+    note((high < top - slack) | (low > bottom + slack), "widened to hold the open and close")
+    note(~missing & np.isnan(high + low), "given a high or low from the open and close")
+    note(close <= 0, "closing at or below zero")
+    if not np.isnan(volume).all():
+        note(np.isnan(volume), "with no volume, set to 0")
+    size, last = np.abs(close[1:]), np.abs(close[:-1])
+    jumps = np.append(False, (size > _JUMP * last) | (last > _JUMP * size))
+    note(jumps, "near or past double or half the last close, kept: check for splits or bad ticks")
+
+    fields = [fills, np.fmax(high, top), np.fmin(low, bottom), close, np.nan_to_num(volume)]
+    index = pd.DatetimeIndex(times, name="date")
+    return pd.DataFrame(dict(zip(FIELDS, fields, strict=True)), index=index), notes
+
+
+def _close_precedes_range(open: Floats, high: Floats, low: Floats, close: Floats) -> Bools:
+    """Stretches whose close is a second copy of the open, so that high and low lie after it."""
+    body = np.abs(close - open)
+    gap = np.abs(open - np.append(np.nan, close[:-1]))
+    suspect = (8 * body < gap) & (8 * body < high - low)
+    seen = np.minimum(np.arange(len(close)), 30)
+    return trailing_count(suspect, 30) >= np.maximum(0.6 * seen, 6)

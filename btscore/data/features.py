@@ -1,0 +1,198 @@
+"""Turn raw series into the features of each bar."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Bools, Floats, Times
+from btscore.data.align import MAX_LAG_DAYS, Aligned, Lag, align, parse_lag
+from btscore.data.columns import find, listed, match
+from btscore.data.series import closes_only
+from btscore.data.spacing import DAY, counted, is_intraday, stamp, step, wall_clock
+from btscore.data.transforms import Transform, default_transform, parse_transform
+from btscore.errors import DataError, InputError
+
+Lags = Lag | Mapping[str, Lag] | None
+Transforms = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
+EVERY = "*"
+MAX_VALUES = 250_000_000  # bars x features
+
+
+@dataclass(frozen=True)
+class _Series:
+    source: str
+    times: Times
+    values: Floats
+    lag: Lag | None
+
+
+@dataclass
+class Features:
+    """Columns with a value per bar, and how each came about."""
+
+    stale: Bools
+    columns: dict[str, Floats] = field(default_factory=dict)
+    recipes: dict[str, dict[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def build_features(
+    sources: Mapping[str, pd.DataFrame],
+    bars: Times,
+    zone: tzinfo | None,
+    lag: Lags,
+    transforms: Transforms,
+    max_age: int | None,
+) -> Features:
+    """Features for bars at `bars`, which are local times in `zone`."""
+    if max_age is not None and max_age not in range(MAX_LAG_DAYS + 1):
+        raise InputError(f"max_age is a number of days from 0 to {MAX_LAG_DAYS}, not {max_age!r}.")
+    built = Features(np.zeros(len(bars), dtype=bool))
+    series = _gather(sources, bars, zone, lag, built.notes)
+    plan = list(_plan(series, transforms))
+    if len(plan) * len(bars) > MAX_VALUES:
+        raise DataError(
+            f"{len(plan):,} features on {len(bars):,} bars pass the limit of {MAX_VALUES:,} values."
+        )
+    for name, legs, transform in plan:
+        seen = [_aligned(leg, series[leg], transform, bars, max_age) for leg in legs]
+        values = _values(seen, transform)
+        label = transform.label(name)
+        if np.isnan(values).all():
+            first, last = (stamp(time) for time in series[legs[0]].times[[0, -1]])
+            raise DataError(
+                f"The feature {label} ({first} to {last}) has no value on any bar "
+                f"({stamp(bars[0])} to {stamp(bars[-1])}). Leave it out with "
+                f"--transform '{name}=drop' (transforms=)."
+            )
+        stale = np.logical_or.reduce([leg.stale for leg in seen])
+        if stale.any():
+            built.notes.append(
+                f"{label} is too old to use on {counted(stale.sum(), 'bar')} from "
+                f"{stamp(bars[stale.argmax()])}: its series ends or has a gap, so the Bayesian "
+                f"strategy stands aside. Raise --max-age, or use --transform '{name}=drop'."
+            )
+        if undefined := (np.isnan(values) & ~stale)[np.isnan(values).argmin() :].sum():
+            built.notes.append(f"{label} is missing or undefined on {counted(undefined, 'bar')}.")
+        built.stale |= stale
+        built.columns[label] = values
+        built.recipes[label] = {
+            "source": listed(dict.fromkeys(series[leg].source for leg in legs)),
+            "transform": transform.kind,
+            "lag": listed(dict.fromkeys(leg.lag for leg in seen)),
+        }
+    built.notes[:0] = _summary(built.recipes)
+    return built
+
+
+def _gather(
+    sources: Mapping[str, pd.DataFrame],
+    bars: Times,
+    zone: tzinfo | None,
+    lag: Lags,
+    notes: list[str],
+) -> dict[str, _Series]:
+    """Each column of each source under a name of its own, on the bars' clock, with its lag."""
+    frames = {source: closes_only(frame, source) for source, frame in sources.items()}
+    labels = [label for frame in frames.values() for label in frame]
+    stated = dict(lag) if isinstance(lag, Mapping) else {} if lag is None else {EVERY: lag}
+    known = [EVERY, *frames, *labels, *(f"{s} {label}" for s in frames for label in frames[s])]
+    for name, wait in stated.items():
+        parse_lag(wait)
+        if match(str(name), known) is None:
+            find(str(name), [*frames, *labels], "The data has no source or series to lag called")
+    lags = {str(name).strip().casefold(): wait for name, wait in stated.items()}
+
+    series = {}
+    for source, frame in frames.items():
+        fine = is_intraday(step(frame.index.tz_localize(None).to_numpy()))
+        zoned = frame.index.tz is not None
+        times = wall_clock(frame.index.tz_convert(zone) if fine and zoned and zone else frame.index)
+        times = np.maximum.accumulate(times)  # a repeated hour counts as its end
+        if empty := [label for label in frame if frame[label].isna().all()]:
+            notes.append(f"{source}: left out columns with no values: {listed(empty)}.")
+        for label in (label for label in frame if label not in empty):
+            name = label if labels.count(label) == 1 else f"{source} {label}"
+            keys = [key.casefold() for key in (name, label, source, EVERY)]
+            wait = next((lags[k] for k in keys if k in lags), sources[source].attrs.get("lag"))
+            if fine and is_intraday(step(bars)) and zoned != (zone is not None):
+                _require_a_day(wait, source)
+            series[name] = _Series(source, times, frame[label].to_numpy(), wait)
+    return series
+
+
+def _require_a_day(lag: Lag | None, source: str) -> None:
+    wait = parse_lag(1 if lag is None else lag)
+    if (wait * DAY if isinstance(wait, int) else wait) < DAY:
+        raise DataError(
+            f"Only one of {source} and the prices states a time zone, so their hours cannot be "
+            "matched. Give a zone to both or neither, or use a lag of at least 1 day."
+        )
+
+
+def _plan(
+    series: Mapping[str, _Series], transforms: Transforms
+) -> Iterator[tuple[str, list[str], Transform]]:
+    """Each feature to make: its series' name, the one or two series in it, and its transform."""
+    if not isinstance(transforms, Mapping):
+        transforms = {} if transforms is None else {EVERY: transforms}
+    chosen: dict[tuple[str, ...], list[Transform]] = {}
+    for name, texts in transforms.items():
+        legs = (EVERY,) if name == EVERY else _legs(str(name), list(series))
+        for text in texts if isinstance(texts, list | tuple) else [texts]:
+            chosen.setdefault(legs, []).extend(parse_transform(str(text)))
+    every = chosen.pop((EVERY,), None)
+    defaults = {
+        (name,): every or [default_transform(name, own.values)] for name, own in series.items()
+    }
+    for legs, wanted in (defaults | chosen).items():
+        for transform in dict.fromkeys(wanted):
+            if transform.kind != "drop":
+                yield " - ".join(legs), list(legs), transform
+
+
+def _legs(name: str, labels: list[str]) -> tuple[str, ...]:
+    """The series called `name`, or the two of a spread such as "10Y - 3M"."""
+    if match(name, labels) is None:
+        for at in (at for at, letter in enumerate(name) if letter == "-"):
+            left, right = match(name[:at], labels), match(name[at + 1 :], labels)
+            if left and right:
+                return left, right
+    return (find(name, labels, "The data has no series or spread to transform called"),)
+
+
+def _aligned(
+    name: str, series: _Series, transform: Transform, bars: Times, max_age: int | None
+) -> Aligned:
+    """A level holds over a missing day. A ready-made signal that is missing stays missing."""
+    present = ~np.isnan(series.values)
+    times, values = series.times[present], series.values[present]
+    seen = align(name, times, values, bars, series.lag, max_age)
+    if transform.kind != "as-is" or present.all() or step(times) > step(series.times):
+        return seen
+    every = align(name, series.times, series.values, bars, series.lag, max_age)
+    return Aligned(every.values, every.latest, seen.stale, seen.slower, seen.lag)
+
+
+def _values(legs: list[Aligned], transform: Transform) -> Floats:
+    """Horizons count bars, or observations where those come less often than bars."""
+    first = legs[0]
+    if len(legs) == 1 and first.slower:
+        return first.on_bars(transform.apply(first.values))
+    levels = first.on_bars(first.values)
+    if len(legs) == 2:
+        levels = levels - legs[1].on_bars(legs[1].values)
+    if not all(leg.slower for leg in legs):
+        return transform.apply(levels)
+    news = np.diff(sum(leg.latest for leg in legs), prepend=-3) != 0
+    return np.where(np.isnan(levels), np.nan, transform.apply(levels[news])[np.cumsum(news) - 1])
+
+
+def _summary(recipes: Mapping[str, Mapping[str, str]]) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for label, recipe in recipes.items():
+        groups.setdefault(f"{recipe['source']}, lag {recipe['lag']}", []).append(label)
+    return [f"Features from {group}: {listed(labels)}." for group, labels in groups.items()]

@@ -1,0 +1,80 @@
+"""One instrument's open, high, low, close and volume, out of a table."""
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Floats
+from btscore.data import columns
+from btscore.data.spacing import counted
+from btscore.data.table import Table
+from btscore.errors import DataError
+
+FIELDS = ["open", "high", "low", "close", "volume"]
+
+
+def prices_of(
+    table: Table,
+    *,
+    ticker: str | None = None,
+    close: str | None = None,
+    keep: str | None = None,
+    adjust: bool = True,
+) -> pd.DataFrame:
+    """The rows that have a close, oldest first. A field the table lacks is NaN."""
+    tickers = table.tickers()
+    if tickers is not None:
+        table = _one_ticker(table, tickers, ticker)
+    labels = [label for label in table.cells if tickers is None or label != tickers.name]
+    roles = columns.price_columns(labels, table.source, ticker, close)
+    if "close" not in roles:
+        roles = {"close": roles["adjusted"]}  # the other prices may be on another scale
+    if close is None and f"{roles['close']} (2)" in labels:
+        raise DataError(
+            f"{table.source} has two columns named {roles['close']!r}. Choose the first by that "
+            f"name, or '{roles['close']} (2)', with --close (close=)."
+        )
+    if not adjust:
+        roles.pop("adjusted", None)
+
+    numbers = table.numbers(list(roles.values()))
+    values = {role: numbers[label] for role, label in roles.items()}
+    if "adjusted" in values and np.isnan(values["adjusted"]).all():
+        del values["adjusted"]
+    priced = ~np.isnan(values["close"] + values.get("adjusted", 0.0))
+    if not priced.any():
+        raise DataError(f"{table.source}: the column {roles['close']!r} holds no prices.")
+    if not priced.all():
+        table.note(f"dropped {counted((~priced).sum(), 'row')} with no close")
+        table = table.only(priced)
+        values = {role: column[priced] for role, column in values.items()}
+
+    frame = table.ordered(values, keep)
+    if "adjusted" in frame and (changed := (frame["adjusted"] != frame["close"]).sum()):
+        frame = frame.assign(**_adjusted({role: frame[role].to_numpy() for role in frame}))
+        table.note(f"scaled the prices of {counted(changed, 'row')} to {roles['adjusted']}")
+    frame = frame.reindex(columns=FIELDS)
+    frame.attrs = {"notes": table.notes, "columns": roles}
+    return frame
+
+
+def _one_ticker(table: Table, tickers: pd.Series, ticker: str | None) -> Table:
+    names = list(tickers.unique())
+    if ticker is not None:
+        return table.only(tickers == columns.find(ticker, names, f"{table.source} has no ticker"))
+    if len(names) > 1:
+        raise DataError(
+            f"{table.source}, row {(tickers == names[1]).idxmax()}: several tickers "
+            f"({columns.listed(names)}). Choose one with --ticker (ticker=)."
+        )
+    return table
+
+
+def _adjusted(raw: dict[str, Floats]) -> dict[str, Floats]:
+    close, adjusted = raw["close"], raw["adjusted"]
+    factor = np.divide(adjusted, close, out=np.ones_like(close), where=close != 0)
+    scaled = {role: raw[role] * factor for role in ("open", "high", "low") if role in raw}
+    if "open" in raw:
+        # Rounding in the adjusted close must not disguise an open copied from the last close.
+        copied = (raw["open"][1:] == close[:-1]) & np.isclose(factor[1:], factor[:-1], rtol=2e-3)
+        scaled["open"][1:][copied] = adjusted[:-1][copied]
+    return scaled | {"close": adjusted}
