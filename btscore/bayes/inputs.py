@@ -1,0 +1,76 @@
+"""Checks on the arguments that the models share."""
+
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from btscore.arrays import Floats
+from btscore.errors import InputError
+
+LARGEST_VALUE = 1e100  # squares of larger ones come close to overflow
+
+
+def whole_number(name: str, value: object, minimum: int) -> int:
+    """`value` as an int of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+    return int(value)
+
+
+def numbers(name: str, values: ArrayLike) -> Floats:
+    """`values` as an array of floats."""
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers only: {error}") from error
+
+
+def feature_columns(X: ArrayLike) -> Floats:
+    """`X` laid out as the mathematics wants it: (features, rows)."""
+    table = numbers("X", X)
+    if table.ndim == 1:
+        table = table[:, None]
+    if table.ndim != 2 or table.shape[1] == 0:
+        raise InputError(f"X must be rows by at least one feature, got shape {table.shape}.")
+    too_large = np.abs(table) > LARGEST_VALUE
+    if too_large.any():
+        row, column = np.argwhere(too_large)[0]
+        raise InputError(
+            f"X holds {table[row, column]} in row {row}, column {column}; the limit is "
+            f"±{LARGEST_VALUE:g}. Use NaN for a missing value."
+        )
+    return np.ascontiguousarray(table.T)
+
+
+def binary_labels(y: ArrayLike) -> Floats:
+    """`y` as one 0, 1 or NaN per row."""
+    labels = numbers("y", y)
+    if labels.ndim != 1:
+        raise InputError(f"y must hold one label per row, got shape {labels.shape}.")
+    wrong = np.flatnonzero((labels != 0) & (labels != 1) & ~np.isnan(labels))
+    if wrong.size:
+        raise InputError(f"y must be 0, 1 or NaN, got {labels[wrong[0]]:g} in row {wrong[0]}.")
+    return labels
+
+
+def labelled_columns(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """The feature columns and the labels, which must describe the same rows."""
+    columns, labels = feature_columns(X), binary_labels(y)
+    if columns.shape[1] != len(labels):
+        raise InputError(f"X has {columns.shape[1]} rows but y has {len(labels)}.")
+    x_index, y_index = getattr(X, "index", None), getattr(y, "index", None)
+    same_index = getattr(x_index, "equals", None)
+    if same_index and hasattr(y_index, "equals") and not same_index(y_index):
+        raise InputError(
+            "X and y have different indexes. Align them, or pass arrays to pair rows by position."
+        )
+    return columns, labels
+
+
+def distribution(name: str, values: ArrayLike) -> Floats:
+    """`values` as probabilities that sum to 1 along the last axis."""
+    shares = np.atleast_1d(numbers(name, values))
+    if not ((shares >= 0).all() and np.allclose(shares.sum(axis=-1), 1)):
+        raise InputError(f"{name} must be probabilities that sum to 1, got {shares.tolist()}.")
+    return shares

@@ -1,0 +1,82 @@
+"""The mathematics of each likelihood, shared by the estimator and the walk-forward.
+
+Values `x` are (features, rows). Log densities are (features, classes, rows), up to a constant
+that all classes share, and NaN where there is nothing to go on. Moments hold either one fit for
+all rows or one fit per row.
+"""
+
+import numpy as np
+
+from btscore.arrays import Floats
+from btscore.bayes.moments import Moments
+from btscore.bayes.settings import Settings
+
+
+def normal(deviation: Floats, variance: Floats) -> Floats:
+    """The normal log density."""
+    density = deviation * deviation
+    density /= variance
+    density += np.log(variance)
+    density *= -0.5
+    return density
+
+
+def gaussian(moments: Moments, x: Floats, settings: Settings) -> Floats:
+    """Independent normals, each variance raised by a share of the widest feature's."""
+    widest = moments.pooled().variance.max(axis=0)
+    smoothing = np.where(moments.size > 0, settings.var_smoothing * _positive(widest), np.nan)
+    return normal(moments.deviation(x), moments.variance + smoothing)
+
+
+def student(moments: Moments, x: Floats, settings: Settings) -> Floats:
+    """Student's t: the posterior predictive of a normal with unknown mean and variance.
+
+    The normal-inverse-chi-squared prior is worth one row, at the mean and variance of all classes.
+    """
+    from scipy.special import gammaln
+
+    pooled = moments.pooled()
+    freedom = moments.size + 1
+    gap = moments.gap_to(pooled)
+    pull = gap / freedom
+    scatter = moments.scatter + _positive(pooled.variance) + moments.size * gap * pull
+    spread = scatter * (1 + 1 / freedom)  # degrees of freedom times the squared scale
+    deviation = np.where(moments.size > 0, moments.deviation(x) - pull, pooled.deviation(x))
+    tail = (freedom + 1) / 2 * np.log1p(deviation * deviation / spread)
+    return gammaln((freedom + 1) / 2) - gammaln(freedom / 2) - 0.5 * np.log(spread) - tail
+
+
+def joint(moments: Moments, x: Floats, settings: Settings) -> Floats:
+    """A multivariate normal, as the density of each feature given those before it.
+
+    Correlations shrink towards zero. Missing features are marginalised out.
+    """
+    count = len(x)
+    diagonal = np.arange(count)
+    overall = moments.pooled().variance
+    covariance = moments.variance
+    variances = covariance[diagonal, diagonal]
+    covariance *= 1 - settings.shrinkage
+    covariance[diagonal, diagonal] = variances
+    deviation = moments.deviation(x)
+    missing = np.isnan(x)[:, None]
+    if missing.any():
+        covariance = np.where(missing[:, None] | missing, 0.0, covariance)
+        deviation = np.where(missing, 0.0, deviation)
+    floor = settings.var_smoothing * _positive(overall)
+    variances = np.empty(covariance.shape[1:])
+    for j in range(count):  # Gaussian elimination, for all classes and rows at once
+        variances[j] = np.maximum(covariance[j, j], floor[j])
+        slopes = covariance[j, j + 1 :] / variances[j]
+        deviation[j + 1 :] -= slopes * deviation[j]
+        for i, slope in enumerate(slopes, j + 1):
+            covariance[i, i:] -= slope * covariance[j, i:]
+    return np.where(missing | (moments.size == 0), np.nan, normal(deviation, variances))
+
+
+FROM_MOMENTS = {"gaussian": gaussian, "student": student, "joint": joint}
+
+
+def _positive(variance: Floats) -> Floats:
+    """1 for a variance of zero: a constant has the same density in every class at any width."""
+    return np.where(variance > 0, variance, 1.0)
