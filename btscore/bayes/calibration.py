@@ -15,6 +15,7 @@ from btscore.bayes.schedule import plan
 
 BOLDEST_CLAIM = 6.0  # in log-odds, so that one wild row can neither make nor ruin the record
 SLOPES = np.geomspace(0.02, 2.0, 33)  # equally likely beforehand; none turns the model around
+EVIDENCE_NEEDED = 3.0  # the Bayes factor over the base rate up to which the slope stays at zero
 CHUNK_ROWS = 1024
 
 
@@ -60,6 +61,6 @@ def _slopes(base: Floats, claims: Floats, labels: Floats, horizon: int) -> Float
         weights = np.exp(record - best)
         total = add_up(weights)
         log_bayes_factor = best + np.log(total / len(SLOPES))
-        trust = -np.expm1(-np.maximum(log_bayes_factor, 0))
+        trust = -np.expm1(-np.maximum(log_bayes_factor - np.log(EVIDENCE_NEEDED), 0))
         slopes[part] = trust * add_up(weights * SLOPES[:, None]) / total
     return slopes

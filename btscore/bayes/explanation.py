@@ -48,5 +48,5 @@ def log_odds_terms(
         return float(prior_terms(labels, call, settings)[0]), terms
     raw = log_odds(columns, labels, history, settings)
     odds, factors = calibrated_log_odds(raw, labels[: position + 1], horizon)
-    terms *= factors[-1]
+    terms = terms * factors[-1] + 0.0  # adding zero turns -0.0 into 0.0
     return float(odds[-1] - terms.sum()), terms

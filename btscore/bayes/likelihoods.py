@@ -39,7 +39,7 @@ def student(moments: Moments, x: Floats, settings: Settings) -> Floats:
     freedom = moments.size + 1
     gap = moments.gap_to(pooled)
     pull = gap / freedom
-    scatter = moments.scatter + _positive(pooled.variance) + moments.size * gap * pull
+    scatter = moments.scatter + _unless_constant(pooled.variance) + moments.size * gap * pull
     spread = scatter * (1 + 1 / freedom)  # degrees of freedom times the squared scale
     deviation = np.where(moments.size > 0, moments.deviation(x) - pull, pooled.deviation(x))
     tail = (freedom + 1) / 2 * np.log1p(deviation * deviation / spread)
@@ -74,9 +74,50 @@ def joint(moments: Moments, x: Floats, settings: Settings) -> Floats:
     return np.where(missing | (moments.size == 0), np.nan, normal(deviation, variances))
 
 
+def kernel_widths(moments: Moments, settings: Settings) -> Floats:
+    """Scott's rule: the sample standard deviation times n ** -0.2. NaN without data."""
+    size = np.where(moments.size > 0, moments.size, np.nan)
+    variance = moments.scatter / np.maximum(size - 1, size / 2)
+    floor = settings.var_smoothing * _unless_constant(moments.pooled().variance)
+    return settings.bandwidth * np.sqrt(np.maximum(variance, floor)) * size**-0.2
+
+
+def kernel_centres(columns: Floats) -> Floats:
+    """Training values for `kde`. A missing one is infinitely far from everything."""
+    return np.ascontiguousarray(np.where(np.isnan(columns), np.inf, columns))
+
+
+def kde(
+    centres: Floats, x: Floats, width: Floats, size: Floats, weights: Floats | None = None
+) -> Floats:
+    """One class's mean of normal kernels around `centres` (features, training rows).
+
+    `width` and `size` have one value per feature, and `x` and the result are (..., features).
+    """
+    exponents = centres - x[..., None]
+    exponents *= exponents
+    exponents *= (-0.5 / width**2)[:, None]
+    nearest = exponents.max(axis=-1, initial=-np.inf)
+    exponents -= nearest[..., None]
+    np.exp(exponents, out=exponents)
+    if weights is not None:
+        exponents *= weights
+    return nearest + np.log(exponents.sum(axis=-1) / (size * width))
+
+
+def discrete(counts: Floats, totals: Floats, bin_count: Floats | int, settings: Settings) -> Floats:
+    """The log of a bin's share of its class, with `alpha` rows added to every bin."""
+    return np.log((counts + settings.alpha) / (totals + settings.alpha * bin_count))
+
+
 FROM_MOMENTS = {"gaussian": gaussian, "student": student, "joint": joint}
 
 
+def _unless_constant(variance: Floats) -> Floats:
+    """NaN for a variance of zero: a constant is no evidence, whatever the class sizes."""
+    return np.where(variance > 0, variance, np.nan)
+
+
 def _positive(variance: Floats) -> Floats:
-    """1 for a variance of zero: a constant has the same density in every class at any width."""
+    """1 for a variance of zero: a constant then has the same normal density in every class."""
     return np.where(variance > 0, variance, 1.0)

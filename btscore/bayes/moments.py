@@ -44,7 +44,10 @@ class Moments(NamedTuple):
 
     def at(self, fits: Any) -> "Moments":
         """The moments of some fits, given as a slice or as positions."""
-        return Moments(*(part if part.shape[-1] == 1 else part[..., fits] for part in self))
+        origin = self.origin if self.origin.shape[-1] == 1 else self.origin[..., fits]
+        return Moments(
+            self.size[..., fits], origin, self.offset[..., fits], self.scatter[..., fits]
+        )
 
     def pooled(self) -> "Moments":
         """Each feature's moments over all classes together."""
@@ -81,7 +84,7 @@ def centre(values: Floats, members: Bools, full: bool) -> tuple[Bools, Floats, F
     count become zero. Full moments count complete rows only.
     """
     missing = np.isnan(values)
-    incomplete = missing.any(axis=0)[None, ...]
+    incomplete = np.logical_or.reduce(missing, keepdims=True)
     if incomplete.any():
         values = np.where(missing, 0.0, values)
     if full or (missing == incomplete).all():
@@ -94,15 +97,20 @@ def centre(values: Floats, members: Bools, full: bool) -> tuple[Bools, Floats, F
 
 
 def measure(columns: Floats, weights: Floats, full: bool) -> Moments:
-    """One fit to `columns` (features, rows), given each row's weight in each class."""
-    counted, origin, centred = centre(columns, weights > 0, full)
-    weights = counted * weights
-    size = weights.sum(axis=-1, keepdims=True)
-    offset = (centred * weights).sum(axis=-1, keepdims=True) / np.maximum(size, TINY)
-    centred -= offset
+    """One fit to `columns` (features, rows), given each row's weight in each class.
+
+    `weights` is (classes, rows), and every class must have some.
+    """
+    classes = [_measure_class(columns[:, row > 0], row[row > 0], full) for row in weights]
+    return Moments(*(np.stack(parts, axis=-1)[..., None] for parts in zip(*classes, strict=True)))
+
+
+def _measure_class(columns: Floats, weights: Floats, full: bool) -> tuple[Floats, ...]:
+    counted, origin, centred = centre(columns, weights[None] > 0, full)
+    weights, centred = np.broadcast_to(counted[:, 0] * weights, columns.shape), centred[:, 0]
+    size = weights.sum(axis=1)
+    offset = (centred * weights).sum(axis=1) / np.maximum(size, TINY)
+    centred = centred - offset[:, None]
     weighted = centred * weights
-    if full:
-        scatter = (weighted.transpose(1, 0, 2) @ centred.transpose(1, 2, 0)).transpose(1, 2, 0)
-    else:
-        scatter = (weighted * centred).sum(axis=-1)
-    return Moments(size, origin, offset, scatter[..., None])
+    scatter = weighted @ centred.T if full else (weighted * centred).sum(axis=1)
+    return size, origin.ravel(), offset, scatter

@@ -7,19 +7,16 @@ The cuts do not depend on the number of rows, so later rows cannot change a bit 
 """
 
 from collections.abc import Iterator
+from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
 from btscore.arrays import Floats, Ints
-from btscore.bayes.moments import TINY, Moments, centre, measure, merge, products
+from btscore.bayes.moments import TINY, Moments, centre, merge, products
 from btscore.bayes.schedule import Schedule
 
 CHUNK_VALUES = 2**15  # per class in one working array
-
-
-def chunk_rows(feature_count: int, full: bool) -> int:
-    """How many rows to work on at once."""
-    return max(CHUNK_VALUES // (feature_count**2 if full else feature_count), 16)
 
 
 def running_moments(
@@ -27,7 +24,7 @@ def running_moments(
 ) -> Iterator[tuple[slice, Moments]]:
     """Consecutive parts of the schedule, each with one fit per forecast."""
     stops = schedule.stops
-    chunk = chunk_rows(len(columns), full)
+    chunk = max(CHUNK_VALUES // len(columns) ** (2 if full else 1), 16)
     for first, moments in _chunks(columns, labels, schedule.window, stops[-1] + 1, chunk, full):
         begin, end = np.searchsorted(stops, [first, first + moments.size.shape[-1]])
         for start in range(begin, end, chunk):
@@ -43,26 +40,46 @@ def _chunks(
     """Each chunk's first stop, and the moments of the window that ends at each of its stops."""
     block = chunk if window is None else min(window, chunk)
     chunk -= chunk % block
-    so_far = None
+    middle = _Queue(None if window is None else window // block - 1)
     for first in range(0, end, chunk):
         count = min(chunk, end - first)
-        if window is None or first + chunk <= window:  # no row has left the window yet
-            moments = _scan(columns, labels, np.arange(first - 1, first - 1 + count)[None], full)
-            if so_far is not None:
-                moments = merge(so_far, moments)
-            so_far = moments.at(slice(-1, None))
-        else:
-            blocks = -(-count // block)
-            stops = np.arange(first, first + blocks * block).reshape(blocks, block)
-            oldest = stops - window
+        length = count if window is None else block
+        stops = np.arange(first, first + -(-count // length) * length).reshape(-1, length)
+        moments = tail = _scan(columns, labels, stops - 1, full)
+        if middle.parts:
+            moments = merge(reduce(merge, middle.parts), moments)
+        if window is not None:
+            oldest = stops[:, :1] - window + np.arange(block + window % block)
             oldest[:, -1] = -1  # this row begins the middle, or else the tail
-            moments = _scan(columns, labels, stops - 1, full)
-            middle = slice(max(first + block - 1 - window, 0), max(first - 1, 0))
-            if middle.start < middle.stop:
-                weights = np.array([labels[middle] == 0, labels[middle] == 1], dtype=np.float64)
-                moments = merge(measure(columns[:, middle], weights, full), moments)
-            moments = merge(_scan(columns, labels, oldest, full, backwards=True), moments)
+            head = _scan(columns, labels, oldest, full, backwards=True)
+            moments = merge(head.at(slice(stops.size)), moments)
         yield first, moments
+        middle.push(tail.at([-1]))
+
+
+class _Queue:
+    """The moments of the last `capacity` chunks, or of all, as at most two `parts`."""
+
+    def __init__(self, capacity: int | None) -> None:
+        self._capacity = capacity
+        self._newer: list[Moments] = []
+        self._newer_merged: list[Moments] = []  # empty, or all of `_newer` as one
+        self._older: list[Moments] = []  # each merged with all before it in this list; oldest last
+
+    @property
+    def parts(self) -> list[Moments]:
+        return self._older[-1:] + self._newer_merged
+
+    def push(self, chunk: Moments) -> None:
+        self._newer_merged = [reduce(merge, [*self._newer_merged, chunk])]
+        if self._capacity is None:
+            return
+        self._newer.append(chunk)
+        if len(self._older) + len(self._newer) > self._capacity:
+            if not self._older:
+                self._older = list(accumulate(reversed(self._newer), merge))
+                self._newer, self._newer_merged = [], []
+            self._older.pop()
 
 
 def _scan(

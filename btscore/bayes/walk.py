@@ -78,4 +78,7 @@ def settings_of(model: Any) -> Settings | None:
             f"model must be one of {', '.join(MODELS)}, or an instance of a classifier with "
             f"fit and predict_proba, got {model!r}."
         )
-    return None
+    from btscore.bayes.estimator import BayesClassifier
+
+    # A subclass may fit in its own way.
+    return Settings(**model.get_params()) if type(model) is BayesClassifier else None
