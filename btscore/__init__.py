@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from btscore import metrics as metrics
     from btscore.analyzers.journal import forecast as forecast
     from btscore.analyzers.scorecard import LogLoss as LogLoss
-    from btscore.analyzers.scorecard import ProbabilityWeightedAccuracy as ProbabilityWeightedAccuracy
+    from btscore.analyzers.scorecard import (
+        ProbabilityWeightedAccuracy as ProbabilityWeightedAccuracy,
+    )
     from btscore.analyzers.scorecard import ReturnWeightedAccuracy as ReturnWeightedAccuracy
     from btscore.analyzers.scorecard import Scorecard as Scorecard
     from btscore.bayes.estimator import BayesClassifier as BayesClassifier
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from btscore.data.market import Market as Market
     from btscore.data.sample import load_sample as load_sample
     from btscore.data.yahoo import load_yahoo as load_yahoo
-    from btscore.lookahead import check as check
+    from btscore.running.lookahead import check as check
     from btscore.reports.comparison import compare as compare
     from btscore.reports.report import load_report as load_report
     from btscore.search.runs import sweep as sweep
@@ -41,7 +43,7 @@ _HOMES = {
     "Market": "data.market",
     "load_sample": "data.sample",
     "load_yahoo": "data.yahoo",
-    "check": "lookahead",
+    "check": "running.lookahead",
     "compare": "reports.comparison",
     "load_report": "reports.report",
     "sweep": "search.runs",

@@ -1,0 +1,112 @@
+"""What one strategy said and did during a run: its forecasts, stated probabilities and fills."""
+
+import math
+from array import array
+from collections import Counter
+from numbers import Integral
+from typing import Any
+
+from btscore.errors import InputError, unknown
+
+# Stands for the feed of a single-number `p_up` attribute, which is settled when the run is read.
+UNNAMED_FEED = -1
+
+
+class Journal:
+    """Rows are flat arrays of floats, which cost little to append and nothing to collect."""
+
+    def __init__(self) -> None:
+        self.step = -1  # how many times the broker has run, less one
+        self.first_step: int | None = None  # on which the strategy could act
+        self.first_order_step: int | None = None  # on which the broker first saw an order
+        self.waits_for_forecast = False  # if so, it can act from its first forecast
+        self.forecasts = array("d")  # feed, step, p_up, horizon
+        self.fills = array("d")  # feed, then the fields of `record.FILL`, with step for bar
+        self.interest = array("d")  # feed, step, amount
+        self.units: dict[int, float] = {}  # held, by feed
+        self.latest: dict[int, tuple[int, float]] = {}  # step and p_up, by feed
+        self.latest_time: dict[int, float] = {}  # of the feed, for a sizer with no ledger
+        self.p_up_of_order: dict[int, float] = {}  # read from an attribute as the order was made
+        self.orders_with_unnamed_feed: set[int] = set()
+        self.refused = 0
+        self.notes: Counter[str] = Counter()  # "{count}" in a note becomes its count
+        self.next_call: dict[str, Any] | None = None
+        self.attribute: str | None = None
+
+    def state(self, feed: int, p_up: float, horizon: int) -> None:
+        self.latest[feed] = (self.step, p_up)
+        if self.step >= 0:  # a ledger is recording
+            self.forecasts.extend((feed, self.step, p_up, horizon))
+
+    def current_p_up(self, feed: int) -> float:
+        """The forecast for `feed` stated since the broker last ran, or NaN."""
+        step, p_up = self.latest.get(feed, (None, math.nan))
+        return p_up if step == self.step else math.nan
+
+
+def journal_of(strategy: Any) -> Journal:
+    journal = strategy.__dict__.get("_btscore_journal")
+    if journal is None:
+        journal = strategy._btscore_journal = Journal()
+    return journal
+
+
+def forecast(strategy: Any, p_up: float, data: Any = None, horizon: int = 1) -> None:
+    """State the probability that the price rises from the next open to `horizon` opens later.
+
+    Call it in `next`, whether or not an order follows. `data` is a feed or its name, by default
+    the first. An order made on the same bar takes its probability from the forecast.
+    """
+    probability = as_probability(p_up)
+    if probability is None:
+        raise InputError(
+            f"p_up must be between 0 and 1, but {describe(strategy)} stated {p_up!r}."
+            + percent_hint(p_up)
+        )
+    journal, feed = journal_of(strategy), feed_index(strategy, data)
+    journal.state(feed, probability, check_horizon(horizon))
+    clock = strategy.datas[feed].datetime
+    journal.latest_time[feed] = clock[0] if len(clock) else math.nan
+
+
+def check_horizon(horizon: Any) -> int:
+    if (type(horizon) is not int and not isinstance(horizon, Integral)) or horizon < 1:
+        raise InputError(f"horizon must be a whole number of bars, 1 or more, not {horizon!r}.")
+    return int(horizon)
+
+
+def as_probability(value: Any) -> float | None:
+    """`value` as a float, or None unless it is one number from 0 to 1."""
+    if type(value) is not float:
+        if isinstance(value, str | bytes | bool):
+            return None
+        try:
+            if hasattr(value, "lines"):  # an indicator or a line
+                value = value[0]
+            value = float(value.item() if hasattr(value, "item") else value)
+        except (TypeError, ValueError, IndexError):
+            return None
+    return value if 0.0 <= value <= 1.0 else None
+
+
+def percent_hint(value: Any) -> str:
+    is_percentage = isinstance(value, int | float) and 1 < value <= 100
+    return f" For {value:g}%, write {value / 100:g}." if is_percentage else ""
+
+
+def describe(strategy: Any) -> str:
+    """The strategy and its date, for a message."""
+    date = f" on {strategy.datetime.date(0)}" if len(strategy) else ""
+    return type(strategy).__name__ + date
+
+
+def feed_index(strategy: Any, data: Any) -> int:
+    if data is None:
+        return 0
+    # Feeds compare by price under ==, so go by identity.
+    for index, feed in enumerate(strategy.datas):
+        if feed is data or (isinstance(data, str) and feed._name == data):
+            return index
+    if isinstance(data, str):
+        raise unknown("feed", data, (feed._name for feed in strategy.datas))
+    raise InputError(f"data must be one of the strategy's feeds, not a {type(data).__name__}.")

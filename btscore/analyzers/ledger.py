@@ -1,0 +1,172 @@
+"""One ledger per run: prices, account value and every strategy's fills, on each broker step.
+
+Analyzer notices are not enough for this. They omit interest and cash paid in, and they arrive
+after the strategy has run, when it may have overwritten the broker's cached value. So the ledger
+wraps the `next` method of this one broker object for the length of the run, and only reads.
+"""
+
+import math
+from array import array
+from typing import Any
+
+import backtrader as bt
+
+from btscore.analyzers.journal import Journal, journal_of
+from btscore.analyzers.orders import bar_open, place_in_bar, stated_probability
+from btscore.errors import InputError
+
+_ACCEPTED, _PARTIAL, _COMPLETED = bt.Order.Accepted, bt.Order.Partial, bt.Order.Completed
+_REFUSED = (bt.Order.Margin, bt.Order.Rejected)
+
+
+class Ledger:
+    def __init__(self, cerebro: Any) -> None:
+        self.broker = broker = cerebro.broker
+        if not isinstance(broker, bt.brokers.BackBroker):
+            raise InputError(
+                f"btscore scores backtests on BackBroker, not {type(broker).__name__}."
+            )
+        self.strategies = cerebro.runningstrats
+        self.journals = [journal_of(strategy) for strategy in self.strategies]
+        self.feeds = list(cerebro.datas)
+        self.prices = array("d")  # per step and feed: time, open, close
+        self.account = array("d")  # per step: value, cash paid in before it, and at its end
+        self.start_value: float | None = None
+        self.broke_down = False  # a fill at NaN has made the broker's cash NaN for good
+        self.reports: dict[int, Any] = {}  # by id of strategy, as of `read_at`
+        self.read_at: object = None
+
+        self._journal_by_owner = {id(s): journal_of(s) for s in self.strategies}
+        self._feed_index = {id(feed): index for index, feed in enumerate(self.feeds)}
+        self._lines = [line for f in self.feeds for line in (f.datetime, f.open, f.close)]
+        self._lines_are_current = False
+        self._cash = 0.0
+        self._accrued: dict[Any, float] = {}
+        self._probabilities: dict[int, float] = {}
+        self._step_broker = broker.next
+        broker.next, broker._btscore_ledger = self._step, self
+
+    @classmethod
+    def of(cls, cerebro: Any) -> "Ledger":
+        """The ledger of the present run, shared by all its strategies and analyzers."""
+        ledger = cerebro.broker.__dict__.get("_btscore_ledger")
+        if ledger is not None and ledger.strategies is cerebro.runningstrats:
+            return ledger
+        if ledger is not None:  # left by a run that ended in an error
+            ledger.detach()
+        return cls(cerebro)
+
+    def detach(self) -> None:
+        broker = self.broker
+        if broker.__dict__.get("_btscore_ledger") is self:
+            del broker._btscore_ledger, broker.next
+            if broker.next != self._step_broker:  # the user had wrapped it too
+                broker.next = self._step_broker
+
+    def check_unsent_orders(self) -> None:
+        """Orders of the last bar never reach the broker's step, but a bad probability is bad."""
+        for order in self.broker.notifs:
+            stated_probability(order, Journal(), 0)
+
+    def _step(self) -> None:
+        broker = self.broker
+        if self.start_value is None:
+            self.start_value = self._cash = broker.cash
+        credited, promised = broker.cash - self._cash, sum(broker._cash_addition)
+        self._step_broker()
+        self._cash = cash = broker.cash
+        if cash != cash and any(f.price != f.price for f in broker.positions.values()):
+            self.broke_down = True
+        if self.broke_down:
+            return
+        self.account.extend((broker.getvalue(), credited, promised))
+        if self._lines_are_current:
+            self.prices.extend([line[0] for line in self._lines])
+        else:
+            self._read_prices_with_care()
+        if broker.notifs or broker.d_credit != self._accrued:
+            self._read_broker()
+        for journal in self.journals:
+            journal.step += 1
+
+    def _read_prices_with_care(self) -> None:
+        for feed in self.feeds:  # one that has not started would show its last row
+            row = (feed.datetime[0], bar_open(feed), feed.close[0]) if len(feed) else None
+            self.prices.extend(row or (math.nan,) * 3)
+        self._lines_are_current = all(len(feed) and not feed.replaying for feed in self.feeds)
+
+    def _read_broker(self) -> None:
+        fills: list[tuple[Journal, Any, Any]] = []
+        for order in self.broker.notifs:
+            status = order.status
+            if status in (_COMPLETED, _PARTIAL):
+                journal = self._owner(order)
+                fills.extend((journal, order, fill) for fill in order.executed.iterpending())
+            elif status == _ACCEPTED:
+                self._accept(order)
+            elif status in _REFUSED and not order.info.get("before_start"):
+                stated_probability(order, Journal(), 0)
+                self._owner(order).refused += 1
+
+        # The broker charges interest daily, then adds the sum to the fee of the next reducing
+        # fill. Take it out of that fee, and book each day's part on its own day.
+        fees = [fill.closedcomm for _, _, fill in fills]
+        interest = {}
+        accrued = self.broker.d_credit
+        if accrued != self._accrued:
+            for feed in {*accrued, *self._accrued}:
+                interest[feed] = accrued.get(feed, 0.0) - self._accrued.get(feed, 0.0)
+        for row, (_, order, fill) in enumerate(fills):
+            feed = _position_feed(order)
+            if fill.closed and self.broker.p.int2pnl and self._bears_interest(feed):
+                fees[row] = order.comminfo.getcommission(fill.closed, fill.price)
+                interest[feed] = interest.get(feed, 0.0) + fill.closedcomm - fees[row]
+        self._accrued = dict(accrued)
+        for feed, amount in interest.items():
+            if amount and id(feed) in self._feed_index:
+                self._share_interest(self._feed_index[id(feed)], amount)
+        for (journal, order, fill), fee in zip(fills, fees, strict=True):
+            self._book(journal, order, fill, fee)
+
+    def _owner(self, order: Any) -> Journal:
+        return self._journal_by_owner.get(id(order.p.owner)) or self.journals[0]
+
+    def _accept(self, order: Any) -> None:
+        journal = self._owner(order)
+        if journal.first_order_step is None:
+            journal.first_order_step = journal.step + 1
+        feed = self._feed_index.get(id(order.p.data), -1)
+        probability = stated_probability(order, journal, feed)
+        if probability == probability:
+            self._probabilities[order.ref] = probability
+
+    def _bears_interest(self, feed: Any) -> bool:
+        return bool(self._accrued.get(feed) or self.broker.getcommissioninfo(feed).p.interest)
+
+    def _share_interest(self, feed: int, amount: float) -> None:
+        """Among the strategies on the side of the net position, by their size."""
+        units = [journal.units.get(feed, 0.0) for journal in self.journals]
+        net = sum(units)
+        shares = [held if held * net > 0 else 0.0 for held in units]
+        for journal, share in zip(self.journals, shares, strict=True):
+            if share:
+                journal.interest.extend((feed, journal.step + 1, amount * share / sum(shares)))
+
+    def _book(self, journal: Journal, order: Any, fill: Any, closing_fee: float) -> None:
+        feed = self._feed_index.get(id(_position_feed(order)))
+        if feed is None:  # not added to Cerebro, so it has no bars; its P&L stays unassigned
+            return
+        phase, quote = place_in_bar(order, fill, self.broker)
+        ref, step = order.ref, journal.step + 1
+        probability = self._probabilities.get(ref, math.nan)
+        for size, fee in ((fill.closed, closing_fee), (fill.opened, fill.openedcomm)):
+            if size:
+                row = (feed, step, size, fill.price, quote, fee, phase, ref, probability)
+                journal.fills.extend(row)
+        journal.units[feed] = journal.units.get(feed, 0.0) + fill.size
+
+
+def _position_feed(order: Any) -> Any:
+    """The feed whose position an order changes."""
+    feed = order.p.data
+    return feed if feed._compensate is None else feed._compensate

@@ -1,0 +1,72 @@
+"""What an order says: the probability stated for it, and where in the bar it filled."""
+
+import math
+from typing import Any
+
+import backtrader as bt
+
+from btscore.analyzers.journal import Journal, as_probability, percent_hint
+from btscore.bets.record import Phase
+from btscore.errors import InputError
+
+
+def stated_probability(order: Any, journal: Journal, feed: int) -> float:
+    """The chance that a trade opened by `order` wins, or NaN if none was stated."""
+    given = order.info.get("probability")  # reading it as an attribute would create it
+    if given is None:
+        p_up = journal.p_up_of_order.pop(order.ref, math.nan)
+        if p_up != p_up:
+            journal.orders_with_unnamed_feed.discard(order.ref)
+            p_up = journal.current_p_up(feed) if journal.attribute is None else p_up
+        probability = p_up if order.isbuy() else 1 - p_up
+    else:
+        journal.orders_with_unnamed_feed.discard(order.ref)
+        probability = _checked(order, given)
+    # A bracket copies its keywords to its exits, which were never bets of their own.
+    return probability if order.p.parent is None else math.nan
+
+
+def _checked(order: Any, given: Any) -> float:
+    if hasattr(given, "lines"):
+        raise InputError(
+            f"{_name(order)} has a line as its probability. Pass its present value: line[0]."
+        )
+    probability = as_probability(given)
+    if probability is None:
+        raise InputError(
+            f"{_name(order)} has probability={given!r:.60}, which must be between 0 and 1."
+            + percent_hint(given)
+        )
+    return probability
+
+
+def _name(order: Any) -> str:
+    feed = f" {order.data._name}" if order.data._name else ""
+    return (
+        f"Order {order.ref} ({order.ordtypename().lower()} {abs(order.created.size):g}{feed}, "
+        f"made on {order.data.num2date(order.created.dt):%Y-%m-%d})"
+    )
+
+
+def bar_open(feed: Any) -> float:
+    """The open that the broker fills at: under replay, that of the latest piece of the bar."""
+    tick = feed.__dict__.get("tick_open")
+    return feed.open[0] if tick is None else tick
+
+
+def place_in_bar(order: Any, fill: Any, broker: Any) -> tuple[Phase, float]:
+    """When a fill happened, and its price before slippage where that is inside the bar."""
+    feed, kind, price = order.p.data, order.exectype, fill.price
+    if feed._compensate is not None:  # priced on another feed's bar
+        return Phase.INSIDE, price
+    if kind == bt.Order.Market:
+        cheats = broker.p.coc and order.info.get("coc", True)
+        return Phase.PREVIOUS_CLOSE if cheats else Phase.OPEN, price
+    if kind == bt.Order.Close:
+        return Phase.CLOSE if fill.dt == feed.datetime[0] else Phase.PREVIOUS_CLOSE, price
+    open_, level = bar_open(feed), order.created.price
+    beyond = (open_ - level) * (1 if order.isbuy() else -1)
+    if kind in (bt.Order.Stop, bt.Order.StopTrail):
+        return (Phase.OPEN, price) if beyond >= 0 else (Phase.INSIDE, level)
+    gapped = beyond <= 0 if kind == bt.Order.Limit else price == open_
+    return Phase.OPEN if gapped else Phase.INSIDE, price

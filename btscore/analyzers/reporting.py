@@ -1,0 +1,123 @@
+"""Make each strategy's report: its record, with the assumptions that the run was made under."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from btscore.analyzers.journal import Journal
+from btscore.analyzers.ledger import Ledger
+from btscore.analyzers.reading import Reading, read
+from btscore.data.opens import fill_prices
+from btscore.reports.report import Report
+
+
+def report_of(ledger: Ledger, strategy: Any) -> Report:
+    """The strategy's report so far. The ledger is read once for all strategies and analyzers."""
+    state = [(journal.step, len(journal.forecasts)) for journal in ledger.journals]
+    state += [(journal.first_step or 0, journal.notes.total()) for journal in ledger.journals]
+    if ledger.read_at != state:
+        parts = zip(ledger.strategies, ledger.journals, read(ledger), strict=True)
+        ledger.reports = {id(part[0]): _report(ledger, *part) for part in parts}
+        ledger.read_at = state
+    return ledger.reports[id(strategy)]
+
+
+def _report(ledger: Ledger, strategy: Any, journal: Journal, reading: Reading) -> Report:
+    broker, feeds = ledger.broker, [ledger.feeds[index] for index in reading.feeds]
+    return Report(
+        name=type(strategy).__name__,
+        parameters={name: plain(value) for name, value in strategy.p._getkwargs().items()},
+        costs=_costs(broker, feeds),
+        cheat_on_close=bool(broker.p.coc),
+        cheat_on_open=bool(broker.p.coo or strategy.cerebro.p.cheat_on_open),
+        accounting={
+            "start_value": reading.start_value,
+            "paid_in": reading.paid_in,
+            "unassigned": reading.unassigned,
+            "refused_orders": journal.refused,
+            "strategies_in_account": len(ledger.strategies),
+        },
+        remarks=_remarks(ledger, journal, reading, feeds),
+        record=reading.record,
+        next_call=journal.next_call,
+    )
+
+
+def plain(value: Any) -> Any:
+    """A parameter as JSON can hold it, and the same from run to run."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | float) and abs(value) < 2**63 and math.isfinite(value):
+        return value
+    if isinstance(value, list | tuple) and len(value) <= 50:
+        return [plain(item) for item in value]
+    if hasattr(value, "shape"):
+        return f"{type(value).__name__} of shape {value.shape}"
+    text = value if isinstance(value, str) else getattr(value, "__name__", None) or repr(value)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(text))[:200]
+
+
+def _costs(broker: Any, feeds: list[Any]) -> dict[str, str]:
+    schemes = [broker.getcommissioninfo(feed) for feed in feeds]
+    return {
+        "commission": " or ".join(dict.fromkeys(map(_commission, schemes))),
+        "slippage": _slippage(broker.p),
+        "borrowing": " or ".join(dict.fromkeys(map(_borrowing, schemes))),
+    }
+
+
+def _is_custom(scheme: Any, *methods: str) -> bool:
+    modules = (getattr(scheme, method).__module__ for method in methods)
+    return not all(module.startswith(("backtrader.", "btscore.")) for module in modules)
+
+
+def _commission(scheme: Any) -> str:
+    if _is_custom(scheme, "getcommission", "_getcommission"):
+        return f"as set by {type(scheme).__name__}"
+    rate = scheme.p.commission
+    if not rate:
+        return "none"
+    return f"{rate * 1e4:g} bp" if scheme._commtype == scheme.COMM_PERC else f"{rate:g} a unit"
+
+
+def _slippage(settings: Any) -> str:
+    if not settings.slip_perc and not settings.slip_fixed:
+        return "none"
+    rate = settings.slip_perc
+    amount = f"{rate * 1e4:g} bp" if rate else f"{settings.slip_fixed:g} a unit"
+    if not settings.slip_open:
+        return f"{amount}, but none at the open"
+    return amount if settings.slip_out else f"{amount} within the bar's range"
+
+
+def _borrowing(scheme: Any) -> str:
+    if _is_custom(scheme, "get_credit_interest", "_get_credit_interest"):
+        return f"as set by {type(scheme).__name__}"
+    if not scheme.p.interest:
+        return "none"
+    return f"{scheme.p.interest * 100:g}% a year" + (", longs too" * bool(scheme.p.interest_long))
+
+
+def _remarks(ledger: Ledger, journal: Journal, reading: Reading, feeds: list[Any]) -> list[str]:
+    remarks = [note.format(count=f"{count:,}") for note, count in journal.notes.items()]
+    if ledger.broke_down:
+        remarks.append("An order filled at a missing (NaN) price. The report ends before it.")
+    if (np.diff(reading.record.time) < np.timedelta64(0)).any():
+        remarks.append("The bars are not in order of time. Sort the feed oldest first.")
+    for feed, instrument in zip(feeds, reading.record.instruments, strict=True):
+        if (market := feed.__dict__.get("market")) is not None:
+            remarks.extend(market.notes)
+        elif len(instrument.fills):
+            open_, close = (
+                x[~np.isnan(instrument.open)] for x in (instrument.open, instrument.close)
+            )
+            if (fill_prices(open_, close) != open_).any():
+                remarks.append(
+                    f"Opens of {instrument.name} repeat the last close, so orders filled at the "
+                    "price they were decided on. btscore.Market fills them at the next close."
+                )
+    return list(dict.fromkeys(remarks))

@@ -1,0 +1,115 @@
+"""The analyzers. All of them read one shared ledger, so four cost about as much as one."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import backtrader as bt
+
+from btscore.analyzers.attribute import AttributeWatch
+from btscore.analyzers.journal import check_horizon, journal_of
+from btscore.analyzers.ledger import Ledger
+from btscore.analyzers.reporting import report_of
+from btscore.bets.scores import Scores, check_view
+from btscore.errors import InputError
+from btscore.reports.report import Report
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _LedgerAnalyzer(bt.Analyzer):
+    params: Any = (("p_up", None), ("horizon", 1))
+
+    _ledger: Ledger | None = None
+    _watch: AttributeWatch | None = None
+    _final: Report | None = None
+
+    def start(self) -> None:
+        self._ledger = Ledger.of(self.strategy.cerebro)
+        name, watched = self.p.p_up, journal_of(self.strategy).attribute
+        if name is None or name == watched:
+            return
+        if not isinstance(name, str):
+            raise InputError(f"p_up must be the name of an attribute, as a string, not {name!r}.")
+        if watched is not None:
+            raise InputError(f"Analyzers of one strategy name two p_up: {watched!r} and {name!r}.")
+        self._watch = AttributeWatch(self.strategy, name, check_horizon(self.p.horizon))
+
+    def prenext(self) -> None:
+        pass
+
+    def nextstart(self) -> None:
+        journal = journal_of(self.strategy)
+        if journal.first_step is None:
+            journal.first_step = journal.step
+        self.next()
+
+    def next(self) -> None:
+        if self._watch is not None:
+            self._watch.after_next()
+
+    def stop(self) -> None:
+        # Keep only the report: optimisations pickle each analyzer.
+        ledger, watch = self._ledger, self._watch
+        assert ledger is not None
+        ledger.detach()
+        self._ledger = self._watch = None
+        if watch is not None:
+            watch.close()
+        ledger.check_unsent_orders()
+        self._final = report_of(ledger, self.strategy)
+
+    def _report(self) -> Report:
+        if self._final is not None:
+            return self._final
+        return report_of(self._ledger or Ledger.of(self.strategy.cerebro), self.strategy)
+
+
+class Scorecard(_LedgerAnalyzer):
+    """Every score of a run, for its trades, its bars and its forecasts.
+
+    `p_up` names an attribute of the strategy that holds its P(up) for `horizon` bars.
+    """
+
+    def get_analysis(self) -> dict[str, Scores]:
+        """The scores under "trade", "bar" and "forecast". An undefined score is None."""
+        return {view: dict(scores) for view, scores in self._report().scores.items()}
+
+    def bets(self, view: str = "trade") -> "pd.DataFrame":
+        """One row per bet of that view."""
+        return self._report().bets(view)
+
+    def report(self, name: str | None = None) -> Report:
+        """The run as a report to save or compare, by default named after the strategy's class."""
+        return self._report() if name is None else replace(self._report(), name=str(name))
+
+
+class _SingleScore(_LedgerAnalyzer):
+    params = (("view", "trade"),)
+    _keys: ClassVar[tuple[str, ...]]
+
+    def start(self) -> None:
+        check_view(self.p.view)
+        super().start()
+
+    def get_analysis(self) -> Scores:
+        scores = self._report().scores[self.p.view]
+        return {key: scores[key] for key in ("count", *self._keys)}
+
+
+class ReturnWeightedAccuracy(_SingleScore):
+    """The share of all absolute return that fell on winning bets, beside plain accuracy."""
+
+    _keys = ("accuracy", "return_weighted_accuracy")
+
+
+class ProbabilityWeightedAccuracy(_SingleScore):
+    """Accuracy weighted by stated confidence, and by size for a strategy that states none."""
+
+    _keys = ("count_with_probability", "pwa", "size_weighted_accuracy")
+
+
+class LogLoss(_SingleScore):
+    """Minus the log loss of the stated probabilities, plain and weighted by return, and Brier."""
+
+    _keys = ("count_with_probability", "neg_log_loss", "weighted_neg_log_loss", "brier")

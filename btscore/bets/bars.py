@@ -1,0 +1,69 @@
+"""The bar view: each bar in which a strategy held a position or traded."""
+
+import numpy as np
+
+from btscore.arrays import Bools, Floats
+from btscore.bets.record import Instrument, Record, previous
+from btscore.bets.table import Bets, without_noise
+
+
+def bar_pnl(instrument: Instrument) -> Floats:
+    """P&L after costs on every bar."""
+    fills, close = instrument.fills, instrument.close
+    held = previous(instrument.position)
+    carried = np.where(held != 0, held * (close - previous(close)), 0.0)
+    traded = np.diff(instrument.after_fills, prepend=0.0) * (close[fills["bar"]] - fills["price"])
+    gain = (carried + instrument.per_bar(traded)) * instrument.multiplier
+    return gain - instrument.per_bar(fills["fee"]) - instrument.interest
+
+
+def closing_notional(instrument: Instrument) -> Floats:
+    """The signed worth of the position at each close."""
+    worth = instrument.position * np.abs(instrument.close) * instrument.multiplier
+    return np.where(instrument.position != 0, worth, 0.0)
+
+
+def bar_bets(record: Record) -> Bets:
+    pnl, gross, net = np.zeros((3, len(record)))
+    active_count, last_active = np.zeros((2, len(record)), dtype=np.int64)
+    for index, instrument in enumerate(record.instruments):
+        largest, active = _largest_position(instrument), _active(instrument)
+        pnl += bar_pnl(instrument)
+        gross += np.abs(largest)
+        net += largest
+        active_count += active
+        last_active[active] = index
+    bars = np.flatnonzero(active_count)
+    pnl = without_noise(pnl, gross)[bars]
+    return Bets(
+        opened=bars,
+        closed=bars,
+        instrument=np.where(active_count == 1, last_active, -1)[bars],
+        side=np.sign(net[bars]).astype(np.int64),
+        hit=pnl > 0,
+        pnl=pnl,
+        account_return=record.on_account(pnl, bars),
+        size=record.on_account(gross[bars], bars),
+        probability=np.full(len(bars), np.nan),
+        is_open=np.zeros(len(bars), dtype=np.bool_),
+        sideless=np.zeros(len(bars), dtype=np.bool_),
+    )
+
+
+def _active(instrument: Instrument) -> Bools:
+    fills = instrument.fills
+    traded = (np.diff(instrument.after_fills, prepend=0.0) != 0) | (fills["fee"] != 0)
+    active = previous(instrument.position) != 0
+    active[fills["bar"][traded]] = True
+    return active
+
+
+def _largest_position(instrument: Instrument) -> Floats:
+    """The signed notional of the largest position in each bar: carried in, or after a fill."""
+    fills = instrument.fills
+    filled = instrument.after_fills * np.abs(fills["price"]) * instrument.multiplier
+    longest = previous(closing_notional(instrument))
+    shortest = longest.copy()
+    np.maximum.at(longest, fills["bar"], filled)
+    np.minimum.at(shortest, fills["bar"], filled)
+    return np.where(longest >= -shortest, longest, shortest)

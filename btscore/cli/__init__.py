@@ -1,0 +1,52 @@
+"""The command line. These modules parse arguments, and import the rest only once a command runs."""
+
+import errno
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from btscore import __version__
+from btscore.cli import attach_command, data_command, run_command
+from btscore.errors import InputError
+from btscore.text import printable
+
+_EXAMPLES = """\b
+Examples:
+  btscore run                     the built-in strategies on the sample
+  btscore attach my_script.py     score your own script, unedited
+  btscore run --help              more examples; every command has some
+"""
+
+
+@click.group(epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="btscore")
+def group() -> None:
+    """Score Backtrader strategies by what each bet paid and how sure it was."""
+
+
+for _module in (run_command, attach_command, data_command):
+    group.add_command(_module.command)
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    """Run a command. A user's mistake ends in a plain message and exit code 2."""
+    try:
+        sys.exit(group.main(args, prog_name="btscore", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        sys.exit(0)
+    except click.ClickException as error:
+        message = error.format_message()
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+        sys.exit(130)
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        message = "The disk is full."
+    click.echo("btscore: " + "\n".join(map(printable, message.splitlines())), err=True)
+    sys.exit(2)

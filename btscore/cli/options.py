@@ -1,0 +1,83 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from btscore.cli.data_options import Command
+from btscore.strategies import defaults
+
+# Options that stand for `--param NAME=VALUE`.
+SHORTCUTS = {
+    "model": ("NAME", "gaussian (the default), joint, kde, discrete or student."),
+    "horizon": ("BARS", "How far ahead to forecast: 1."),
+    "window": ("BARS", "Train on only this many rows. By default, on all."),
+    "warmup": ("BARS", "Rows before the first forecast: 504."),
+    "sizing": ("RULE", "linear (the default), z-score or kelly."),
+    "band": ("SHARE", "Skip changes of position under this share of the account: 0.02."),
+}
+ACCOUNT = {
+    "cash": ("AMOUNT", f"To start with: {defaults.CASH:,.0f}."),
+    "commission": ("SHARE", f"Of each fill: {defaults.COMMISSION:g}, which is 1 bp."),
+    "slippage": ("SHARE", f"Of each fill's price: {defaults.SLIPPAGE:g}."),
+    "borrowing": ("SHARE", f"Yearly interest on short positions: {defaults.BORROWING:g}."),
+}
+
+
+def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+output_options = _all(
+    click.option(
+        "--out",
+        metavar="DIR",
+        type=click.Path(file_okay=False, path_type=Path),
+        default="btscore-reports",
+        help="Where to save: btscore-reports. Nothing there is replaced.",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON alone, and draw no page."),
+)
+date_options = _all(
+    click.option("--start", metavar="DATE", help="First trading date. Earlier rows still train."),
+    click.option("--end", metavar="DATE", help="Last date, included."),
+)
+p_up_option = click.option(
+    "--p-up", metavar="ATTRIBUTE", help="The attribute in which your strategy keeps its P(up)."
+)
+strategy_options = _all(
+    click.option(
+        "--param",
+        "-p",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="A strategy parameter; STRATEGY.NAME for one strategy alone. Repeatable.",
+    ),
+    *(
+        click.option(f"--{name}", metavar=metavar, help=text)
+        for name, (metavar, text) in (SHORTCUTS | ACCOUNT).items()
+    ),
+)
+
+
+def take(options: dict[str, Any], names: Any) -> dict[str, str]:
+    """Remove those options, and return the ones that were given."""
+    return {name: value for name in names if (value := options.pop(name)) is not None}
+
+
+def take_parameters(options: dict[str, Any]) -> dict[str, str]:
+    """`--param` and its shortcuts, as text by name."""
+    parameters = take(options, SHORTCUTS)
+    for setting in options.pop("param"):
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise click.UsageError(f"--param takes NAME=VALUE, as in window=500, not {setting!r}.")
+        parameters[name.strip().replace("-", "_") if "." not in name else name.strip()] = value
+    return parameters

@@ -1,0 +1,79 @@
+"""What the commands print and save."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from btscore.errors import InputError
+from btscore.storage import write_new
+from btscore.text import file_stem, printable
+
+if TYPE_CHECKING:
+    from btscore.reports.report import Report
+
+
+def prepare(out: Path) -> Path:
+    """Make the folder now, so that a bad one is known before the work and not after."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot save in {out}: {error.strerror}. Choose another --out.") from None
+    if not os.access(out, os.W_OK):
+        raise InputError(f"Cannot save in {out}: no permission. Choose another --out.")
+    return out
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def print_json(content: bytes) -> None:
+    click.echo(content)
+
+
+@contextmanager
+def stdout_kept_clean(active: bool) -> Iterator[None]:
+    """Send what users' code prints to standard error, also from C code and child processes."""
+    if not active:
+        yield
+        return
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:
+    """Save each report, then print them as JSON, or as tables with a page beside them."""
+    from btscore.reports.codec import encode
+
+    contents = [encode(report) for report in reports]
+    paths = [
+        write_new(out / f"{file_stem(report.name)}.json", content)
+        for report, content in zip(reports, contents, strict=True)
+    ]
+    names = ", ".join(path.name for path in paths[:8]) + ", ..." * (len(paths) > 8)
+    saved = printable(f"Reports saved in {out}: {names}")
+    if as_json:
+        print_json(b"[" + b",".join(contents) + b"]")
+        note(saved)
+        return
+
+    from btscore.reports.comparison import compare
+    from btscore.reports.terminal import print_run
+
+    comparison = compare(reports)
+    print_run(comparison)
+    page = write_new(out / "comparison.html", comparison.html().encode())
+    click.echo(f"\n{saved}\nPage: {printable(page)}")

@@ -1,0 +1,47 @@
+"""Sentences about what a report's numbers leave out or rest on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from btscore.reports.report import Report, time_labels
+
+
+def caveats(report: Report) -> Iterator[str]:
+    accounting, curve = report.accounting, report.curve
+    if report.cheat_on_close:
+        yield "Cheat-on-close was on: orders filled at the close they were decided on."
+    if report.cheat_on_open:
+        yield "Cheat-on-open was on: the strategy could see a bar before trading at its open."
+    if curve.wiped_out:
+        ruin = np.argmax((curve.growth <= 0) | np.isnan(curve.returns))
+        date = time_labels(report.record.time, [ruin])[0]
+        yield f"The account was wiped out on {date}. Later bets have no return to weigh."
+    if refused := accounting["refused_orders"]:
+        yield f"The broker refused {_count(refused, 'order')}."
+    if abs(unassigned := accounting["unassigned"]) >= 0.005:
+        yield f"Unassigned: {unassigned:+,.2f} of the account's change in value belongs to no bet."
+    if abs(paid_in := accounting["paid_in"]) >= 0.005:
+        direction = "in" if paid_in > 0 else "out"
+        yield f"Cash of {abs(paid_in):,.2f} was paid {direction}. Returns leave it out."
+    if (strategies := accounting["strategies_in_account"]) > 1:
+        yield f"{strategies} strategies shared the account. These figures are this one's part."
+
+
+def counted_apart(report: Report) -> Iterator[str]:
+    """The bets that are flagged, or that some score leaves out."""
+    trades, forecasts = report.scores["trade"], report.scores["forecast"]
+    for count, noun, fate in (
+        (trades["count_open"], "trade", "still open, marked at the last close"),
+        (trades["count_at_or_below_half"], "trade", "stated at 0.5 or less, with no weight in PWA"),
+        (forecasts["count_at_or_below_half"], "forecast", "of exactly 0.5, calling no side"),
+        (forecasts["count_zero_move"], "forecast", "of a zero move, not scored"),
+        (forecasts["count_past_end"], "forecast", "past the end of the data, not scored"),
+        (forecasts["count_without_return"], "forecast", "from a price of zero, with no return"),
+    ):
+        if count:
+            yield f"{_count(int(count), noun)} {fate}"
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

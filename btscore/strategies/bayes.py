@@ -1,0 +1,79 @@
+"""Trade long and short from a Bayesian model of the market's features."""
+
+from typing import Any
+
+from btscore.analyzers.journal import journal_of
+from btscore.data.clock import to_numbers
+from btscore.errors import InputError
+from btscore.reports.report import time_labels
+from btscore.strategies import signals, sizing
+from btscore.strategies.base import WeightStrategy
+
+
+class BayesStrategy(WeightStrategy):
+    """Long when P(up) is above 0.5 and short below, sized by the probability.
+
+    It decides after the close and fills at the next open. Its parameters are the fields of
+    `signals.Model` and `sizing.Sizing`, and `start`, the first trading date.
+    """
+
+    params: Any = (*signals.DEFAULTS.items(), *sizing.DEFAULTS.items())
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._market = market = _market_of(self.data)
+        self._model, self._sizing = signals.Model.of(self.p), sizing.Sizing.of(self.p)
+        # Each row depends on earlier rows only, so computing all at once sees no future.
+        p_up = self._model.forecasts(market)
+        self._weights = self._model.weights(market, p_up, self._sizing).tolist()
+        self._p_ups = p_up.tolist()
+        times = to_numbers(market.prices.index.to_numpy()).tolist()
+        self._rows = {time: row for row, time in enumerate(times)}
+        self._row: int | None = None
+        self._journal = journal_of(self)
+        self._journal.waits_for_forecast = True
+
+    def prenext(self) -> None:
+        if len(self.data):  # other feeds need not have started
+            self.next()
+
+    def decide(self, now: float) -> None:
+        row = self._rows.get(now)
+        if row is None or row < self._model.warmup:
+            return
+        self._row, p_up = row, self._p_ups[row]
+        if p_up == p_up:
+            self._journal.state(0, p_up, self._model.horizon)
+        else:
+            self._journal.notes["Stood aside on {count} bars: a feature was out of date."] += 1
+        self.move_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
+
+    def stop(self) -> None:
+        row = self._row
+        if self.wiped_out:
+            self._journal.notes["Trading stopped when the account was wiped out."] = 1
+        elif row is not None and self._p_ups[row] == self._p_ups[row]:
+            order = self.units_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
+            self._journal.next_call = {
+                "after": time_labels(self._market.prices.index.to_numpy(), [row])[0],
+                "horizon": int(self._model.horizon),
+                "p_up": self._p_ups[row],
+                "target_weight": self._weights[row],
+                "target_units": self.units + order,
+                "log_odds": self._model.explain(self._market, row),
+            }
+
+
+def _market_of(feed: Any) -> Any:
+    market = feed.__dict__.get("market")
+    if market is None:
+        raise InputError(
+            "BayesStrategy needs features, and its first feed has none. "
+            "Use btscore.Market(prices, features).feed()."
+        )
+    if feed.resampling or feed.replaying or feed.p.tzinput:
+        raise InputError(
+            "BayesStrategy needs its Market's own bars. Resample or convert the prices before "
+            "making the Market, not the feed."
+        )
+    return market

@@ -1,0 +1,92 @@
+"""A market's forecasts and target weights, for `BayesStrategy` and the simulator alike."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from btscore.arrays import Floats
+from btscore.bayes.labels import direction_labels
+from btscore.bayes.walk import walk_forward
+from btscore.bets.performance import bars_per_year
+from btscore.data.market import Market
+from btscore.errors import InputError, unknown
+from btscore.strategies.sizing import Sizing, target_weights
+
+
+class UnsuitedError(InputError):
+    """The market lacks what the model needs."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """What to forecast with. `BayesStrategy` takes these as parameters; see `walk_forward`."""
+
+    model: Any = "gaussian"
+    features: Any = None  # names of the market's features to use; by default all
+    warmup: int = 504
+    horizon: int = 1
+    window: int | None = None
+    refit_every: int = 1
+    calibrate: bool = False
+
+    @classmethod
+    def of(cls, parameters: Any) -> "Model":
+        return cls(**{name: getattr(parameters, name) for name in DEFAULTS})
+
+    def feature_names(self, market: Market) -> list[str]:
+        known = list(market.features.columns)
+        if not known:
+            raise UnsuitedError(
+                f"{market.name} has no features to predict from. Add --features FILE, or in "
+                "Python use btscore.Market(prices, features)."
+            )
+        if self.features is None or self.features == "all":
+            return known
+        names = self.features
+        if isinstance(names, str):
+            names = [names] if names in known else [name.strip() for name in names.split("+")]
+        for name in names:
+            if name not in known:
+                raise unknown("feature", name, known)
+        return list(names)
+
+    def forecasts(self, market: Market) -> Floats:
+        """P(up) after each bar; NaN during warm-up and while a feature is out of date."""
+        inputs, options = self._arguments(market)
+        p_up = walk_forward(*inputs, **options)
+        if np.isnan(p_up).all():
+            raise UnsuitedError(
+                f"{market.name} has {len(p_up):,} bars, too few for a warm-up of {self.warmup:,}. "
+                "Use more data, or lower warmup (--warmup)."
+            )
+        p_up[market.stale] = np.nan
+        return p_up
+
+    def explain(self, market: Market, row: int) -> dict[str, Any] | None:
+        """One forecast's log-odds as the prior and a term per feature; None unless naive."""
+        from btscore.bayes.explanation import log_odds_terms
+
+        inputs, options = self._arguments(market)
+        split = log_odds_terms(*inputs, row, **options)
+        if split is None:
+            return None
+        terms = dict(zip(self.feature_names(market), split[1].tolist(), strict=True))
+        return {"prior": float(split[0]), "features": terms}
+
+    def weights(self, market: Market, p_up: Floats, sizing: Sizing) -> Floats:
+        frequency = None
+        if sizing.volatility_target is not None:  # from the warm-up alone: later rows may be cut
+            frequency = bars_per_year(market.prices.index.to_numpy()[: self.warmup + 1])
+        closes = market.prices["close"].to_numpy()
+        return target_weights(
+            p_up, closes, sizing, horizon=self.horizon, bars_per_year=frequency or 252
+        )
+
+    def _arguments(self, market: Market) -> tuple[tuple[Floats, Floats], dict[str, Any]]:
+        columns = market.features[self.feature_names(market)].to_numpy()
+        labels = direction_labels(market.prices["open"].to_numpy(), self.horizon)
+        return (columns, labels), {key: getattr(self, key) for key in DEFAULTS if key != "features"}
+
+
+DEFAULTS = {field.name: field.default for field in fields(Model)}

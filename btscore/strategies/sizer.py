@@ -1,0 +1,105 @@
+"""Size a user's own orders by the probability behind them."""
+
+import math
+import sys
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+
+from btscore.analyzers.attribute import read_p_up
+from btscore.analyzers.journal import (
+    UNNAMED_FEED,
+    as_probability,
+    check_horizon,
+    describe,
+    feed_index,
+    journal_of,
+    percent_hint,
+)
+from btscore.bets.performance import bars_per_year
+from btscore.data.clock import from_numbers
+from btscore.errors import InputError
+from btscore.strategies import sizing
+from btscore.strategies.base import unit_value
+
+_ORDER_METHODS = (bt.Strategy.buy.__code__, bt.Strategy.sell.__code__)
+
+
+class ProbabilitySizer(bt.Sizer):
+    """Makes `buy()` and `sell()` move the position to the size that the probability calls for.
+
+    The probability is the order's `probability=`, else the attribute named by `p_up`, else this
+    bar's `btscore.forecast`. An order that points away from the target is not placed, and one
+    with no probability can only close a position. Other parameters are those of `sizing.Sizing`.
+    """
+
+    params: Any = (("p_up", None), ("horizon", 1), *sizing.DEFAULTS.items())
+
+    def __init__(self) -> None:
+        self._sizing = sizing.Sizing.of(self.p)
+        self._horizon = check_horizon(self.p.horizon)
+        self._running: dict[int, dict[int, float]] = {}  # p_up by bar, for each feed
+        self._wiped_out = False
+
+    def _getsizing(self, comminfo: Any, cash: float, data: Any, isbuy: bool) -> float:
+        position, value = self.broker.getposition(data).size, self.broker.getvalue()
+        direction = 1 if isbuy else -1
+        if value <= 0:
+            self._wiped_out = True
+            journal_of(self.strategy).notes["Trading stopped when the account was wiped out."] = 1
+        feed = feed_index(self.strategy, data)
+        p_up = math.nan if self._wiped_out else self._p_up(feed, isbuy)
+        weight = 0.0 if math.isnan(p_up) else self._weight(feed, data, p_up)
+        price, rule = unit_value(self.broker, data), self._sizing
+        units = sizing.order_units(weight, value, price, position, rule.band, rule.whole_units)
+        return max(units * direction, 0.0)
+
+    def _p_up(self, feed: int, isbuy: bool) -> float:
+        if (given := _order_keywords().get("probability")) is not None:
+            if (probability := as_probability(given)) is None:
+                raise InputError(
+                    f"An order of {describe(self.strategy)} has probability={given!r}, which must "
+                    f"be between 0 and 1.{percent_hint(given)}"
+                )
+            return probability if isbuy else 1 - probability
+        if self.p.p_up is not None:
+            stated = read_p_up(self.strategy, self.p.p_up)
+            if stated or hasattr(self.strategy, self.p.p_up.partition(".")[0]):
+                return stated.get(UNNAMED_FEED, stated.get(feed, math.nan))
+        journal, data = journal_of(self.strategy), self.strategy.datas[feed]
+        if feed in journal.latest and journal.latest_time[feed] == data.datetime[0]:
+            return journal.latest[feed][1]
+        if feed not in journal.latest and not self.broker.getposition(data).size:
+            raise InputError(
+                f"ProbabilitySizer found no probability for an order of {describe(self.strategy)}. "
+                "Pass probability=, call btscore.forecast first, or name an attribute as p_up."
+            )
+        return math.nan
+
+    def _weight(self, feed: int, data: Any, p_up: float) -> float:
+        bar, horizon = len(data), self._horizon
+        running = {at: p for at, p in self._running.get(feed, {}).items() if at > bar - horizon}
+        self._running[feed] = running = running | {bar: p_up}
+        rows = min(bar, horizon)
+        closes, frequency = np.ones(rows), None
+        if self._sizing.needs_history:
+            if self.strategy.cerebro.p.exactbars > 0:
+                raise InputError("Kelly sizes and volatility targets need past bars: no exactbars.")
+            rows = min(bar, sizing.PAYOFF_BARS + 2 * horizon)
+            closes = np.array(data.close.get(size=rows))
+            frequency = bars_per_year(from_numbers(np.array(data.datetime.get(size=rows))))
+        p_ups = np.full(rows, np.nan)
+        p_ups[[at - bar - 1 for at in running]] = list(running.values())
+        weights = sizing.target_weights(
+            p_ups, closes, self._sizing, horizon=horizon, bars_per_year=frequency or 252
+        )
+        return float(weights[-1])
+
+
+def _order_keywords() -> dict[str, Any]:
+    """The extra keywords of the `buy` or `sell` being sized, which Backtrader does not pass on."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code not in _ORDER_METHODS:
+        frame = frame.f_back
+    return {} if frame is None else frame.f_locals["kwargs"]

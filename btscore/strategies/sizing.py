@@ -1,0 +1,162 @@
+"""From probabilities to positions, as pure functions. Sizes are signed: negative is short."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from btscore.arrays import Floats
+from btscore.errors import InputError, unknown
+
+__all__ = ["Sizing", "kelly_size", "linear_size", "target_weights", "z_score_size"]
+
+RULES = ("linear", "z-score", "kelly")
+PAYOFF_BARS = 252
+VOLATILITY_BARS = 60
+_FEWEST_BARS = 20
+# Fractional positions are multiples of a power of two, so the broker's sums leave no dust.
+_PARTS_OF_A_UNIT = 2.0**28
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """How to size a position. `BayesStrategy` and `ProbabilitySizer` take these as parameters."""
+
+    sizing: str = "linear"
+    max_exposure: float = 0.95  # of account value; the rest pays for fees and overnight gaps
+    min_confidence: float = 0.5  # stay out unless the likelier side has this probability
+    step: float = 0.0  # round sizes to this share of the full size
+    long_only: bool = False
+    kelly_fraction: float = 0.25
+    volatility_target: float | None = None  # yearly volatility of a full-size position
+    band: float = 0.02  # leave a position alone that is this near its target, as a share of value
+    whole_units: bool = False
+
+    def __post_init__(self) -> None:
+        if self.sizing not in RULES:
+            raise unknown("sizing", self.sizing, RULES)
+        check_range("max_exposure", self.max_exposure, 0, 100)
+        check_range("min_confidence", self.min_confidence, 0.5, 1)
+        for name in ("step", "kelly_fraction", "band"):
+            check_range(name, getattr(self, name), 0, 1)
+        if self.volatility_target is not None:
+            check_range("volatility_target", self.volatility_target, 0, 2)
+        for name in ("long_only", "whole_units"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}.")
+
+    @classmethod
+    def of(cls, parameters: Any) -> "Sizing":
+        return cls(**{name: getattr(parameters, name, value) for name, value in DEFAULTS.items()})
+
+    @property
+    def needs_history(self) -> bool:
+        return self.sizing == "kelly" or self.volatility_target is not None
+
+
+DEFAULTS = {field.name: field.default for field in fields(Sizing)}
+
+
+def check_range(name: str, value: Any, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+
+
+def linear_size(p_up: ArrayLike) -> Floats:
+    """2p - 1."""
+    return 2 * _probabilities(p_up) - 1
+
+
+def z_score_size(p_up: ArrayLike) -> Floats:
+    """Lopez de Prado's 2 Phi(z) - 1, where z = (p - 0.5) / sqrt(p (1 - p))."""
+    from scipy.special import erf
+
+    p = _probabilities(p_up)
+    with np.errstate(divide="ignore"):
+        return erf((p - 0.5) / np.sqrt(2 * p * (1 - p)))
+
+
+def kelly_size(p_up: ArrayLike, rise: ArrayLike, fall: ArrayLike, fraction: float = 1.0) -> Floats:
+    """fraction * (p / fall - (1 - p) / rise): the share of the account with the best log growth.
+
+    `rise` and `fall` are the positive returns of a typical move each way. The size is zero where
+    the payoffs favour the side that the probability does not.
+    """
+    p = _probabilities(p_up)
+    size = fraction * (p / np.asarray(fall) - (1 - p) / np.asarray(rise))
+    return np.where(size * (p - 0.5) <= 0, 0.0, size)
+
+
+def target_weights(
+    p_up: Floats, closes: Floats, sizing: Sizing, *, horizon: int = 1, bars_per_year: float = 252
+) -> Floats:
+    """The position to hold after each bar, as a share of account value, from rows up to it.
+
+    It is zero where `p_up` is NaN, or where there is too little history for the rule.
+    """
+    stated = ~np.isnan(p_up)
+    if sizing.sizing == "kelly":
+        moves = _moves(closes, horizon)
+        rise, fall = (_trailing_mean(abs(moves), side * moves > 0, PAYOFF_BARS) for side in (1, -1))
+        share = kelly_size(p_up, rise, fall, sizing.kelly_fraction)
+        share[: _FEWEST_BARS + horizon] = 0.0
+        size = np.clip(share / (sizing.max_exposure or 1), -1, 1)
+    else:
+        size = linear_size(p_up) if sizing.sizing == "linear" else z_score_size(p_up)
+    size = np.where((np.maximum(p_up, 1 - p_up) >= sizing.min_confidence) & (size == size), size, 0)
+    if horizon > 1:  # the bets of the last `horizon` bars are all still running
+        size = np.where(stated, _trailing_mean(size, stated, horizon), 0.0)
+    if sizing.step:
+        size = np.round(size / sizing.step) * sizing.step
+    scale: Any = sizing.max_exposure
+    if sizing.volatility_target is not None:
+        moves = _moves(closes, 1)
+        variance = _trailing_mean(moves * moves, ~np.isnan(moves), VOLATILITY_BARS) * bars_per_year
+        known = (variance > 0) & (np.arange(len(moves)) >= _FEWEST_BARS)
+        scale = known * sizing.volatility_target / np.sqrt(np.where(known, variance, 1.0))
+    lowest = 0.0 if sizing.long_only else -sizing.max_exposure
+    return np.clip(size * scale, lowest, sizing.max_exposure)
+
+
+def order_units(
+    weight: float, value: float, unit_value: float, position: float, band: float, whole: bool
+) -> float:
+    """The signed order that takes `position` to `weight` of the account's `value`.
+
+    The band never keeps a position on the wrong side. The simulator compiles this with numba.
+    """
+    if weight == 0 or not value > 0:
+        return -position
+    if not unit_value > 0:
+        return 0.0
+    if weight * position > 0 and abs(weight * value - position * unit_value) < band * value:
+        return 0.0
+    parts = 1.0 if whole else _PARTS_OF_A_UNIT
+    target = abs(weight) * value / unit_value * parts
+    if target < 2.0**52:  # larger floats are whole already
+        target = float(math.floor(target + 1e-9))
+    return math.copysign(target / parts, weight) - position
+
+
+def _probabilities(p_up: ArrayLike) -> Floats:
+    p = np.asarray(p_up, dtype=np.float64)
+    if (outside := p[(p < 0) | (p > 1)]).size:
+        raise InputError(f"p_up must be between 0 and 1, but holds {outside[0]}.")
+    return p
+
+
+def _moves(closes: Floats, bars: int) -> Floats:
+    """The return over the last `bars` bars; NaN at the start and from a price of zero."""
+    moves, base = np.full(len(closes), np.nan), np.abs(closes[:-bars])
+    np.divide(closes[bars:] - closes[:-bars], base, out=moves[bars:], where=base > 0)
+    return moves
+
+
+def _trailing_mean(values: Floats, counted: Any, window: int) -> Floats:
+    """The mean of the counted values among the last `window`; NaN where there is none."""
+    sums = np.cumsum([np.where(counted, values, 0.0), counted], axis=1)
+    sums[:, window:] -= sums[:, :-window].copy()
+    return sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
