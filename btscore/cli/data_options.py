@@ -63,6 +63,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
             "help": "The decimal mark, where a file leaves it open.",
         },
     ),
+    "sheet": ("--sheet", {"metavar": "NAME", "help": "The sheet, in a workbook of several."}),
     "keep": (
         "--keep",
         {"type": click.Choice(["first", "last"]), "help": "Which of two rows for a date to keep."},
@@ -81,10 +82,15 @@ def market_from_options(options: dict[str, Any]) -> "Market":
     """The market that the data options describe, which are removed from `options`."""
     from btscore.data.sources import load_market
 
+    return load_market(**market_settings(options))
+
+
+def market_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """The data options, removed from `options`, as arguments for `load_market`."""
     own = {key: options.pop(key) for key in _OPTIONS if key in options}
     own["lag"] = {name: values[-1] for name, values in _by_name(own.get("lag", ())).items()}
     own["transforms"] = _by_name(own.get("transforms", ()))
-    return load_market(**own)
+    return own
 
 
 def _by_name(settings: tuple[str, ...]) -> dict[str, list[str]]:

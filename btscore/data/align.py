@@ -25,6 +25,11 @@ class Aligned:
     stale: Bools  # for each bar, whether that one is too old
     slower: bool  # whether observations are further apart than bars
     lag: str
+    doubt: str | None  # a note, if the stated lag looks too short
+
+    def carried(self) -> Bools:
+        """The bars for which an observation was due, but an older one had to serve."""
+        return (np.diff(self.latest, prepend=-2) == 0) & (not self.slower)
 
     def on_bars(self, values: Floats) -> Floats:
         """For each bar, its entry of `values`, which has one per observation."""
@@ -59,7 +64,15 @@ def align(
     latest = np.searchsorted(public, bars, side="right") - 1
     limit = max(MAX_AGE_DAYS * DAY, 2 * own) if max_age is None else max_age * DAY
     stale = (latest >= 0) & (bars - public[latest] > limit)
-    return Aligned(values, latest, stale, bool(own > 1.5 * bar.astype("timedelta64[us]")), said)
+    slower = bool(own > 1.5 * bar.astype("timedelta64[us]"))
+    doubt = None
+    monthly = own > 26 * DAY and (days == days.astype("datetime64[M]")).all()
+    if monthly and slower and public[0] - days[0] < own:
+        doubt = (
+            f"{name} is dated at the start of each period, and a lag of {said} uses it before the "
+            "period is over. That is look-ahead unless it was known then."
+        )
+    return Aligned(values, latest, stale, slower, said, doubt)
 
 
 def parse_lag(lag: Lag) -> int | np.timedelta64:

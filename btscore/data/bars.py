@@ -36,7 +36,7 @@ def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list
     blank = (close > 0) & ~(low < 0) & ~np.append(False, close[:-1] <= 0)
     zeros = blank & ((open == 0) | (high == 0) | (low == 0))
     note(zeros, "with an open, high or low of 0, taken as missing")
-    early = _close_precedes_range(open, high, low, close)
+    early = _close_precedes_range(open, high, low, close) | source.upper().endswith("=X")
     note(early, "cut to the close, which dates from the start of the day as in Yahoo's FX rows")
     open, high, low = (np.where(early | blank & (x == 0), np.nan, x) for x in (open, high, low))
 

@@ -10,13 +10,14 @@ from btscore.errors import DataError
 _NAMES = {
     "close": "close, closing, close last, schluss, schlusskurs, cloture, cierre, fechamento, "
     "chiusura, slot, slotkoers, zamkniecie, kapanis, stangning, stangningskurs, закрытие, 收盘, "
-    "收盘价, 收盤, 收盤價, 終値, 종가, settle, settlement, last, ultimo, dernier, zuletzt, letzter, "
-    "laatste, ostatnio, senaste, simdi, terakhir, ltp, c, price, kurs, cours, precio, preco, "
-    "prezzo, цена, nav",
+    "收盘价, 收盤, 收盤價, 終値, 종가, settle, settlement, last, ultimo, dernier, zuletzt, "
+    "letzter, laatste, ostatnio, senaste, simdi, terakhir, ltp, c, price, kurs, cours, precio, "
+    "preco, prezzo, цена, nav",
     "adjusted": "adj close, adjusted close, close adj, close adjusted, adjclose, closeadj, "
     "adjusted, adj, adjusted closing",
     "open": "open, opening, first, eroffnung, eroffnungskurs, eroffn, erster, ouverture, ouv, "
-    "apertura, abertura, otwarcie, acilis, откр, открытие, 开盘, 开盘价, 開盤, 開盤價, 始値, 시가, o",
+    "apertura, abertura, otwarcie, acilis, откр, открытие, 开盘, 开盘价, 開盤, "
+    "開盤價, 始値, 시가, o",
     "high": "high, highest, max, hoch, tageshoch, haut, plus haut, maximo, maxima, massimo, hoog, "
     "najwyzszy, yuksek, макс, 最高, 最高价, 最高價, 高, 高値, 고가, h",
     "low": "low, lowest, min, tief, tagestief, bas, plus bas, minimo, minima, laag, najnizszy, "
@@ -28,6 +29,10 @@ _FILLER = {"price", "px", "index", "value", "traded", "daily", "usd", "eur", "gb
 _NOT_A_PRICE = {"prev", "previous", "prior", "time", "date", "change", "chg", "interest", "int"}
 _NOT_A_PRICE |= {"return", "returns", "ret", "pct", "diff", "lag", "next", "ma", "sma", "ema"}
 TICKER_NAMES = {"ticker", "symbol", "sym", "instrument", "code", "name", "series id", "ts code"}
+
+
+class NoCloseError(DataError):
+    """A table in which no column stands out as the close."""
 
 
 def words(label: object) -> list[str]:
@@ -63,7 +68,7 @@ def role_of(label: str) -> tuple[str, int, str] | None:
 def instruments(labels: Iterable[str]) -> dict[str, dict[str, str]]:
     """For each ticker that has a close, the label in each role. The ticker is "" if unnamed."""
     found: dict[str, dict[str, str]] = {}
-    roles = [(role, label) for label in labels if (role := role_of(label))]
+    roles = [(known, label) for label in labels if (known := role_of(label))]
     for (role, _, ticker), label in sorted(roles, key=lambda pair: pair[0][1]):
         found.setdefault(ticker, {}).setdefault(role, label)
     priced = {name: own for name, own in found.items() if {"close", "adjusted"} & own.keys()}
@@ -94,7 +99,7 @@ def price_columns(
         return next(iter(found.values()))
     if len(labels) == 1 and not role_of(labels[0]):
         return {"close": labels[0]}
-    raise DataError(
+    raise NoCloseError(
         f"{source}: no column is named as a close among {listed(labels)}. "
         "Name it with --close (close=)."
     )

@@ -1,7 +1,7 @@
 """Turn raw series into the features of each bar."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 
 import numpy as np
@@ -27,6 +27,7 @@ class _Series:
     times: Times
     values: Floats
     lag: Lag | None
+    default: Transform
 
 
 @dataclass
@@ -57,6 +58,7 @@ def build_features(
         raise DataError(
             f"{len(plan):,} features on {len(bars):,} bars pass the limit of {MAX_VALUES:,} values."
         )
+    carried = {source: np.zeros(len(bars), dtype=bool) for source in sources}
     for name, legs, transform in plan:
         seen = [_aligned(leg, series[leg], transform, bars, max_age) for leg in legs]
         values = _values(seen, transform)
@@ -77,6 +79,8 @@ def build_features(
             )
         if undefined := (np.isnan(values) & ~stale)[np.isnan(values).argmin() :].sum():
             built.notes.append(f"{label} is missing or undefined on {counted(undefined, 'bar')}.")
+        carried[series[legs[0]].source] |= seen[0].carried() & ~np.isnan(values)
+        built.notes += [leg.doubt for leg in seen if leg.doubt]
         built.stale |= stale
         built.columns[label] = values
         built.recipes[label] = {
@@ -85,6 +89,8 @@ def build_features(
             "lag": listed(dict.fromkeys(leg.lag for leg in seen)),
         }
     built.notes[:0] = _summary(built.recipes)
+    if held := [f"{source} {flags.sum():,}" for source, flags in carried.items() if flags.any()]:
+        built.notes.append(f"Bars with no new value, where the last one holds: {listed(held)}.")
     return built
 
 
@@ -96,7 +102,7 @@ def _gather(
     notes: list[str],
 ) -> dict[str, _Series]:
     """Each column of each source under a name of its own, on the bars' clock, with its lag."""
-    frames = {source: closes_only(frame, source) for source, frame in sources.items()}
+    frames = {source: closes_only(frame, source, notes) for source, frame in sources.items()}
     labels = [label for frame in frames.values() for label in frame]
     stated = dict(lag) if isinstance(lag, Mapping) else {} if lag is None else {EVERY: lag}
     known = [EVERY, *frames, *labels, *(f"{s} {label}" for s in frames for label in frames[s])]
@@ -120,7 +126,9 @@ def _gather(
             wait = next((lags[k] for k in keys if k in lags), sources[source].attrs.get("lag"))
             if fine and is_intraday(step(bars)) and zoned != (zone is not None):
                 _require_a_day(wait, source)
-            series[name] = _Series(source, times, frame[label].to_numpy(), wait)
+            values, kind = frame[label].to_numpy(), sources[source].attrs.get("transform")
+            default = Transform(kind) if kind else default_transform(name, values)
+            series[name] = _Series(source, times, values, wait, default)
     return series
 
 
@@ -145,9 +153,7 @@ def _plan(
         for text in texts if isinstance(texts, list | tuple) else [texts]:
             chosen.setdefault(legs, []).extend(parse_transform(str(text)))
     every = chosen.pop((EVERY,), None)
-    defaults = {
-        (name,): every or [default_transform(name, own.values)] for name, own in series.items()
-    }
+    defaults = {(name,): every or [own.default] for name, own in series.items()}
     for legs, wanted in (defaults | chosen).items():
         for transform in dict.fromkeys(wanted):
             if transform.kind != "drop":
@@ -174,7 +180,7 @@ def _aligned(
     if transform.kind != "as-is" or present.all() or step(times) > step(series.times):
         return seen
     every = align(name, series.times, series.values, bars, series.lag, max_age)
-    return Aligned(every.values, every.latest, seen.stale, seen.slower, seen.lag)
+    return replace(seen, values=every.values, latest=every.latest)
 
 
 def _values(legs: list[Aligned], transform: Transform) -> Floats:

@@ -34,6 +34,7 @@ class Market:
         prices: open, high, low, close and volume. `open` is where a market order fills.
         features: row t holds what was public for the decision after bar t; NaN if missing.
         stale: for each bar, whether some feature's series has ended or is in too long a gap.
+        read_from: the column that each price came from.
         recipes: each feature's source, transform and lag.
         notes: what was dropped, repaired or assumed.
     """
@@ -52,10 +53,12 @@ class Market:
         self.name = str(name or ticker or _name_of(prices, "prices"))
         given = prices_of(from_frame(prices, self.name), ticker=ticker)
         self.prices, repairs = tradable_bars(given, self.name)
+        self.read_from: dict[str, str] = prices.attrs.get("columns", given.attrs["columns"])
         index = self.prices.index
         sources = _sources(features)
         built = build_features(sources, index.to_numpy(), given.index.tz, lag, transforms, max_age)
         self.features = pd.DataFrame(built.columns, index=index, dtype=np.float64)
+        self.features.attrs["transform"] = "as-is"  # should they be given to another Market
         self.stale = built.stale
         self.recipes = built.recipes
         read = [note for frame in sources.values() for note in frame.attrs["notes"]]
@@ -97,5 +100,5 @@ def _sources(features: Any) -> dict[str, pd.DataFrame]:
         if isinstance(frame, pd.Series) and isinstance(features, Mapping):
             frame = frame.rename(name)
         sources[name] = series_of(from_frame(frame, name))
-        sources[name].attrs["lag"] = frame.attrs.get("lag")
+        sources[name].attrs |= {key: frame.attrs.get(key) for key in ("lag", "transform")}
     return sources

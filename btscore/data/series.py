@@ -41,12 +41,14 @@ def _holds_numbers(cells: pd.Series) -> bool:
     return mostly_numbers(cells)
 
 
-def closes_only(frame: pd.DataFrame, source: str) -> pd.DataFrame:
+def closes_only(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
     """`frame` with each instrument's bars reduced to its close, named after the instrument."""
     found = columns.instruments(frame.columns)
     bars = {name: roles for name, roles in found.items() if {"open", "high"} & roles.keys()}
     if bars:
         labels = {name: roles.get("adjusted") or roles["close"] for name, roles in bars.items()}
+        others = columns.listed(label for label in frame if label not in labels.values())
+        notes.append(f"{source} holds price bars, so only closes are features; not {others}.")
         return pd.DataFrame({name or source: frame[label] for name, label in labels.items()})
     if frame.shape[1] == 1 and "" in found:
         return frame.set_axis([source], axis=1)

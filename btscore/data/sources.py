@@ -9,17 +9,26 @@ import pandas as pd
 
 from btscore.data.market import Market
 from btscore.data.sample import sample_inputs
+from btscore.data.table import source_name
 from btscore.errors import InputError
 
-_TICKER = re.compile(r"\^?[A-Z0-9][A-Z0-9&-]{0,14}(\.[A-Z]{1,3})?(=[XF])?")
-_FILE_ENDINGS = (".CSV", ".TSV", ".TXT", ".TAB", ".DAT", ".PRN", ".XLS", ".ZIP", ".GZ", ".PQ")
+_PREFIX = "yahoo:"
+_TICKER = re.compile(
+    r"\^?[A-Z0-9][A-Z0-9&-]{0,14}(\.([A-Z]{1,2}|NYB|NYM|CME|CBT|CMX|TWO))?(=[XF])?"
+)
 
 
-def is_ticker(text: str) -> bool:
-    """Whether `text` is written as a ticker, in capitals, and names no file here."""
-    if not _TICKER.fullmatch(text) or text.endswith(_FILE_ENDINGS):
-        return False
-    return not Path(text).is_file()
+def as_ticker(text: str) -> str | None:
+    """The ticker that `text` names, by capitals or as yahoo:NAME. None if it may be a file."""
+    if text.startswith(_PREFIX):
+        return text.removeprefix(_PREFIX)
+    if not _TICKER.fullmatch(text) or text.endswith((".GZ", ".PQ")) or Path(text).is_file():
+        return None
+    if similar := next(Path().glob(f"{text.partition('.')[0]}.*"), None):
+        raise InputError(
+            f"{text} could mean the file {similar} or a ticker. Write {similar} or {_PREFIX}{text}."
+        )
+    return text
 
 
 def load_market(
@@ -42,11 +51,10 @@ def load_market(
     if prices is None and (ticker or close):
         raise InputError("--ticker and --close choose within --prices FILE. For Yahoo: --symbol.")
     # A source goes by its file's stem, and may be called by the path that was typed.
-    lags = {
-        Path(k).stem if k in features and not is_ticker(k) else k: v for k, v in (lag or {}).items()
-    }
+    typed = {text: as_ticker(text) or source_name(text) for text in features}
+    lags = {typed.get(name, name): days for name, days in (lag or {}).items()}
     shaping: dict[str, Any] = {"lag": lags, "transforms": transforms, "max_age": max_age}
-    named = [text if is_ticker(text) else _read_series(text, reading) for text in features]
+    named = [as_ticker(text) or _read_series(text, reading) for text in features]
 
     if symbol is not None:
         from btscore.data.yahoo import load_yahoo

@@ -58,7 +58,7 @@ def wall_clock(index: pd.DatetimeIndex) -> Times:
     days = times.astype("datetime64[D]")
     # A session stamped the evening before, as happens in UTC, runs from Sunday to Thursday.
     early = index[:EARLIEST]
-    weekdays = set(early.dayofweek[early.hour >= 11])
+    weekdays = set(early.day_of_week[early.hour >= 11])
     if {6, 0} <= weekdays and not weekdays & {4, 5} and early.tz is not None:
         days = days + DAY
     return days.astype("datetime64[us]")

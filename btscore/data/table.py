@@ -1,12 +1,14 @@
 """Dated rows of cells, from a file or a DataFrame, turned into prices or series."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Floats
+from btscore.arrays import Bools, Floats
 from btscore.data import columns
 from btscore.data.spacing import counted, stamp
 from btscore.errors import DataError, InputError
@@ -21,7 +23,8 @@ class Table:
     source: str
     times: pd.DatetimeIndex
     cells: pd.DataFrame
-    decimal: str | None = None
+    decimal: str | None = None  # the user's word on a mark that the cells leave open
+    usual_mark: str | None = "."  # and what to assume without it
     notes: list[str] = field(default_factory=list)
 
     def numbers(self, labels: list[str]) -> dict[str, Floats]:
@@ -31,13 +34,14 @@ class Table:
         if text:
             from btscore.data.numbers import parse_columns
 
-            found = parse_columns(self.cells[text], self.source, self.decimal)
+            found = parse_columns(self.cells, text, self.source, self.decimal, self.usual_mark)
         for label in labels:
             if label not in found:
                 found[label] = self.cells[label].to_numpy(dtype=np.float64, na_value=np.nan)
-            if (infinite := np.isinf(found[label])).any():
-                found[label] = np.where(infinite, np.nan, found[label])
-                self.note(f"{counted(infinite.sum(), 'infinite value')} of {label} left out")
+            if (void := _stand_ins(found[label])).any():
+                first = found[label][void.argmax()]
+                self.note(f"took {counted(void.sum(), 'value')} of {label} as missing ({first:g})")
+                found[label] = np.where(void, np.nan, found[label])
         return {label: found[label] for label in labels}
 
     def note(self, text: str) -> None:
@@ -49,6 +53,8 @@ class Table:
             raise InputError(f"keep must be 'first' or 'last', not {keep!r}.")
         frame = pd.DataFrame(values, index=self.times.rename("date"), copy=False)
         if not (frame.index.is_monotonic_increasing and frame.index.is_unique):
+            if not (frame.index.is_monotonic_increasing or frame.index.is_monotonic_decreasing):
+                self.note("rows were out of order, and have been sorted")
             order = np.argsort(self.times.asi8, kind="stable")
             frame = self._without_repeats(frame.iloc[order], self.cells.index[order], keep)
         return frame
@@ -85,7 +91,17 @@ class Table:
     def only(self, chosen: pd.Series) -> "Table":
         """The rows flagged in `chosen`, sharing this table's notes."""
         flags = np.asarray(chosen)
-        return Table(self.source, self.times[flags], self.cells[flags], self.decimal, self.notes)
+        return replace(self, times=self.times[flags], cells=self.cells[flags])
+
+
+def _stand_ins(values: Floats) -> Bools:
+    """Infinities, and codes such as -999 in a series that has not been anywhere near them."""
+    void = np.isinf(values)
+    if (values < -99).any():
+        codes = np.isin(values, (-99.99, -999, -999.99, -9999, -99_999))
+        lowest = np.fmin.accumulate(np.where(codes | void, 0, values))
+        void |= codes & ~(lowest < -20)
+    return void
 
 
 def from_frame(frame: Any, source: str, day_first: bool | None = None) -> Table:
@@ -111,10 +127,17 @@ def from_frame(frame: Any, source: str, day_first: bool | None = None) -> Table:
         from btscore.data.dates import split_times
 
         table = Table(source, *split_times(cells, source, day_first), notes=notes)
+    if table.times.isna().all():
+        raise DataError(f"{source} has no dates that can be read. Give it a DatetimeIndex.")
     if table.times.hasnans:
         table.note(f"dropped {counted(table.times.isna().sum(), 'row')} with no date")
         table = table.only(table.times.notna())
     return table
+
+
+def source_name(path: str | os.PathLike[str]) -> str:
+    """A file's name without its folder and extensions."""
+    return Path(Path(path).name.removesuffix(".gz").removesuffix(".zip")).stem
 
 
 def label_of(levels: Any) -> str:

@@ -1,0 +1,242 @@
+"""Find the dates in a table and read them, with their times and zones."""
+
+import re
+from datetime import timedelta, timezone
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from btscore.arrays import Floats, Times
+from btscore.data.columns import words
+from btscore.data.days import ORDERS, readings
+from btscore.data.numbers import as_text
+from btscore.errors import DataError
+
+_DATE_WORDS = {"date", "datetime", "timestamp", "time", "period", "day", "month", "year", "dt"}
+_DATE_WORDS |= {
+    "datum",
+    "fecha",
+    "data",
+    "tarih",
+    "дата",
+    "日期",
+    "日付",
+    "unix",
+    "epoch",
+    "ts",
+    "t",
+}
+_CLOCK = (
+    r"^(?P<day>.*?)(?:(?:[ T_]|, | - )+(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>(?:[AaPp]\.?[Mm]\.?)?) ?(?P<zone>[-+A-Z][-+:\w/]*)?)?$"
+)
+_PACKED = r"^(\d{8})[ T;]?(\d\d)(\d\d)(\d\d)(\d{3})?(Z?)$"
+_ABBREVIATIONS = {"": 0, "Z": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7, "CET": 1}
+_ABBREVIATIONS |= {"CEST": 2, "BST": 1, "JST": 9}
+# Zones to try on offsets that change with summer time.
+_ZONES = (
+    "America/New_York America/Chicago America/Los_Angeles America/Sao_Paulo Europe/London "
+    "Europe/Berlin Europe/Athens Australia/Sydney Pacific/Auckland"
+)
+
+
+def names_a_date(label: str) -> bool:
+    return bool(_DATE_WORDS.intersection(words(label)))
+
+
+def is_date(text: str, *, bare_numbers: bool = True) -> bool:
+    """Whether one cell can be a date. Without `bare_numbers`, epochs and serials do not count."""
+    if re.fullmatch(r"-?\d+(\.\d+)?([eE][-+]?\d+)?", text):
+        if not bare_numbers:
+            return bool(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?", text))
+        return 1700 <= abs(float(text)) < 5e18
+    clock = re.match(_CLOCK, re.sub(_PACKED, r"\1", text[:80]))
+    return clock is not None and any(readings(clock["day"]))
+
+
+def split_times(
+    cells: pd.DataFrame, source: str, day_first: bool | None
+) -> tuple[pd.DatetimeIndex, pd.DataFrame]:
+    """Each row's time, NaT where it has none, and the columns that are left."""
+    used = date_columns(cells, source)
+    column = cells[used[0]]
+    if len(used) == 1 and column.dtype.kind == "M":
+        return pd.DatetimeIndex(column), cells.drop(columns=used)
+    text = as_text(column)
+    if f"{used[0]} (2)" in cells and (as_text(cells[f"{used[0]} (2)"]) != text).any():
+        raise DataError(f"{source} has several columns of different dates. Give each its own file.")
+    if len(used) == 3:
+        text = text + "-" + as_text(cells[used[1]]) + "-" + as_text(cells[used[2]])
+    elif len(used) == 2:
+        text = text.str.removesuffix(" 00:00:00") + " " + _clock_text(as_text(cells[used[1]]))
+    times = parse_times(text.str.strip(), source, day_first)
+    if times.tz is None and {"utc", "gmt"}.intersection(words(" ".join(used))):
+        times = times.tz_localize("UTC")
+    spare = [label for label in cells if label in used or _is_bookkeeping(label)]
+    return times, cells.drop(columns=spare)
+
+
+def date_columns(cells: pd.DataFrame, source: str) -> list[str]:
+    """The date's column, with the time's if that is apart; or those of year, month and day."""
+    by_name = {" ".join(words(label)): label for label in reversed(cells.columns)}
+    if {"year", "month", "day"} <= by_name.keys() and "date" not in by_name:
+        return [by_name["year"], by_name["month"], by_name["day"]]
+    head = {label: as_text(cells[label].iloc[:60]) for label in cells.columns[:50]}
+    head = {label: text[text != ""].tolist() for label, text in head.items()}
+
+    def holds_dates(label: str, bare_numbers: bool) -> bool:
+        return 2 * sum(is_date(x, bare_numbers=bare_numbers) for x in head[label]) > len(
+            head[label]
+        )
+
+    named = sorted(filter(names_a_date, head), key=lambda label: label != by_name.get("date"))
+    unnamed = [label for label in list(head)[:1] if label in ("column 1", "0")]
+    candidates = [(x, False) for x in (*named, *head)] + [(x, True) for x in (*named, *unnamed)]
+    day = next((label for label, bare in candidates if holds_dates(label, bare)), None)
+    if day is None:
+        raise DataError(f"{source} has no column of dates. Give it one, headed Date.")
+    if any(":" in text for text in head[day] if not text.endswith(" 00:00:00")):
+        return [day]
+    following = list(head)[list(head).index(day) + 1 :][:1]
+    for label in (label for label in (*named, *following) if label != day):
+        packed = r"|\d{1,6}" if words(label) == ["time"] else ""
+        clocks = sum(bool(re.fullmatch(rf"\d\d?:\d\d.*{packed}", text)) for text in head[label])
+        if 2 * clocks > len(head[label]):
+            return [day, label]
+    return [day]
+
+
+def _is_bookkeeping(label: str) -> bool:
+    return " ".join(words(label)) in ("unix", "timestamp", "close time", "unnamed 0")
+
+
+def _clock_text(text: pd.Series) -> pd.Series:
+    """Times written 930 or 93000 as 09:30 or 09:30:00."""
+    packed = text.str.fullmatch(r"\d+")
+    if not packed.any():
+        return text
+    digits = text.str.zfill(6) if text[packed].str.len().max() > 4 else text.str.zfill(4) + "00"
+    return text.where(~packed, digits.str[:2] + ":" + digits.str[2:4] + ":" + digits.str[4:])
+
+
+def parse_times(text: pd.Series, source: str, day_first: bool | None) -> pd.DatetimeIndex:
+    """Times from text, with a zone if it states one; NaT for a cell that is no date."""
+    early = text.iloc[:60]
+    if early.str.match(r"\d{4}-\d\d-\d\d").all():
+        try:
+            return pd.DatetimeIndex(pc.cast(pa.array(text), pa.timestamp("us")).to_pandas())
+        except pa.ArrowInvalid:
+            pass
+    early = early[early.str.contains(r"\d")]
+    bare = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
+    packed = r"(1[89]|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d{4}|\d{6})?)?"
+    if early.str.fullmatch(bare).mean() > 0.5 and early.str.fullmatch(packed).mean() < 0.9:
+        numbers = text.where(text.str.fullmatch(bare)).astype("float64[pyarrow]")
+        return _from_numbers(numbers.to_numpy(dtype=np.float64, na_value=np.nan))
+
+    if early.str.match(r"\d{8}[ T;]?\d{4}").any():
+        text = text.str.replace(r"^(\d{8}[ T;]?\d{4})$", r"\g<1>00", regex=True)
+        text = text.str.replace(_PACKED, r"\1 \2:\3:\4.\g<5>0\6", regex=True)
+    found = pc.extract_regex(pa.array(text), _CLOCK)
+    parts = pa.table({part.name: pc.struct_field(found, part.name) for part in found.type})
+    parts = parts.to_pandas().fillna("").set_axis(text.index)
+    wall = _days(parts["day"], source, day_first) + _time_of_day(parts)
+    return _with_zone(pd.DatetimeIndex(wall), parts["zone"], source)
+
+
+def _from_numbers(numbers: Floats) -> pd.DatetimeIndex:
+    """Years, spreadsheet serials, or epochs in seconds to nanoseconds."""
+    size = np.abs(numbers)
+    typical = np.nanmedian(size)
+    if typical < 2200:
+        years = np.where((numbers >= 1700) & (numbers % 1 == 0), numbers - 1970, np.nan)
+        return pd.DatetimeIndex(years.astype("datetime64[Y]").astype("datetime64[us]"))
+    if typical < 80_000:
+        seconds = np.where(
+            (numbers > 0) & (size < 80_000), np.round((numbers - 25_569) * 86_400), np.nan
+        )
+        return pd.DatetimeIndex(pd.to_datetime(seconds, unit="s")).as_unit("us")
+    if typical < 1e8:  # neither: such as 240131 or 31012024, whose order cannot be known
+        return pd.DatetimeIndex(np.full(len(numbers), "NaT", dtype="datetime64[us]"))
+    # Some archives change unit midway, so a value is judged by itself unless it is near 1970.
+    scale = np.where(size < typical / 1e4, typical, size) if numbers.min() <= 0 else size
+    micros = numbers * np.select([scale < 5e9, scale < 5e12, scale < 5e15], [1e6, 1e3, 1], 1e-3)
+    micros = np.where(np.abs(micros) < 5e15, np.round(micros), np.nan)
+    return pd.DatetimeIndex(micros.astype("datetime64[us]"), tz="UTC")
+
+
+def _days(text: pd.Series, source: str, day_first: bool | None) -> Times:
+    """One order of day, month and year for the whole column."""
+    codes, distinct = pd.factorize(text)
+    table = np.array([readings(day) for day in distinct.tolist()], dtype="datetime64[D]")
+    read = dict(zip(ORDERS, table.T, strict=True))
+    valid = {order: int((~np.isnat(days)).sum()) for order, days in read.items()}
+    orders = [order for order in ORDERS if valid[order] == max(valid.values())]
+    if "ymd" in orders and len(orders) > 1:
+        # With a year of two digits, the wrong end for it makes each step a year long.
+        path = {o: np.abs(np.diff(read[o][~np.isnat(read[o])])).sum() for o in orders}
+        orders = ["ymd"] if path.pop("ymd") < min(path.values()) else list(path)
+    differ = (read["dmy"] != read["mdy"]) & ~np.isnat(read["dmy"]) & ~np.isnat(read["mdy"])
+    if len(orders) == 2 and differ.any():
+        if day_first is None:
+            row = text.index[differ[codes].argmax()]
+            raise DataError(
+                f"{source}, row {row}: {text[row]!r} may have the day or the month first. "
+                "Say which with --day-first or --month-first (day_first=)."
+            )
+        orders = ["dmy" if day_first else "mdy"]
+    return read[orders[0]][codes].astype("datetime64[us]")
+
+
+def _time_of_day(parts: pd.DataFrame) -> np.ndarray:
+    hours, minutes, seconds = (
+        parts[name]
+        .replace("", "0")
+        .str.replace(",", ".")
+        .astype("float64[pyarrow]")
+        .to_numpy(float)
+        for name in "hms"
+    )
+    half = parts["half"].str[:1].str.lower()
+    hours = np.where((half != "") & (hours <= 12), hours % 12 + 12 * (half == "p"), hours)
+    total = 3600 * hours + 60 * minutes + seconds
+    possible = (total <= 86_400) & (minutes < 60) & (seconds < 61)
+    return np.where(possible, np.round(total * 1e6), np.nan).astype("timedelta64[us]")
+
+
+def _with_zone(wall: pd.DatetimeIndex, zones: pd.Series, source: str) -> pd.DatetimeIndex:
+    names = zones[wall.notna()].unique().tolist()
+    if names in ([], [""]) or ("" in names and (wall == wall.normalize())[wall.notna()].all()):
+        return wall
+    if "" in names:
+        row = ((zones == "") & wall.notna()).idxmax()
+        raise DataError(f"{source}, row {row}: a time with no zone among times that have one.")
+    try:
+        if len(names) == 1 and "/" in names[0]:
+            return wall.tz_localize(ZoneInfo(names[0]), ambiguous="infer")
+        offsets = {name: _offset(name) for name in names}
+    except (KeyError, ValueError):
+        raise DataError(
+            f"{source}: cannot place times in the zone {', '.join(names[:3])}. Write an offset "
+            "such as -05:00."
+        ) from None
+    utc = (wall - pd.to_timedelta(zones.map(offsets).to_numpy(float), unit="min")).tz_localize(
+        "UTC"
+    )
+    if len(set(offsets.values())) == 1:
+        return utc.tz_convert(timezone(timedelta(minutes=offsets[names[0]])))
+    for zone in _ZONES.split():
+        if utc.tz_convert(zone).tz_localize(None).equals(wall):
+            return utc.tz_convert(zone)
+    return wall if (wall == wall.normalize())[wall.notna()].all() else utc
+
+
+def _offset(zone: str) -> int:
+    """Minutes east of UTC."""
+    zone = re.sub("^(UTC|GMT)", "", zone)
+    if numeric := re.fullmatch(r"([-+])([01]?\d):?([0-5]\d)?", zone):
+        return int(f"{numeric[1]}1") * (60 * int(numeric[2]) + int(numeric[3] or 0))
+    return 60 * _ABBREVIATIONS[zone]

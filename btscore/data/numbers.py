@@ -1,0 +1,177 @@
+"""Numbers as people write them: 1.234,5 and $1,234.50, (3.2), 1.2M, 4.5%, n/a."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from btscore.arrays import Floats
+from btscore.errors import DataError
+
+_MISSING = (
+    r"(?i)[-.?*\x{2013}\x{2014}\x{2026}]*|:|#?n[./]? ?[acdv]\.?( .*)?|null|none|nil|nan|nat|[-+]?inf(inity)?|<na>"
+    r"|\\n|missing|closed|(bank )?holiday|no data|not available|k\.a\.|#[a-z/0]+[!?]"
+)
+_CURRENCY = (
+    r"(?:US|[ACRS]|AU|CA|HK|NZ|NT)?\p{Sc}|USDT?|EUR|GB[PXp]|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW"
+    r"|[SND][EOK]K|BRL|MXN|ZAR|PLN|SGD|TRY|RUB|Rs\.?|kr\.?|zł|円|元"
+)
+_POWERS = {"k": 3, "m": 6, "mn": 6, "mio": 6, "b": 9, "bn": 9, "mrd": 9, "t": 12, "万": 4, "亿": 8}
+_SHAPE = (
+    r"^(?P<sign>[-+(]?) ?(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?:[eE](?P<power>[-+]?\d{1,3}))?"
+    rf" ?(?P<unit>(?i:{'|'.join(_POWERS)})?) ?%?(?P<after>[-)]?)$"
+)
+# The digits of a number under each decimal mark. Groups of two are India's.
+_DIGITS = {
+    mark: rf"(\d*|[1-9]\d{{0,2}}(([{other}' ]\d{{3}})*|({other}\d\d)+{other}\d{{3}}))([{mark}]\d*)?"
+    for mark, other in (".,", ",.")
+}
+_SAMPLE = 2000
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Cells as trimmed text, with "" for those that are empty."""
+    if cells.dtype == object:
+        cells = cells.map(cell_text)
+    return cells.astype("str").fillna("").str.strip()
+
+
+def cell_text(value: object) -> str:
+    """A cell as text. A float is written with no decimal mark, which could be misread."""
+    if value is None or value is pd.NaT or value is pd.NA:
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    whole, fraction, power = re.findall(r"([^.e]+)\.?(\d*)e?(.*)", repr(float(value)))[0]
+    fraction = fraction.rstrip("0")
+    shift = int(power or 0) - len(fraction)
+    return f"{int(whole + fraction)}e{shift}" if shift else whole + fraction
+
+
+def are_numbers(text: pd.Series) -> pd.Series:
+    parts = _parts(text)
+    return parts["digits"].str.fullmatch("|".join(_DIGITS.values())) & (parts["digits"] != "")
+
+
+def are_missing(text: pd.Series) -> pd.Series:
+    return _flags(pc.match_substring_regex(pa.array(text), f"^(?:{_MISSING})$"), text)
+
+
+def mostly_numbers(cells: pd.Series) -> bool:
+    """Whether at least a third of the filled cells are numbers. True if none is filled."""
+    text = as_text(_spread(cells))
+    return bool(3 * are_numbers(text).sum() >= (~are_missing(text)).sum())
+
+
+def parse_columns(
+    cells: pd.DataFrame, labels: list[str], source: str, decimal: str | None, usual: str | None
+) -> dict[str, Floats]:
+    """The columns `labels` as floats.
+
+    The decimal mark of 1.234 or 1,234 comes from its column, then from the other columns, then
+    from `decimal`. Failing those it is `usual`, if that is the only mark in the column.
+    """
+    parsed = {}
+    for label in labels:
+        text = as_text(cells[label])
+        plain = _plain(text)
+        if plain is not None:
+            parsed[label] = plain
+            continue
+        missing = are_missing(text)
+        parts = _parts(text[~missing])
+        fits = _fits(parts["digits"])
+        mark = _shown_mark(fits)
+        if mark is None and parts["digits"].str.contains("[.,]").any() and fits["."].all():
+            mark = _mark_elsewhere(cells) or decimal or _usual_mark(parts["digits"], usual)
+            if mark is None:
+                row = parts["digits"].str.contains("[.,]").idxmax()
+                raise DataError(
+                    f"{source}, row {row}: {text[row]!r} in {label} may have a decimal mark or a "
+                    "thousands mark. Give the decimal mark: --decimal . or --decimal , (decimal=)."
+                )
+        readable = fits[mark or "."]
+        if not readable.all():
+            row = readable.idxmin()
+            other_mark = fits["."][row] or fits[","][row]
+            raise DataError(
+                f"{source}, row {row}: {text[row][:40]!r} in {label} "
+                + ("has another decimal mark than the rest" if other_mark else "is not a number")
+                + ". Correct the cell, or empty it to have it count as missing."
+            )
+        parsed[label] = np.full(len(text), np.nan)
+        parsed[label][~missing.to_numpy()] = _values(parts, mark or ".")
+    return parsed
+
+
+def _plain(text: pd.Series) -> Floats | None:
+    """The quick way, for a column of bare numbers in which no dot can be a thousands mark."""
+    cells = pa.array(text.where(text != ""))
+    early = text.iloc[:_SAMPLE]
+    dotted = early[early.str.contains(".", regex=False)]
+    if len(dotted) and dotted.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all():
+        return None
+    if dotted.empty and text.str.contains(".", regex=False).any():
+        return None
+    try:
+        return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parts(text: pd.Series) -> pd.DataFrame:
+    """Sign, digits, power and unit of each cell. The digits are "" if it is not a number."""
+    cells = pc.utf8_normalize(pa.array(text), "NFKC")
+    cells = pc.replace_substring_regex(cells, rf"""^=?"|"$|^'|{_CURRENCY}""", "")
+    for odd, plain in ((r"[\x{2212}\x{2013}]", "-"), (r"\x{2019}", "'")):
+        cells = pc.replace_substring_regex(cells, odd, plain)
+    found = pc.extract_regex(pc.utf8_trim_whitespace(cells), _SHAPE)
+    fields = {part.name: pc.struct_field(found, part.name).fill_null("") for part in found.type}
+    parts = pa.table(fields).to_pandas().set_axis(text.index)
+    paired = (parts["sign"] == "(") == (parts["after"] == ")")
+    return parts.assign(digits=parts["digits"].where(paired, ""))
+
+
+def _fits(digits: pd.Series) -> dict[str, pd.Series]:
+    """For each decimal mark, which cells can be read with it."""
+    return {mark: digits.str.fullmatch(form) & (digits != "") for mark, form in _DIGITS.items()}
+
+
+def _shown_mark(fits: dict[str, pd.Series]) -> str | None:
+    dots, commas = (fits["."] & ~fits[","]).sum(), (fits[","] & ~fits["."]).sum()
+    return "." if dots >= max(commas, 1) else "," if commas else None
+
+
+def _mark_elsewhere(cells: pd.DataFrame) -> str | None:
+    """The decimal mark on which all the columns that show one agree."""
+    marks = set()
+    for label in cells:
+        if cells[label].dtype.kind not in "fiubMm" and mostly_numbers(cells[label]):
+            marks.add(_shown_mark(_fits(_parts(as_text(_spread(cells[label])))["digits"])))
+    marks.discard(None)
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _usual_mark(digits: pd.Series, usual: str | None) -> str | None:
+    """`usual`, unless the column has the other mark or passes from 999 to 1.000."""
+    crosses = digits.str.fullmatch(r"\d{3}").any() and digits.str.fullmatch(r"\d\.\d{3}").any()
+    return None if crosses or digits.str.contains(",", regex=False).any() else usual
+
+
+def _values(parts: pd.DataFrame, mark: str) -> Floats:
+    digits = parts["digits"].str.replace(rf"[^\d{mark}]", "", regex=True).str.replace(",", ".")
+    power = parts["power"].replace("", "0").str.lstrip("+").astype("int64[pyarrow]")
+    power += parts["unit"].str.lower().map(_POWERS).fillna(0).astype(int)
+    size = pc.cast(pa.array(digits + "e" + power.astype("str")), pa.float64())
+    negative = parts["sign"].isin(["-", "("]) | (parts["after"] == "-")
+    return np.where(negative, -1.0, 1.0) * size.to_numpy(zero_copy_only=False)
+
+
+def _spread(cells: pd.Series) -> pd.Series:
+    return cells.iloc[:: max(1, len(cells) // _SAMPLE)]
+
+
+def _flags(flags: pa.Array, like: pd.Series) -> pd.Series:
+    return pd.Series(flags.to_numpy(zero_copy_only=False), index=like.index, dtype=bool)

@@ -1,0 +1,106 @@
+"""Downloads, through the real yfinance parser and a fake HTTP session."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import yfinance
+from data.fake_yahoo import chart, install
+from data.made_up import bars
+
+from btscore import load_yahoo
+from btscore.data import downloads
+from btscore.data.sources import load_market
+from btscore.data.yahoo import DEFAULT_FEATURES
+from btscore.errors import DownloadError, InputError
+
+PRICES = bars(80, start="2021-02-01")
+
+
+@pytest.fixture(autouse=True)
+def yahoo(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    fake = install(monkeypatch, tmp_path)
+    fake.replies["SPY"] = chart("SPY", PRICES, adjusted=PRICES["close"] * 0.9)
+    for name in DEFAULT_FEATURES:
+        clock = ("Europe/London", "00:00:00") if "=X" in name else ("America/Chicago", "07:20:00")
+        fake.replies[name] = chart(name, PRICES, *clock)
+    return fake
+
+
+def test_adjusted_prices_with_default_features():
+    market = load_yahoo("spy")
+    pd.testing.assert_frame_equal(market.prices, PRICES * [0.9, 0.9, 0.9, 0.9, 1])
+    assert (market.name, market.features.shape[1]) == ("SPY", 8)
+    np.testing.assert_allclose(market.features["^TNX change"], PRICES["close"].diff())
+    np.testing.assert_allclose(market.features["JPY=X log change"], np.log(PRICES["close"]).diff())
+
+
+def test_a_currency_has_closes_only_on_london_dates_and_lagged_features():
+    market = load_yahoo("EURUSD=X", features="^TNX")
+    assert market.prices.iloc[:, :4].eq(PRICES["close"], axis=0).all(axis=None)
+    np.testing.assert_allclose(market.features["^TNX change"], PRICES["close"].diff().shift())
+
+
+def test_start_and_end_are_included():
+    prices = load_yahoo("SPY", features=[], start="2021-02-03", end="2021-03-01").prices
+    assert prices.index.equals(PRICES.loc["2021-02-03":"2021-03-01"].index)
+
+
+def test_todays_bar_is_dropped_by_the_exchanges_date(monkeypatch):
+    evening = (PRICES.index[-1] + pd.Timedelta(hours=22)).tz_localize("America/New_York")
+    monkeypatch.setattr(downloads, "_now", lambda: evening.tz_convert("UTC"))
+    assert load_yahoo("SPY", features=[]).prices.index[-1] == PRICES.index[-2]
+
+
+def test_the_cache_repeats_a_run_offline_until_refreshed(yahoo, monkeypatch):
+    first = load_yahoo("SPY", features=[])
+    later = downloads._now() + pd.Timedelta(days=3)
+    monkeypatch.setattr(downloads, "_now", lambda: later)
+    yahoo.fault, yahoo.replies["SPY"] = "offline", chart("SPY", PRICES)
+    again = load_yahoo("SPY", features=[])
+    pd.testing.assert_frame_equal(again.prices, first.prices)
+    assert "3 days old" in again.notes[0]
+    yahoo.fault = None
+    pd.testing.assert_frame_equal(load_yahoo("SPY", features=[], refresh=True).prices, PRICES)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("offline", "network"),
+        ("limit", "too many requests"),
+        ("html", "web page"),
+        (None, "unknown"),
+    ],
+)
+def test_each_failure_has_its_message_and_spares_the_cache(yahoo, tmp_path, fault, message):
+    load_yahoo("SPY", features=[])
+    before = {path: path.read_bytes() for path in (tmp_path / "cache/yahoo").iterdir()}
+    reply, yahoo.fault = yahoo.replies.pop("SPY"), fault
+    with pytest.raises(DownloadError, match=message):
+        load_yahoo("SPY", features=[], refresh=True)
+    assert {path: path.read_bytes() for path in (tmp_path / "cache/yahoo").iterdir()} == before
+    assert yfinance.config.debug.hide_exceptions
+    yahoo.replies["SPY"], yahoo.fault = reply, None
+    assert len(load_yahoo("SPY", features=[], refresh=True).prices) == 80
+
+
+def test_a_damaged_cache_is_replaced(tmp_path):
+    load_yahoo("SPY", features=[])
+    (tmp_path / "cache/yahoo/SPY.parquet").write_text("half a file")
+    assert "downloaded" in load_yahoo("SPY", features=[]).notes[0]
+
+
+def test_files_and_tickers_mix():
+    PRICES.to_csv("own.csv")
+    market = load_market(prices="own.csv", features=["^TNX", "own.csv"], lag={"own.csv": "2"})
+    lags = {name: recipe["lag"] for name, recipe in market.recipes.items()}
+    assert lags == {"^TNX change": "1 trading day", "own log change": "2 trading days"}
+
+
+@pytest.mark.parametrize("text", ["fx.csv", "FX.CSV", "FX.CVS", "yields", "data/FX", "DGS10"])
+def test_a_mistyped_file_is_not_taken_for_a_ticker(yahoo, text):
+    PRICES.to_csv("DGS10.csv")
+    with pytest.raises(InputError, match="file"):
+        load_market(features=[text])
+    assert yahoo.calls == 0
