@@ -21,6 +21,8 @@ def whole_number(name: str, value: object, minimum: int) -> int:
 def numbers(name: str, values: ArrayLike) -> Floats:
     """`values` as an array of floats."""
     try:
+        if hasattr(values, "iloc") and hasattr(values, "to_numpy"):  # pandas, which may hold NA
+            return values.to_numpy(dtype=np.float64, na_value=np.nan)
         return np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers only: {error}") from error

@@ -13,8 +13,8 @@ from btscore.bayes.settings import Settings
 
 
 def normal(deviation: Floats, variance: Floats) -> Floats:
-    """The normal log density."""
-    density = deviation * deviation
+    """The normal log density, written over `deviation` to spare an allocation."""
+    density = np.square(deviation, out=deviation)
     density /= variance
     density += np.log(variance)
     density *= -0.5
@@ -69,8 +69,7 @@ def joint(moments: Moments, x: Floats, settings: Settings) -> Floats:
         variances[j] = np.maximum(covariance[j, j], floor[j])
         slopes = covariance[j, j + 1 :] / variances[j]
         deviation[j + 1 :] -= slopes * deviation[j]
-        for i, slope in enumerate(slopes, j + 1):
-            covariance[i, i:] -= slope * covariance[j, i:]
+        covariance[j + 1 :, j + 1 :] -= slopes[:, None] * covariance[j, j + 1 :]
     return np.where(missing | (moments.size == 0), np.nan, normal(deviation, variances))
 
 

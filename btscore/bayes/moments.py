@@ -70,7 +70,7 @@ def merge(a: Moments, b: Moments) -> Moments:
     scatter = products(gap, step * a.size, a.is_full)
     scatter += a.scatter
     scatter += b.scatter
-    origin, offset = a.origin, a.offset + step
+    origin, offset = a.origin, np.add(a.offset, step, out=step)
     if not a.size.all():
         origin = np.where(a.size > 0, origin, b.origin)
         offset = np.where(a.size > 0, offset, b.offset)

@@ -45,7 +45,8 @@ def _chunks(
         count = min(chunk, end - first)
         length = count if window is None else block
         stops = np.arange(first, first + -(-count // length) * length).reshape(-1, length)
-        moments = tail = _scan(columns, labels, stops - 1, full)
+        moments = _scan(columns, labels, stops - 1, full)
+        whole_chunk = moments.at([-1])
         if middle.parts:
             moments = merge(reduce(merge, middle.parts), moments)
         if window is not None:
@@ -54,7 +55,7 @@ def _chunks(
             head = _scan(columns, labels, oldest, full, backwards=True)
             moments = merge(head.at(slice(stops.size)), moments)
         yield first, moments
-        middle.push(tail.at([-1]))
+        middle.push(whole_chunk)
 
 
 class _Queue:

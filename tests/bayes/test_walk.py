@@ -181,6 +181,12 @@ def test_no_labels_give_a_half_and_one_class_gives_no_nan(model):
         assert_array_equal(forecasts[7:], 1)
 
 
+def test_nullable_pandas_columns_count_na_as_missing():
+    X, y = market(gaps=True)
+    frame, series = pd.DataFrame(X).convert_dtypes(), pd.Series(y).astype("boolean")
+    assert_array_equal(walk_forward(frame, series, warmup=30), walk_forward(X, y, warmup=30))
+
+
 def test_data_shorter_than_the_warmup_get_no_forecast():
     assert np.isnan(walk_forward(*market())).all()
 
