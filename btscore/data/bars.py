@@ -9,6 +9,7 @@ from btscore.data.prices import FIELDS
 from btscore.data.spacing import counted, is_intraday, stamp, step, wall_clock
 from btscore.errors import DataError
 
+_SLIGHT = 0.02  # how far, as a share of the close, a price may stray outside high and low
 _JUMP = 1.8  # a close this many times the last, or as small a part of it, is pointed out
 
 
@@ -39,10 +40,14 @@ def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list
     early = _close_precedes_range(open, high, low, close) | source.upper().endswith("=X")
     note(early, "cut to the close, which dates from the start of the day as in Yahoo's FX rows")
     open, high, low = (np.where(early | blank & (x == 0), np.nan, x) for x in (open, high, low))
+    beyond = np.fmax(np.fmax(open, close) - high, low - np.fmin(open, close))
+    unsound = beyond > _SLIGHT * np.abs(close)
+    note(unsound, "cut to the close, since the open or close lies far outside high and low")
+    open, high, low = (np.where(unsound, np.nan, x) for x in (open, high, low))
 
     fills = fill_prices(open, close, doubt_start=True)
     missing = np.isnan(open)
-    note(missing & ~early, "with no open, where orders fill at the close")
+    note(missing & ~early & ~unsound, "with no open, where orders fill at the close")
     note(~missing & (fills != open), "opening at the last close, where orders fill at the close")
     top, bottom = np.maximum(fills, close), np.minimum(fills, close)
     slack = 1e-9 * np.abs(close)

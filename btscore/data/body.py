@@ -44,8 +44,9 @@ def _check_undated(table: Table, cells: pd.DataFrame, layout: Layout) -> None:
     for label in values:
         has_number |= are_numbers(values[label])
     inside = undated.index < (dated[-1] if len(dated) else np.inf)
-    remark = dates.str.contains(r"^#|[A-Za-z]{4}") & ~dates.str.match(r"\d")
-    lost = has_number & ~remark & (inside | dates.str.contains(r"\d"))
+    remark = dates.str.contains(r"^#|total|sum|average|mean|note|source|page", case=False)
+    datelike = dates.str.match(r"([A-Za-z]{3,9}\W*)?\d")
+    lost = has_number & ~remark & (inside | datelike)
     if lost.any() or not len(dated):
         row = lost.idxmax()
         raise DataError(

@@ -12,9 +12,10 @@ _NAMES = {
     "chiusura, slot, slotkoers, zamkniecie, kapanis, stangning, stangningskurs, закрытие, 收盘, "
     "收盘价, 收盤, 收盤價, 終値, 종가, settle, settlement, last, ultimo, dernier, zuletzt, "
     "letzter, laatste, ostatnio, senaste, simdi, terakhir, ltp, c, price, kurs, cours, precio, "
-    "preco, prezzo, цена, nav",
+    "latest, prc, preco, prezzo, цена, nav",
     "adjusted": "adj close, adjusted close, close adj, close adjusted, adjclose, closeadj, "
-    "adjusted, adj, adjusted closing",
+    "adjusted, adjusted closing",
+    **{f"adjusted {part}": f"adj {part}, adjusted {part}" for part in ("open", "high", "low")},
     "open": "open, opening, first, eroffnung, eroffnungskurs, eroffn, erster, ouverture, ouv, "
     "apertura, abertura, otwarcie, acilis, откр, открытие, 开盘, 开盘价, 開盤, "
     "開盤價, 始値, 시가, o",
@@ -22,10 +23,11 @@ _NAMES = {
     "najwyzszy, yuksek, макс, 最高, 最高价, 最高價, 高, 高値, 고가, h",
     "low": "low, lowest, min, tief, tagestief, bas, plus bas, minimo, minima, laag, najnizszy, "
     "dusuk, мин, 最低, 最低价, 最低價, 低, 安値, 저가, l",
-    "volume": "volume, vol, volumen, wolumen, stuecke, stucke, shares traded, total volume, "
-    "объем, 成交量, 交易量, 出来高, 거래량, v, tickvol, tick volume",
+    "volume": "volume, tickvol, tick volume, vol, volumen, wolumen, stuecke, stucke, shares, "
+    "total volume, number of shares, "
+    "объем, 成交量, 交易量, 出来高, 거래량, v",
 }
-_FILLER = {"price", "px", "index", "value", "traded", "daily", "usd", "eur", "gbp", "inr", "jpy"}
+_FILLER = {"price", "px", "index", "value", "traded", "daily"}
 _NOT_A_PRICE = {"prev", "previous", "prior", "time", "date", "change", "chg", "interest", "int"}
 _NOT_A_PRICE |= {"return", "returns", "ret", "pct", "diff", "lag", "next", "ma", "sma", "ema"}
 TICKER_NAMES = {"ticker", "symbol", "sym", "instrument", "code", "name", "series id", "ts code"}
@@ -51,12 +53,12 @@ _ROLES = {
 
 def role_of(label: str) -> tuple[str, int, str] | None:
     """A label's role, its rank in that role and its ticker: ("close", 0, "SPY") for "SPY.Close"."""
+    if "%" in label:
+        return None
     parts = words(re.sub(r"^\d+[a-z]?\. ", "", label))
     plain = [part for part in parts if part not in _FILLER] or parts[:1]
     if tuple(plain) in _ROLES and "/" not in label.casefold().replace("close/last", ""):
         return *_ROLES[tuple(plain)], ""
-    if "%" in label:
-        return None
     for size in (2, 1):
         for name, rest in ((parts[:size], parts[size:]), (parts[-size:], parts[:-size])):
             if tuple(name) in _ROLES and len(name[0]) > 1 and not _NOT_A_PRICE.intersection(rest):
@@ -72,10 +74,13 @@ def instruments(labels: Iterable[str]) -> dict[str, dict[str, str]]:
     for (role, _, ticker), label in sorted(roles, key=lambda pair: pair[0][1]):
         found.setdefault(ticker, {}).setdefault(role, label)
     priced = {name: own for name, own in found.items() if {"close", "adjusted"} & own.keys()}
-    if "" not in priced:
+    if "" in priced:
+        priced = {"": priced[""]}
+    if len(priced) != 1:
         return priced
-    volumes = [label for (role, _, _), label in roles if role == "volume"]
-    return {"": {"volume": volumes[0]} | priced[""] if volumes else priced[""]}
+    # Beside a lone "Close (USD)", a bare "Open" and a "Volume BTC" are of the same instrument.
+    volume = [("volume", label) for (role, _, _), label in roles if role == "volume"][:1]
+    return {name: dict(volume) | found.get("", {}) | own for name, own in priced.items()}
 
 
 def price_columns(

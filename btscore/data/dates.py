@@ -33,6 +33,7 @@ _CLOCK = (
     r"^(?P<day>.*?)(?:(?:[ T_]|, | - )+(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>(?:[AaPp]\.?[Mm]\.?)?) ?(?P<zone>[-+A-Z][-+:\w/]*)?)?$"
 )
+_BARE = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 _PACKED = r"^(\d{8})[ T;]?(\d\d)(\d\d)(\d\d)(\d{3})?(Z?)$"
 _ABBREVIATIONS = {"": 0, "Z": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7, "CET": 1}
 _ABBREVIATIONS |= {"CEST": 2, "BST": 1, "JST": 9}
@@ -49,7 +50,7 @@ def names_a_date(label: str) -> bool:
 
 def is_date(text: str, *, bare_numbers: bool = True) -> bool:
     """Whether one cell can be a date. Without `bare_numbers`, epochs and serials do not count."""
-    if re.fullmatch(r"-?\d+(\.\d+)?([eE][-+]?\d+)?", text):
+    if re.fullmatch(_BARE, text):
         if not bare_numbers:
             return bool(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?", text))
         return 1700 <= abs(float(text)) < 5e18
@@ -131,10 +132,9 @@ def parse_times(text: pd.Series, source: str, day_first: bool | None) -> pd.Date
         except pa.ArrowInvalid:
             pass
     early = early[early.str.contains(r"\d")]
-    bare = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
-    packed = r"(1[89]|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d{4}|\d{6})?)?"
-    if early.str.fullmatch(bare).mean() > 0.5 and early.str.fullmatch(packed).mean() < 0.9:
-        numbers = text.where(text.str.fullmatch(bare)).astype("float64[pyarrow]")
+    packed = r"\d{6}|\d{8}|(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})"
+    if early.str.fullmatch(_BARE).sum() - early.str.fullmatch(packed).sum() > len(early) / 2:
+        numbers = text.where(text.str.fullmatch(_BARE)).astype("float64[pyarrow]")
         return _from_numbers(numbers.to_numpy(dtype=np.float64, na_value=np.nan))
 
     if early.str.match(r"\d{8}[ T;]?\d{4}").any():
@@ -159,7 +159,7 @@ def _from_numbers(numbers: Floats) -> pd.DatetimeIndex:
             (numbers > 0) & (size < 80_000), np.round((numbers - 25_569) * 86_400), np.nan
         )
         return pd.DatetimeIndex(pd.to_datetime(seconds, unit="s")).as_unit("us")
-    if typical < 1e8:  # neither: such as 240131 or 31012024, whose order cannot be known
+    if typical < 1e8:  # too large for a serial and too small for an epoch
         return pd.DatetimeIndex(np.full(len(numbers), "NaT", dtype="datetime64[us]"))
     # Some archives change unit midway, so a value is judged by itself unless it is near 1970.
     scale = np.where(size < typical / 1e4, typical, size) if numbers.min() <= 0 else size

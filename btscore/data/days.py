@@ -44,7 +44,8 @@ def readings(text: str) -> tuple[date | None, ...]:
         first = 3 * count - 2 if quarter or kind in ("Q", "q") else count
         return (_day(year or quarter_year or month_year, first, 1),) * 3
     if re.fullmatch(r"\d{8}", text):
-        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
+        first, second = (4, 6) if text[4:6] <= "12" else (2, 4)  # a century is never a month
+        text = f"{text[:first]}-{text[first:second]}-{text[second:]}"
     tokens = re.findall(r"[0-9]+|[a-z]+", " ".join(words(text)))
     numbers = [token for token in tokens if token.isdecimal()]
     names = [token for token in tokens if not token.isdecimal() and not _IGNORED.fullmatch(token)]

@@ -24,9 +24,7 @@ _SEPARATORS = [",", ";", "\t", "|", " "]
 def text_grid(raw: bytes, source: str) -> tuple[Layout, pd.DataFrame, str]:
     """The layout, the cells from the first row of data on, and the separator."""
     text = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    text = text.lstrip("\ufeff").rstrip("\x1a")
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     count = text.count("\n") + (not text.endswith("\n"))
     if count > MAX_ROWS:
         raise DataError(f"{source} has {count:,} rows; the limit is {MAX_ROWS:,}.")

@@ -57,6 +57,10 @@ def _may_be_date(cell: str, bare: bool) -> bool:
     return any(map(str.isdigit, cell)) and is_date(cell, bare_numbers=bare)
 
 
+def _has_date(row: Row) -> bool:
+    return any(_may_be_date(cell, bare=False) for cell in row)
+
+
 def _count_numbers(row: Row) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
 
@@ -80,11 +84,11 @@ def _header(
     ]
     # Merged cells leave a row of price names mostly empty.
     priced = [at for at, row in enumerate(rows) if _names_prices(row, column, at in full)]
-    titled = [at for at in full if names_a_date(rows[at][column]) and len(rows[at][column]) < 20]
+    unique = [at for at in full if len({rows[at][i] for i in filled}) == len(filled)]
+    titled = [at for at in unique if names_a_date(rows[at][column]) and not _has_date(rows[at])]
     if priced and (not titled or priced[-1] >= titled[-1] - 1):
         main = priced[-1]
     elif full:
-        unique = [at for at in full if len({rows[at][i] for i in filled}) == len(filled)]
         untitled = [at for at in unique if not rows[at][column]]
         main = (titled or untitled[:1] or unique or full)[-1]
     else:

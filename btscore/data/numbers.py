@@ -1,6 +1,8 @@
 """Numbers as people write them: 1.234,5 and $1,234.50, (3.2), 1.2M, 4.5%, n/a."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,9 @@ from btscore.arrays import Floats
 from btscore.errors import DataError
 
 _MISSING = (
-    r"(?i)[-.?*\x{2013}\x{2014}\x{2026}]*|:|#?n[./]? ?[acdv]\.?( .*)?|null|none|nil|nan|nat|[-+]?inf(inity)?|<na>"
-    r"|\\n|missing|closed|(bank )?holiday|no data|not available|k\.a\.|#[a-z/0]+[!?]"
+    r"(?i)[-.?*\x{2013}\x{2014}\x{2026}]*|:|#?n[./]? ?[acdv]\.?( .*)?|null|none|nil|nan|nat|<na>"
+    r"|\\n|missing|(market )?closed|(bank )?holiday|no data|not available|k\.a\.|#[a-z/0]+[!?]"
+    r"|[-+]?inf(inity)?|unch"
 )
 _CURRENCY = (
     r"(?:US|[ACRS]|AU|CA|HK|NZ|NT)?\p{Sc}|USDT?|EUR|GB[PXp]|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW"
@@ -29,6 +32,12 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _SAMPLE = 2000
+_NO_NUMBER = "is not a number. Correct the cell, or empty it to have it count as missing."
+_OTHER_MARK = "has another decimal mark than the rest of the column. Correct the cell."
+_TWO_READINGS = (
+    "may have a decimal mark or a thousands mark. "
+    "Give the decimal mark: --decimal . or --decimal , (decimal=)."
+)
 
 
 def as_text(cells: pd.Series) -> pd.Series:
@@ -73,52 +82,59 @@ def parse_columns(
     The decimal mark of 1.234 or 1,234 comes from its column, then from the other columns, then
     from `decimal`. Failing those it is `usual`, if that is the only mark in the column.
     """
-    parsed = {}
-    for label in labels:
-        text = as_text(cells[label])
-        plain = _plain(text)
-        if plain is not None:
-            parsed[label] = plain
-            continue
-        missing = are_missing(text)
-        parts = _parts(text[~missing])
-        fits = _fits(parts["digits"])
-        mark = _shown_mark(fits)
-        if mark is None and parts["digits"].str.contains("[.,]").any() and fits["."].all():
-            mark = _mark_elsewhere(cells) or decimal or _usual_mark(parts["digits"], usual)
-            if mark is None:
-                row = parts["digits"].str.contains("[.,]").idxmax()
-                raise DataError(
-                    f"{source}, row {row}: {text[row]!r} in {label} may have a decimal mark or a "
-                    "thousands mark. Give the decimal mark: --decimal . or --decimal , (decimal=)."
-                )
-        readable = fits[mark or "."]
-        if not readable.all():
-            row = readable.idxmin()
-            other_mark = fits["."][row] or fits[","][row]
-            raise DataError(
-                f"{source}, row {row}: {text[row][:40]!r} in {label} "
-                + ("has another decimal mark than the rest" if other_mark else "is not a number")
-                + ". Correct the cell, or empty it to have it count as missing."
-            )
-        parsed[label] = np.full(len(text), np.nan)
-        parsed[label][~missing.to_numpy()] = _values(parts, mark or ".")
-    return parsed
+    elsewhere = cache(lambda: _mark_elsewhere(cells))
+
+    def settle(text: pd.Series) -> str | None:
+        return elsewhere() or decimal or _usual_mark(text, usual)
+
+    return {label: _parse(as_text(cells[label]), source, label, settle) for label in labels}
 
 
-def _plain(text: pd.Series) -> Floats | None:
-    """The quick way, for a column of bare numbers in which no dot can be a thousands mark."""
-    cells = pa.array(text.where(text != ""))
-    early = text.iloc[:_SAMPLE]
-    dotted = early[early.str.contains(".", regex=False)]
-    if len(dotted) and dotted.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all():
-        return None
-    if dotted.empty and text.str.contains(".", regex=False).any():
-        return None
+def _parse(
+    text: pd.Series, source: str, label: str, settle: Callable[[pd.Series], str | None]
+) -> Floats:
+    present = text != ""
+    if (plain := _bare(text, present)) is None:
+        present = ~are_missing(text)
+        plain = _bare(text, present)
+    if plain is not None:  # the quick way, if the dots are decimal marks
+        shown = text.iloc[:_SAMPLE].str.contains(r"\d\.(?:\d{0,2}|\d{4,})$|^0\.|\d{4}\.").any()
+        dotted = shown or (text.str.contains(".", regex=False) & present).any()
+        if shown or not dotted or settle(text[present]) == ".":
+            return plain
+
+    filled = text[present]
+    parts = _parts(filled)
+    digits, fits = parts["digits"], _fits(parts["digits"])
+    if (unread := ~(fits["."] | fits[","])).any():
+        raise _bad_cell(source, label, filled[unread], _NO_NUMBER)
+    marked = digits.str.contains("[.,]")
+    mark = _shown_mark(fits) or (settle(digits) if marked.any() else ".")
+    if mark is None:
+        raise _bad_cell(source, label, filled[marked], _TWO_READINGS)
+    if not fits[mark].all():
+        raise _bad_cell(source, label, filled[~fits[mark]], _OTHER_MARK)
+    values = _values(parts, mark)
+
+    # 1,234 among values like 1.25 is a slip, not a thousand times as much.
+    grouped = (fits["."] & fits[","] & marked & ~digits.str.contains(mark, regex=False)).to_numpy()
+    sizes = np.abs(values)
+    if 0 < 2 * grouped.sum() < len(sizes) and 100 * sizes[~grouped].max() < sizes[grouped].min():
+        raise _bad_cell(source, label, filled[grouped], _OTHER_MARK)
+    column = np.full(len(text), np.nan)
+    column[present.to_numpy()] = values
+    return column
+
+
+def _bare(text: pd.Series, present: pd.Series) -> Floats | None:
     try:
-        return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+        return pc.cast(pa.array(text.where(present)), pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
+
+
+def _bad_cell(source: str, label: str, cells: pd.Series, reason: str) -> DataError:
+    return DataError(f"{source}, row {cells.index[0]}: {cells.iloc[0][:40]!r} in {label} {reason}")
 
 
 def _parts(text: pd.Series) -> pd.DataFrame:
@@ -156,7 +172,7 @@ def _mark_elsewhere(cells: pd.DataFrame) -> str | None:
 
 def _usual_mark(digits: pd.Series, usual: str | None) -> str | None:
     """`usual`, unless the column has the other mark or passes from 999 to 1.000."""
-    crosses = digits.str.fullmatch(r"\d{3}").any() and digits.str.fullmatch(r"\d\.\d{3}").any()
+    crosses = (digits.str.len() == 3).any() and digits.str.fullmatch(r"\d\.\d{3}").any()
     return None if crosses or digits.str.contains(",", regex=False).any() else usual
 
 

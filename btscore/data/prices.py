@@ -1,5 +1,7 @@
 """One instrument's open, high, low, close and volume, out of a table."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -25,14 +27,17 @@ def prices_of(
     if tickers is not None:
         table = _one_ticker(table, tickers, ticker)
     labels = [label for label in table.cells if tickers is None or label != tickers.name]
-    roles = columns.price_columns(labels, table.source, ticker, close)
-    if "close" not in roles:
-        roles = {"close": roles["adjusted"]}  # the other prices may be on another scale
-    if close is None and f"{roles['close']} (2)" in labels:
-        raise DataError(
-            f"{table.source} has two columns named {roles['close']!r}. Choose the first by that "
-            f"name, or '{roles['close']} (2)', with --close (close=)."
-        )
+    if close is None and not columns.instruments(labels):
+        labels = [label for label in labels if table.holds_numbers(label)] or labels
+    roles = columns.price_columns(labels, table.source, ticker if tickers is None else None, close)
+    if "close" not in roles:  # prices that are not adjusted would be on another scale
+        own = {role: f"adjusted {role}" for role in FIELDS[:3]} | {"close": "adjusted"}
+        roles = {role: roles[key] for role in FIELDS if (key := own.get(role, role)) in roles}
+    roles = {role: label for role, label in roles.items() if role in (*FIELDS, "adjusted")}
+    if close is None:
+        _require_one(roles["close"], labels, table.source)
+        if "close" not in columns.words(roles["close"]) and len(labels) > 1:
+            table.note(f"took {roles['close']} as the close")
     if not adjust:
         roles.pop("adjusted", None)
 
@@ -55,6 +60,15 @@ def prices_of(
     frame = frame.reindex(columns=FIELDS)
     frame.attrs = {"notes": table.notes, "columns": roles}
     return frame
+
+
+def _require_one(close: str, labels: list[str], source: str) -> None:
+    twin = re.compile(rf"{re.escape(close)}( \(2\)|\.1)?", re.IGNORECASE)
+    if len(twins := list(filter(twin.fullmatch, labels))) > 1:
+        raise DataError(
+            f"{source} has two columns named {close!r}. Choose {twins[0]!r} or {twins[1]!r} with "
+            "--close (close=)."
+        )
 
 
 def _one_ticker(table: Table, tickers: pd.Series, ticker: str | None) -> Table:

@@ -14,7 +14,7 @@ def series_of(table: Table, *, keep: str | None = None) -> pd.DataFrame:
     for label in table.cells:
         if tickers is not None and label == tickers.name:
             continue
-        if _holds_numbers(table.cells[label]):
+        if table.holds_numbers(label):
             labels.append(label)
         elif table.cells[label].notna().any():
             table.note(f"left out {label}, which holds no numbers")
@@ -31,14 +31,6 @@ def series_of(table: Table, *, keep: str | None = None) -> pd.DataFrame:
         frame = pd.concat(parts, axis=1, sort=True)
     frame.attrs = {"notes": table.notes}
     return frame
-
-
-def _holds_numbers(cells: pd.Series) -> bool:
-    if cells.dtype.kind in "fiubMm":
-        return cells.dtype.kind in "fiub"
-    from btscore.data.numbers import mostly_numbers
-
-    return mostly_numbers(cells)
 
 
 def closes_only(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:

@@ -79,14 +79,31 @@ class Table:
             self.note(f"dropped {counted(exact, 'duplicate row')}")
         return frame[~frame.index.duplicated(keep=keep or "first")]
 
+    def holds_numbers(self, label: str) -> bool:
+        kind = self.cells[label].dtype.kind
+        if kind in "fiubMm":
+            return kind in "fiub"
+        from btscore.data.numbers import mostly_numbers
+
+        return mostly_numbers(self.cells[label])
+
     def tickers(self) -> pd.Series | None:
-        """Each row's ticker, if a column names them."""
-        for label in self.cells:
-            named = " ".join(columns.words(label)) in columns.TICKER_NAMES
-            if named and self.cells[label].dtype.kind != "f":
-                tickers = self.cells[label].astype(str).str.strip()
-                return tickers.where(tickers != "").ffill().bfill().fillna("")
-        return None
+        """Each row's ticker: a column that tells apart the rows of a date, or is named as one."""
+        labels = [label for label in self.cells if self.cells[label].dtype.kind != "f"]
+        named = [x for x in labels if " ".join(columns.words(x)) in columns.TICKER_NAMES]
+        ordered = self.times.is_monotonic_increasing and self.times.is_unique
+        if labels and not ordered and self.times.duplicated().mean() > 0.3:
+            for label in (*named, *(x for x in labels if not self.holds_numbers(x))):
+                keys = self._keys(label)
+                repeats = pd.MultiIndex.from_arrays([self.times, keys]).duplicated().mean()
+                if repeats < 0.05 and keys.duplicated().any():
+                    return keys
+        return self._keys(named[0]) if named else None
+
+    def _keys(self, label: str) -> pd.Series:
+        keys = self.cells[label].astype("str").str.strip()
+        named = keys.notna() & (keys != "")
+        return keys if named.all() else keys.where(named).ffill().bfill().fillna("")
 
     def only(self, chosen: pd.Series) -> "Table":
         """The rows flagged in `chosen`, sharing this table's notes."""

@@ -78,6 +78,10 @@ SHAPES = {
     "day-month-year": text(day="%d-%b-%y"),
     "twelve-hour clock": text(day="%m/%d/%Y 4:00:00 PM"),
     "packed dates": text(day="%Y%m%d"),
+    "packed, day first": text(day="%d%m%Y"),
+    "units in the names": text("Date,Open (USD),High (USD),Low (USD),Close (USD),Volume"),
+    "a percentage first": text("Date,Close %" + HEADER[4:], day="%Y-%m-%d,0.5"),
+    "adjusted only": text("date,adj_open,adj_high,adj_low,adj_close,volume"),
     "epoch": text(day=lambda t: str(int(t.timestamp()))),
     "epoch that changes unit": text(day=lambda t: str(t.value // (10**6 if t.month < 2 else 1000))),
     "spreadsheet serials": text(day=lambda t: str((t - pd.Timestamp("1899-12-30")).days)),
@@ -173,6 +177,8 @@ REFUSALS = {
     r"row 3: '1.002'.*--decimal": "Date,Close\n2021-01-04,998\n2021-01-05,1.002\n",
     r"no column is named as a close.*--close": text("Date,a,b,c1,d,e"),
     r"no column is named as a close among column 2": text("", frame=PRICES.iloc[:, [3, 1, 2, 0]]),
+    r"several tickers: USD, EUR": "Date,USD Close,EUR Close\n2021-01-04,1,2\n",
+    r"row 2: '1,234'.*another": 'Date,Close\n2021-01-04,"1,234"\n2021-01-05,1.2\n2021-01-06,1.3\n',
     r"two columns named 'Close'": text("Date,Open,High,Close,Close,Volume"),
     r"several columns of different dates": "Date,a,Date,b\n2021-01-04,1,2021-01-05,2\n",
     r"holds both a date and a number": "<html><body>Not found</body></html>",
@@ -253,6 +259,13 @@ def test_series_under_rows_of_description(write):
     series = read_series(path)
     assert list(series) == ["L.B", "S.B"]
     np.testing.assert_array_equal(series, [[np.nan] * 2, [1.5, np.nan], [1.25, 0]])
+
+
+def test_a_row_per_series_becomes_wide(write):
+    path = write("Date,Tenor,Value\n2021-01-04,1Y,1\n2021-01-04,2Y,2\n2021-01-05,1Y,3\n")
+    series = read_series(path)
+    assert list(series) == ["Value/1Y", "Value/2Y"]
+    np.testing.assert_array_equal(series, [[1, 2], [3, np.nan]])
 
 
 @pytest.mark.parametrize("period", ["2021-04", "2021M04", "202104", "Apr 2021", "2021-Q2"])

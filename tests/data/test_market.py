@@ -200,6 +200,11 @@ def test_harmless_faults_are_repaired_and_counted():
     assert sum(": 1 bar " in note for note in market.notes) == 3
 
 
+def test_no_fill_at_an_open_on_another_scale_than_the_close():
+    prices = Market(PRICES.assign(close=PRICES["close"] * 0.9)).prices
+    assert prices["open"].equals(prices["close"])
+
+
 def test_no_fill_at_the_price_of_the_decision():
     for prices in (PRICES["close"], PRICES.assign(open=PRICES["close"].shift())):
         np.testing.assert_array_equal(Market(prices).prices["open"], PRICES["close"])
