@@ -59,6 +59,7 @@ def build_features(
             f"{len(plan):,} features on {len(bars):,} bars pass the limit of {MAX_VALUES:,} values."
         )
     carried = {source: np.zeros(len(bars), dtype=bool) for source in sources}
+    ended: dict[str, list[str]] = {}
     for name, legs, transform in plan:
         seen = [_aligned(leg, series[leg], transform, bars, max_age) for leg in legs]
         values = _values(seen, transform)
@@ -72,11 +73,8 @@ def build_features(
             )
         stale = np.logical_or.reduce([leg.stale for leg in seen])
         if stale.any():
-            built.notes.append(
-                f"{label} is too old to use on {counted(stale.sum(), 'bar')} from "
-                f"{stamp(bars[stale.argmax()])}: its series ends or has a gap, so the Bayesian "
-                f"strategy stands aside. Raise --max-age, or use --transform '{name}=drop'."
-            )
+            span = f"{counted(stale.sum(), 'bar')} from {stamp(bars[stale.argmax()])}"
+            ended.setdefault(span, []).append(name)
         if undefined := (np.isnan(values) & ~stale)[np.isnan(values).argmin() :].sum():
             built.notes.append(f"{label} is missing or undefined on {counted(undefined, 'bar')}.")
         carried[series[legs[0]].source] |= seen[0].carried() & ~np.isnan(values)
@@ -89,6 +87,11 @@ def build_features(
             "lag": listed(dict.fromkeys(leg.lag for leg in seen)),
         }
     built.notes[:0] = _summary(built.recipes)
+    built.notes += [
+        f"{listed(dict.fromkeys(names))}: ended or in a gap, and too old to use on {span}, where "
+        f"the Bayesian strategy stands aside. Raise --max-age, or --transform '{names[0]}=drop'."
+        for span, names in ended.items()
+    ]
     if held := [f"{source} {flags.sum():,}" for source, flags in carried.items() if flags.any()]:
         built.notes.append(f"Bars with no new value, where the last one holds: {listed(held)}.")
     return built

@@ -108,6 +108,8 @@ def _parse(
     digits, fits = parts["digits"], _fits(parts["digits"])
     if (unread := ~(fits["."] | fits[","])).any():
         raise _bad_cell(source, label, filled[unread], _NO_NUMBER)
+    if len(digits) >= 10 and digits.str.fullmatch(r"\d{2,3}'([0-2]\d|3[01])\d").all():
+        raise _bad_cell(source, label, filled, "seems to be in 32nds. Convert it to decimals.")
     marked = digits.str.contains("[.,]")
     mark = _shown_mark(fits) or (settle(digits) if marked.any() else ".")
     if mark is None:

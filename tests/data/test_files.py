@@ -179,6 +179,7 @@ REFUSALS = {
     r"no column is named as a close among column 2": text("", frame=PRICES.iloc[:, [3, 1, 2, 0]]),
     r"several tickers: USD, EUR": "Date,USD Close,EUR Close\n2021-01-04,1,2\n",
     r"row 2: '1,234'.*another": 'Date,Close\n2021-01-04,"1,234"\n2021-01-05,1.2\n2021-01-06,1.3\n',
+    r"row 2.*32nds": text(number=lambda x: f"110'{int(x) % 32:02}5"),
     r"two columns named 'Close'": text("Date,Open,High,Close,Close,Volume"),
     r"several columns of different dates": "Date,a,Date,b\n2021-01-04,1,2021-01-05,2\n",
     r"holds both a date and a number": "<html><body>Not found</body></html>",
