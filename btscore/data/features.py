@@ -201,7 +201,7 @@ def _values(legs: list[Aligned], transform: Transform) -> Floats:
 
 
 def _summary(recipes: Mapping[str, Mapping[str, str]]) -> list[str]:
-    groups: dict[str, list[str]] = {}
+    by_lag: dict[str, list[str]] = {}
     for label, recipe in recipes.items():
-        groups.setdefault(f"{recipe['source']}, lag {recipe['lag']}", []).append(label)
-    return [f"Features from {group}: {listed(labels)}." for group, labels in groups.items()]
+        by_lag.setdefault(recipe["lag"], []).append(label)
+    return [f"Features with a lag of {lag}: {listed(labels)}." for lag, labels in by_lag.items()]
