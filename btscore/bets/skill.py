@@ -19,6 +19,7 @@ from btscore.bets.record import Instrument, Phase, Record, previous
 
 LEVEL = 0.05
 FEW_BETS = 30
+TOO_FEW = "too few to tell"
 # Exposure whose deviation is under this share of its mean only drifts between rebalancings.
 _STEADY = 0.02
 

@@ -1,0 +1,41 @@
+"""`btscore compare`."""
+
+from pathlib import Path
+
+import click
+
+from btscore.cli import options, output
+from btscore.storage import write_new
+from btscore.text import printable
+
+_EXAMPLES = """\b
+Examples:
+  btscore compare btscore-reports/*.json
+  btscore compare mine.json btscore-reports/buy-and-hold.json --out pages
+  btscore compare --json first.json second.json
+"""
+
+
+@click.command("compare", epilog=_EXAMPLES, short_help="Compare saved reports.")
+@click.argument("reports", metavar="REPORT.json...", nargs=-1, required=True)
+@options.output_options
+def command(reports: tuple[str, ...], out: Path, as_json: bool) -> None:
+    """Compare saved reports on the dates that they share.
+
+    Prints whether each has timing skill, probabilities to trust, and a better result than holding
+    and than the others. Saves a page with the intervals and charts.
+    """
+    from btscore.reports.codec import dumps
+    from btscore.reports.comparison import compare
+
+    comparison = compare(reports)
+    if as_json:
+        output.print_json(dumps(comparison.to_dict()))
+        return
+
+    from btscore.reports.terminal import print_comparison
+
+    output.prepare(out)
+    print_comparison(comparison)
+    page = write_new(out / "comparison.html", comparison.html().encode())
+    click.echo(f"\nPage: {printable(page)}")

@@ -1,0 +1,175 @@
+"""Compare reports: on the span they share, with corrections for how many there are."""
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+import btscore
+from btscore.errors import InputError, ReportError
+from btscore.reports.codec import dumps
+from btscore.reports.report import Report, load_report
+from btscore.reports.rivals import Contest, contests, rank_reversals
+from btscore.reports.standing import Standing, standings
+from btscore.storage import write_atomic
+from btscore.text import printable
+
+if TYPE_CHECKING:
+    from btscore.reports.verdicts import Verdict
+
+MOST_SHOWN = 20
+MOST_REPORTS = 2000  # every pair is tested
+Source = Report | str | os.PathLike[str]
+
+
+class Comparison:
+    """Verdicts on some reports. Statistics are computed when a view first asks for them."""
+
+    def __init__(self, reports: Sequence[Report]) -> None:
+        spans = [report.record.time[[0, -1]] for report in reports if len(report.record)]
+        start = max((span[0] for span in spans), default=None)
+        end = min((span[1] for span in spans), default=None)
+        self.given = dict(zip(_distinct_names(reports), reports, strict=True))
+        self.paired = len(spans) > 1 and bool(start < end)  # type: ignore[operator]
+        self.reports = {
+            name: report.between(start, end) if self.paired else report
+            for name, report in self.given.items()
+        }
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        return standings(self.reports)
+
+    @cached_property
+    def shown(self) -> list[Standing]:
+        """The strategies in tables and charts: all, or those with the highest Sharpe ratios."""
+        if len(self.standings) <= MOST_SHOWN:
+            return self.standings
+
+        def rank(standing: Standing) -> float:
+            sharpe = standing.report.performance["sharpe"]
+            return math.inf if sharpe is None else -sharpe
+
+        return sorted(self.standings, key=rank)[:MOST_SHOWN]
+
+    @cached_property
+    def pairs(self) -> list[dict[str, Any]]:
+        """Paired differences between the strategies shown."""
+        names = [standing.name for standing in self.shown]
+        return [pair for contest in self._contests for pair in contest.pairs(names)]
+
+    @cached_property
+    def p_best(self) -> dict[str, float]:
+        """The model confidence set on the Sharpe ratio: a p-value for each strategy in the test."""
+        return self._contests[0].p_best() if self._contests else {}
+
+    @cached_property
+    def rank_reversals(self) -> list[dict[str, Any]]:
+        return list(rank_reversals({item.name: item.report for item in self.shown}))
+
+    @cached_property
+    def verdicts(self) -> list["Verdict"]:
+        from btscore.reports.verdicts import verdicts
+
+        return verdicts(self)
+
+    @cached_property
+    def _contests(self) -> list[Contest]:
+        return list(contests(self.reports)) if self.paired else []
+
+    def to_dict(self) -> dict[str, Any]:
+        """All verdicts, scores, intervals and tests, as plain JSON values."""
+        from btscore.reports.assumptions import assumptions, common_span
+
+        content = {
+            "comparison_format": 1,
+            "version": btscore.__version__,
+            "span": common_span(self),
+            "assumptions": assumptions(self),
+            "verdicts": self.verdicts,
+            "strategies": [standing.to_dict() for standing in self.standings],
+            "pairs": self.pairs,
+            "confidence_set": self.p_best,
+            "rank_reversals": self.rank_reversals,
+        }
+        return orjson.loads(dumps(content))
+
+    def html(self) -> str:
+        """One page that needs no other file and makes no request."""
+        from btscore.reports.comparison_page import comparison_page
+
+        return comparison_page(self)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the page to a .html file, or `to_dict()` to a .json file. Reports are kept."""
+        path = Path(path)
+        if (kind := path.suffix.lower()) not in (".html", ".htm", ".json"):
+            raise InputError(f"A comparison is saved as .html or .json, and {path} is neither.")
+        try:
+            if _holds_other_json(path):
+                raise ReportError(f"{path} holds a report or other data. Choose another name.")
+            write_atomic(path, dumps(self.to_dict()) if kind == ".json" else self.html().encode())
+        except OSError as error:
+            raise ReportError(f"Cannot save {path}: {error.strerror}.") from None
+        return path
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {len(self.reports)}: {', '.join(list(self.reports)[:5])}>"
+
+    def __str__(self) -> str:
+        from btscore.reports.terminal import comparison_text
+
+        return comparison_text(self)
+
+    def _repr_html_(self) -> str:
+        from btscore.reports.comparison_page import notebook_view
+
+        return notebook_view(self)
+
+
+def compare(reports: Iterable[Source] | Source) -> Comparison:
+    """Compare reports, or the files they were saved in, on the dates that they share."""
+    single = isinstance(reports, str | os.PathLike) or not isinstance(reports, Iterable)
+    sources: list[Any] = [reports] if single else list(reports)  # type: ignore[arg-type]
+    if not 1 <= len(sources) <= MOST_REPORTS:
+        raise InputError(f"compare takes 1 to {MOST_REPORTS:,} reports, not {len(sources):,}.")
+    for source in sources:
+        if not isinstance(source, Report | str | os.PathLike):
+            raise InputError(
+                f"compare takes reports or their paths, not {type(source).__name__}. "
+                "A Scorecard gives its report with .report()."
+            )
+    return Comparison([x if isinstance(x, Report) else load_report(x) for x in sources])
+
+
+def _distinct_names(reports: Sequence[Report]) -> list[str]:
+    """Namesakes get the parameters in which they differ, and failing that a number."""
+    settings: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for report in reports:
+        for key, value in report.parameters.items():
+            settings[report.name, key].add(str(value))
+    names = []
+    for report in reports:
+        own = report.parameters.items()
+        differing = [f"{key}={value}" for key, value in own if len(settings[report.name, key]) > 1]
+        names.append(printable(" ".join([report.name, *differing])).strip() or "unnamed")
+    counts, taken, numbers = Counter(names), set(names), Counter[str]()
+    for index, name in enumerate(names):
+        while counts[name] > 1 and names[index] in taken:
+            numbers[name] += 1
+            names[index] = f"{name} #{numbers[name]}"
+        taken.add(names[index])
+    return names
+
+
+def _holds_other_json(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n")
+    return start.startswith((b"{", b"[")) and not start.startswith(b'{"comparison_format"')

@@ -1,0 +1,79 @@
+"""Whether a strategy's stated probabilities came true, and said more than the base rate."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from btscore.arrays import Bools
+from btscore.bets.scores import score_terms
+from btscore.bets.skill import FEW_BETS
+from btscore.bets.table import Bets
+from btscore.reports import yardsticks
+from btscore.reports.intervals import blocks_for, hit_rate
+from btscore.reports.report import Report
+from btscore.reports.resampling import Blocks
+
+_EDGES = (-1.0, 0.3, 0.4, 0.4999999, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
+_BOLD = (0.9, 0.8, 0.7, 0.6)
+
+
+def probability_view(report: Report) -> str | None:
+    """Forecasts, or trades if too few forecasts were stated and more trades; None for neither."""
+    forecasts, trades = (
+        report.scores[view]["count_with_probability"] or 0 for view in ("forecast", "trade")
+    )
+    if not forecasts and not trades:
+        return None
+    return "forecast" if forecasts >= min(trades, FEW_BETS) else "trade"
+
+
+def check_probabilities(report: Report) -> dict[str, Any] | None:
+    """The evidence on the report's probabilities, or None if it has none to score."""
+    view = probability_view(report)
+    if view is None:
+        return None
+    bets, blocks = report.tables[view], blocks_for(report, view)
+    terms = score_terms(bets)
+    own, stated = terms["neg_log_loss"]
+    # A running rate pays for learning, so any good guess of the rate would beat it. Beating the
+    # base rate therefore means beating the best constant too.
+    running, constant = (
+        blocks.mean(bets.opened, own - score_terms(rival)["neg_log_loss"][0], stated)
+        for rival in (
+            yardsticks.base_rate(report.record, view, bets),
+            yardsticks.hindsight_rate(view, bets),
+        )
+    )
+    assert running is not None
+    assert constant is not None
+    # Too sure of a loss is overconfidence too.
+    claim = np.nan_to_num(bets.probability, nan=0.5) - 0.5
+    excess = blocks.mean(bets.opened, np.sign(claim) * (claim + 0.5 - bets.hit), np.abs(claim))
+    better = running.p_value(), constant.p_value()
+    bold = next((x for x in _BOLD if (bets.probability > x).sum() >= FEW_BETS), None)
+    return {
+        "view": view,
+        "count": int(stated.sum()),
+        "gain_over_base_rate": running.summary(),
+        "p_better": None if None in better else max(p or 0.0 for p in better),
+        "p_worse": running.p_value(-1),
+        "overconfidence": excess and excess.summary(),
+        "p_overconfident": excess and excess.p_value(),
+        "p_underconfident": excess and excess.p_value(-1),
+        "boldest": bold and {"above": bold, **_group(blocks, bets, bets.probability > bold)},
+        "reliability": [
+            _group(blocks, bets, chosen)
+            for low, high in pairwise(_EDGES)
+            if (chosen := (bets.probability > low) & (bets.probability <= high)).any()
+        ],
+    }
+
+
+def _group(blocks: Blocks, bets: Bets, chosen: Bools) -> dict[str, Any]:
+    hits = bets.hit[chosen].astype(np.float64)
+    return {
+        "count": len(hits),
+        "stated": float(bets.probability[chosen].mean()),
+        "hit_rate": hit_rate(blocks, bets.opened[chosen], hits, np.ones(len(hits))),
+    }

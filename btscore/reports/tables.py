@@ -1,0 +1,222 @@
+"""The tables of a comparison."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from btscore.bets.scores import SCORES
+from btscore.bets.skill import FEW_BETS, TOO_FEW
+from btscore.reports import wording
+from btscore.reports.console import Table
+from btscore.reports.standing import Standing
+from btscore.reports.wording import SCORE_NAMES, Format, change, counted, percent, ratio
+
+if TYPE_CHECKING:
+    from btscore.reports.comparison import Comparison
+
+Cells = list[str | None]
+_MOST_PAIRS = 30
+_YARDSTICKS = {"always_long": "always long", "base_rate": "base rate"}
+
+
+class _Gaps:
+    """Fills the cells that have no figure, and remembers why for the foot of the table."""
+
+    def __init__(self) -> None:
+        self._reasons: dict[str, None] = {}
+        self._few = False
+
+    def undefined(self, reason: str) -> str:
+        self._reasons[reason] = None
+        return "-"
+
+    def too_few(self) -> str:
+        self._few = True
+        return "too few"
+
+    def scores(
+        self, standing: Standing, view: str, keys: Sequence[str], *, in_full: bool = False
+    ) -> Cells:
+        scores = standing.scores[view]
+        count = max(scores["count"], scores["count_with_probability"])
+        if count < FEW_BETS and len(keys) > 1:
+            return [TOO_FEW if count else f"no {view}s", *[None] * (len(keys) - 1)]
+        return [self._score(scores[key], wording.score_format(key), in_full) for key in keys]
+
+    def performance(self, standing: Standing, key: str, show: Format) -> str:
+        if key == "sharpe":
+            return self.sharpe(standing, standing.sharpe, "")
+        value = standing.report.performance[key]
+        if value is None:
+            return self.undefined(standing.report.undefined["performance"][key])
+        return show(value)
+
+    def sharpe(self, standing: Standing, interval: dict[str, Any] | None, style: str) -> str:
+        """A Sharpe ratio or a difference of two: alone, with its `margin`, or its `ends`."""
+        if interval is None or interval["value"] is None:
+            return self.undefined(standing.sharpe["reason"] or "holding has no Sharpe ratio")
+        if len(standing.report.tables["bar"]) < FEW_BETS or interval["low"] is None:
+            return self.too_few()
+        margin = f" +/-{ratio(interval['high'] - interval['value'])}"
+        rest = {"": "", "margin": margin, "ends": f"\n{wording.ends(interval, ratio)}"}
+        return ratio(interval["value"]) + rest[style]
+
+    def skill(self, standing: Standing, key: str = "p_value_corrected") -> str:
+        if reason := standing.skill["reason"]:
+            return self.too_few() if reason == TOO_FEW else self.undefined(reason)
+        return wording.p_value(standing.skill[key])
+
+    def notes(self, *first: str) -> list[str]:
+        few = [f"Under {FEW_BETS} bets are {TOO_FEW}."] * self._few
+        dashes = [f"A dash: {'; '.join(self._reasons)}."] * bool(self._reasons)
+        return [text] if (text := " ".join([*first, *few, *dashes])) else []
+
+    def _score(self, score: dict[str, Any], show: Format, in_full: bool) -> str:
+        if score["value"] is None:
+            return self.undefined(score["reason"])
+        if score["count"] < FEW_BETS:
+            return self.too_few()
+        if not in_full:
+            return show(score["value"])
+        others = [
+            f"{x} {show(score[key])}" for key, x in _YARDSTICKS.items() if score[key] is not None
+        ]
+        return "\n".join([show(score["value"]), wording.ends(score, show), *others])
+
+
+def forecast_table(shown: Sequence[Standing]) -> Table:
+    gaps, rows = _Gaps(), []
+    for standing in shown:
+        scores = standing.scores["forecast"]
+        if not scores["count_with_probability"]:
+            continue
+        cells = gaps.scores(standing, "forecast", (*SCORES[:2], "pwa", "neg_log_loss", "brier"))
+        rows.append([standing.name, f"{scores['count']:,}", *cells])
+        if cells[0] == TOO_FEW:
+            continue
+        for key, label in _YARDSTICKS.items():
+            figures = [
+                "" if (x := scores[name][key]) is None else wording.score_format(name)(x)
+                for name in (*SCORES[:2], "pwa", "neg_log_loss", "brier")
+            ]
+            rows.append([f"  {label}", "", *figures])
+    headers = (
+        "Forecasts",
+        "Count",
+        "Accuracy",
+        "Return-\nweighted",
+        "PWA",
+        "Negative\nlog loss",
+        "Brier",
+    )
+    key = "PWA weighs each call by its confidence. Higher is better, except for Brier."
+    return Table("", headers, rows, gaps.notes(key))
+
+
+def trade_table(shown: Sequence[Standing]) -> Table:
+    gaps, rows = _Gaps(), []
+    for standing in shown:
+        trades, bars = (counted(standing.scores[view]["count"], view) for view in ("trade", "bar"))
+        results = [
+            gaps.performance(standing, *column)
+            for column in (("total_return", change), ("sharpe", ratio), ("max_drawdown", percent))
+        ]
+        rows.append([standing.name, trades, *gaps.scores(standing, "trade", SCORES[:4]), *results])
+        rows.append(["", bars, *gaps.scores(standing, "bar", SCORES[:3]), "", "", "", ""])
+    headers = (
+        "Trades",
+        "Count",
+        "Accuracy",
+        "Return-\nwtd",
+        "Size-\nwtd",
+        "PWA",
+        "Return",
+        "Sharpe",
+    )
+    return Table("", (*headers, "Draw-\ndown"), rows, gaps.notes())
+
+
+def summary_table(comparison: "Comparison") -> Table:
+    """The one table of the terminal."""
+    gaps, rows = _Gaps(), []
+    for standing in comparison.shown:
+        rows.append(
+            [
+                standing.name,
+                *gaps.scores(standing, "trade", SCORES[:2]),
+                *gaps.scores(standing, standing.probabilities.get("view", "trade"), ["pwa"]),
+                gaps.sharpe(standing, standing.sharpe, "margin"),
+                gaps.sharpe(standing, standing.holding.get("difference"), "margin"),
+                gaps.skill(standing),
+            ]
+        )
+    headers = ("Strategy", "Accuracy\nper trade", "Return-\nwtd", "PWA", "Sharpe")
+    key = "+/- spans 95%. PWA is of forecasts, or failing those of trades."
+    notes = gaps.notes(key, *_correction(comparison))
+    return Table("", (*headers, "Sharpe over\nholding's", "Skill\np"), rows, notes)
+
+
+def performance_table(comparison: "Comparison") -> Table:
+    gaps, rows = _Gaps(), []
+    for standing in comparison.shown:
+        sharpe = gaps.sharpe(standing, standing.sharpe, "ends")
+        held, skill = standing.holding.get("total_return"), gaps.skill(standing)
+        if len(comparison.reports) > 1 and not standing.skill["reason"]:
+            skill += f"\nalone {gaps.skill(standing, 'p_value')}"
+        rows.append(
+            [
+                standing.name,
+                gaps.performance(standing, "total_return", change)
+                + ("" if held is None else f"\nholding {change(held)}"),
+                gaps.performance(standing, "max_drawdown", percent),
+                sharpe,
+                percent(standing.sharpe["probabilistic"]) if "\n" in sharpe else sharpe,
+                gaps.sharpe(standing, standing.holding.get("difference"), "ends"),
+                skill,
+            ]
+        )
+    headers = ("Strategy", "Return", "Largest drawdown", "Sharpe ratio", "Probabilistic Sharpe")
+    key = (
+        "Ranges are 95% intervals. The probabilistic Sharpe ratio is the confidence that the true "
+        "ratio is above zero, with no allowance for how many strategies were tried. Holding is "
+        "the strategy's instruments in equal parts, at no cost."
+    )
+    notes = gaps.notes(key, *_correction(comparison))
+    return Table("Results after costs", (*headers, "Sharpe over holding's", "Skill p"), rows, notes)
+
+
+def score_table(shown: Sequence[Standing], view: str) -> Table:
+    """Every score of a view, with its interval and yardsticks."""
+    keys = [key for key in SCORES if any(x.scores[view][key]["value"] is not None for x in shown)]
+    gaps = _Gaps()
+    rows = [
+        [item.name, f"{item.scores[view]['count']:,}", *gaps.scores(item, view, keys, in_full=True)]
+        for item in shown
+        if len(item.report.tables[view])
+    ]
+    key = "Under each score: its 95% interval, and what a rule with no foresight got on those bets."
+    headers = ("Strategy", f"{view.title()}s", *(SCORE_NAMES[key] for key in keys))
+    return Table(f"Scores per {view}", headers, rows, gaps.notes(key))
+
+
+def pair_table(comparison: "Comparison") -> Table:
+    pairs = sorted(comparison.pairs, key=lambda pair: pair["p_value"])[:_MOST_PAIRS]
+    rows = []
+    for pair in sorted(pairs, key=lambda pair: pair["score"], reverse=True):
+        show, difference = wording.score_format(pair["score"]), pair["difference"]
+        rows.append(
+            [
+                f"{pair['higher']}\nminus {pair['lower']}",
+                SCORE_NAMES[pair["score"]] + f"\nper {pair['view']}" * (pair["score"] != "sharpe"),
+                f"{show(difference['value'])}\n{wording.ends(difference, show)}",
+                f"{wording.p_value(pair['p_corrected'])}\nalone {wording.p_value(pair['p_value'])}",
+            ]
+        )
+    notes = ["Two-sided p-values, corrected for the number of pairs. Intervals are not corrected."]
+    if len(pairs) < len(comparison.pairs):
+        notes.append(f"These are the {len(pairs)} clearest of {len(comparison.pairs):,}.")
+    return Table("Paired differences", ("Pair", "Measure", "Difference", "p"), rows, notes)
+
+
+def _correction(comparison: "Comparison") -> list[str]:
+    count = len(comparison.reports)
+    return [f"Verdicts and p are corrected for {count:,} strategies."] * (count > 1)

@@ -1,0 +1,187 @@
+"""The answers in plain words. None may claim more than its test shows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from btscore.bets.skill import LEVEL, TOO_FEW
+from btscore.reports.standing import Standing
+from btscore.reports.wording import (
+    counted,
+    ends,
+    listed,
+    loss,
+    p_equals,
+    percent,
+    ratio,
+    score_name,
+    with_interval,
+)
+
+if TYPE_CHECKING:
+    from btscore.reports.comparison import Comparison
+
+_MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
+_PROBABILITIES = {
+    "overconfident": "overconfident",
+    "underconfident": "underconfident",
+    "worse than the base rate": "worse than the base rate",
+    "informative": "better than the base rate, and no overconfidence shown",
+    "not shown": "not shown to add anything to the base rate",
+    TOO_FEW: TOO_FEW,
+    "none to score": "no probability to score",
+}
+_HOLDING = {
+    "better": "a higher Sharpe ratio than holding",
+    "worse": "a lower Sharpe ratio than holding",
+    "not shown": "not shown to be better or worse",
+    "same": "amounts to holding",
+    "wiped out": "the account was wiped out",
+    "no position": "no position was taken",
+    "not tested": "not tested, as it or holding has no Sharpe ratio",
+    TOO_FEW: TOO_FEW,
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    question: str
+    answer: str
+    details: list[str]
+
+
+def verdicts(comparison: "Comparison") -> list[Verdict]:
+    everyone = list(dict.fromkeys([*comparison.shown, *comparison.standings]))
+    found = [_skill(everyone), _probabilities(everyone), _holding(everyone)]
+    return [*found, _best(comparison)] if len(everyone) > 1 else found
+
+
+def _skill(everyone: Sequence[Standing]) -> Verdict:
+    def line(standing: Standing) -> str:
+        skill = standing.skill
+        if skill["verdict"] == "not tested":
+            return f"not tested, as {skill['reason']}"
+        if skill["verdict"] == "not found" and skill["p_value"] < LEVEL:
+            return f"would pass alone, but not as one of {len(everyone):,}"
+        if skill["verdict"] == "found" and len(everyone) <= _MOST_DETAILED:
+            return f"found ({p_equals(skill['p_value_corrected'])})"
+        return skill["verdict"]
+
+    named = _by_verdict(everyone, "skill")
+    details = _lines(everyone, line, skip="not found")
+    if found := named["found"]:
+        answer = f"Found in {listed(found, 3)}."
+        details.append("Rule out look-ahead before believing it: see btscore check.")
+    elif named["not found"]:
+        tested = [x.skill["p_value_corrected"] for x in everyone if not x.skill["reason"]]
+        lowest = "lowest " * (len(tested) > 1)
+        answer = f"None found ({lowest}{p_equals(min(tested))})."
+    else:
+        answer = "Too few to tell." if named[TOO_FEW] else "Nothing to test."
+    return Verdict("Is there timing skill, before costs?", answer, details)
+
+
+def _probabilities(everyone: Sequence[Standing]) -> Verdict:
+    def line(standing: Standing) -> str:
+        finding = standing.probabilities
+        text = _PROBABILITIES[finding["verdict"]]
+        if len(stating) > _MOST_DETAILED or finding["verdict"] in (TOO_FEW, "none to score"):
+            return text
+        if bold := finding["boldest"]:
+            rate = bold["hit_rate"]
+            text += (
+                f". Its {counted(bold['count'], finding['view'])} above {bold['above']:.0%} were "
+                f"right {rate['value']:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
+            )
+            text += ": wrong more often than not" * (rate["value"] < 0.5)
+        gain = with_interval(finding["gain_over_base_rate"], loss)
+        return f"{text}. Gain in log loss over the base rate: {gain}"
+
+    named = _by_verdict(everyone, "probabilities")
+    stating = [item for item in everyone if item.probabilities["verdict"] != "none to score"]
+    faulty = sum(len(named[verdict]) for verdict in list(_PROBABILITIES)[:3])
+    if named["informative"]:
+        answer = f"Those of {listed(named['informative'], 3)} held up."
+    elif not stating:
+        answer = "There are none to score."
+    elif len(named[TOO_FEW]) == len(stating):
+        answer = "Too few to tell."
+    else:
+        answer = "Not as stated." if faulty == len(stating) else "Not shown."
+    return Verdict("Can the probabilities be trusted?", answer, _lines(stating, line))
+
+
+def _holding(everyone: Sequence[Standing]) -> Verdict:
+    def line(standing: Standing) -> str:
+        finding = standing.holding
+        text = _HOLDING[verdict := finding["verdict"]]
+        if verdict in ("better", "worse") and len(everyone) <= _MOST_DETAILED:
+            own = ratio(standing.sharpe["value"])
+            return f"{text}, {own} against {ratio(finding['sharpe']['value'])}"
+        if verdict == "not shown" and finding["sharpe"]["value"] < 0:
+            return "not shown to beat both cash and holding, whose Sharpe ratio was negative"
+        return text
+
+    named = _by_verdict(everyone, "holding")
+    if named["better"]:
+        answer = f"Yes, for its risk: {listed(named['better'], 3)}."
+    elif named["not shown"]:
+        answer = "Not shown."
+    elif named[TOO_FEW] or named["not tested"]:
+        answer = "Too few to tell." if named[TOO_FEW] else "Not tested."
+    else:
+        answer = "Nothing to test." if len(named["no position"]) == len(everyone) else "No."
+    subject = "any" if len(everyone) > 1 else "it"
+    return Verdict(
+        f"Is {subject} better than holding, after costs?", answer, _lines(everyone, line)
+    )
+
+
+def _best(comparison: "Comparison") -> Verdict:
+    p_best = comparison.p_best
+    kept = sorted((name for name in p_best if p_best[name] >= LEVEL), key=lambda x: -p_best[x])
+    beaten = [name for name in p_best if p_best[name] < LEVEL]
+    details = []
+    if not comparison.paired:
+        answer = "Not tested: they have no dates in common."
+    elif not p_best:
+        answer = "Too few to tell."
+    elif len(kept) == 1:
+        answer = f"{kept[0]} has the best Sharpe ratio of the {len(p_best):,} tested."
+    else:
+        answer = "No clear winner."
+        who = listed(kept) if beaten else f"Any of the {len(kept):,}"
+        details.append(f"{who} could have the best Sharpe ratio (95% confidence set).")
+    if beaten:
+        details.append(f"Ruled out: {listed(beaten)}.")
+    if p_best and (absent := [name for name in comparison.reports if name not in p_best]):
+        details.append(f"Left out, with too few bets or no Sharpe ratio: {listed(absent)}.")
+    details += map(reversal_sentence, comparison.rank_reversals[:1])
+    return Verdict("Is one better than the others?", answer, details)
+
+
+def reversal_sentence(reversal: dict[str, Any]) -> str:
+    (first, second), view = reversal["names"], reversal["view"]
+    plain, weighted = (" to ".join(map(percent, reversal[key])) for key in ("accuracy", "weighted"))
+    return (
+        f"Accuracy per {view} ranks {first} above {second}, {plain}; "
+        f"{score_name(reversal['score'])} ranks it below, {weighted}."
+    )
+
+
+def _by_verdict(everyone: Sequence[Standing], question: str) -> dict[str, list[str]]:
+    named = defaultdict(list)
+    for standing in everyone:
+        named[getattr(standing, question)["verdict"]].append(standing.name)
+    return named
+
+
+def _lines(
+    everyone: Sequence[Standing], line: Callable[[Standing], str], skip: str = ""
+) -> list[str]:
+    """One line for all the strategies of which the same is said."""
+    named = defaultdict(list)
+    for standing in everyone:
+        named[line(standing)].append(standing.name)
+    return [f"{listed(names)}: {text}." for text, names in named.items() if text != skip]
