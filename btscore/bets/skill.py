@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Floats
+from btscore.arrays import Floats, Ints
 from btscore.bets.record import Instrument, Phase, Record, previous
 
 LEVEL = 0.05
@@ -33,10 +33,13 @@ class _Leg:
 
 
 def timing_skill(record: Record) -> dict[str, Any]:
-    """The one-sided `p_value`, whether skill was `found` at 5%, and `z`; or None and a `reason`."""
+    """The one-sided `p_value`, whether skill was `found` at 5%, and `z`; or None and a `reason`.
+
+    With under 30 bars in the market, the figures stand but nothing is found, and `reason` says so.
+    """
     terms, spread = np.zeros((2, len(record)))
     traded = [instrument for instrument in record.instruments if len(instrument.fills)]
-    varied = False
+    in_market, varied = np.zeros(len(record), dtype=np.bool_), False
     for instrument in traded:
         # The first bar holds only the first decision.
         bars = np.flatnonzero(np.isfinite(previous(instrument.close, np.nan) + instrument.open))
@@ -44,8 +47,9 @@ def timing_skill(record: Record) -> dict[str, Any]:
         if len(bars) < 2:
             continue
         legs = _legs(record, instrument)
-        varied = varied or _varies(instrument, legs[1], bars)
+        varied = varied or _varies(instrument, *legs, bars)
         for leg in legs:
+            in_market[bars] |= (leg.lowest[bars] != 0) | (leg.highest[bars] != 0)
             move = leg.move[bars]
             ahead = np.cumsum(move[::-1])[::-1] / np.arange(len(bars), 0, -1)
             exposure = np.where(ahead > 0, leg.highest[bars], leg.lowest[bars])
@@ -56,19 +60,26 @@ def timing_skill(record: Record) -> dict[str, Any]:
     scale = math.sqrt((spread * spread).sum())
     if not varied or not scale > 0:
         reason = "no position was taken" if not traded else "exposure was constant"
-        if varied or (traded and len(record) < 3):
+        if traded and len(record) < 3:
+            reason = TOO_FEW
+        elif varied:
             reason = "prices hardly moved"
         return {"p_value": None, "found": None, "z": None, "reason": reason}
     z = float(terms.sum()) / scale
     p_value = math.erfc(z / math.sqrt(2)) / 2
+    if in_market.sum() < FEW_BETS:
+        return {"p_value": p_value, "found": False, "z": z, "reason": TOO_FEW}
     return {"p_value": p_value, "found": p_value < LEVEL, "z": z, "reason": None}
 
 
-def _varies(instrument: Instrument, leg: _Leg, bars: Any) -> bool:
+def _varies(instrument: Instrument, night: _Leg, day: _Leg, bars: Ints) -> bool:
     """False for a position taken at once, then left alone or kept at one weight."""
     if (instrument.fills["bar"] <= bars[0]).all():
         return False
-    exposure = np.concatenate([leg.lowest[bars[1:]], leg.highest[bars[1:]]])
+    # A weight is chosen at the close, so take the overnight move back out of it.
+    later = bars[1:]
+    exposure = np.array([day.lowest[later], day.highest[later]])
+    exposure /= np.maximum(1 + night.move[later], 0.01)
     return bool(exposure.std() > _STEADY * abs(exposure.mean()))
 
 

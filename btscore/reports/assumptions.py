@@ -27,7 +27,8 @@ def assumptions(comparison: "Comparison") -> list[str]:
         *_by_strategy(comparison, _data, "Data"),
         *_differences(comparison),
         *_by_strategy(comparison, _costs, "Costs"),
-        *_by_strategy(comparison, lambda report: report.notes, "Note"),
+        # From the whole runs: a wipe-out after the common span must still be told.
+        *_by_strategy(comparison, lambda report: report.notes, "Note", comparison.given),
     ]
 
 
@@ -72,15 +73,19 @@ def _differences(comparison: "Comparison") -> Iterable[str]:
 
 
 def _by_strategy(
-    comparison: "Comparison", texts_of: Callable[[Report], Iterable[str]], label: str
+    comparison: "Comparison",
+    texts_of: Callable[[Report], Iterable[str]],
+    label: str,
+    reports: dict[str, Report] | None = None,
 ) -> list[str]:
     """Each text once, with the strategies that it is true of unless that is all of them."""
     owners = defaultdict(list)
-    for name, report in comparison.reports.items():
+    for name, report in (reports or comparison.reports).items():
         for text in dict.fromkeys(texts_of(report)):
             owners[printable(text)].append(name)
     shown = {standing.name for standing in comparison.shown}
-    lines, unseen = [], []
+    lines: list[str] = []
+    unseen: list[str] = []
     for text, names in owners.items():
         names.sort(key=lambda name: name not in shown)
         whose = "" if len(names) == len(comparison.reports) else f" ({listed(names, len(shown))})"

@@ -34,7 +34,7 @@ def hit_rate(blocks: Blocks, bar: Ints, hits: Floats, weights: Floats) -> Interv
     """
     estimate = blocks.mean(bar, hits, weights)
     if estimate is None or not estimate.measured:
-        return estimate and estimate.summary()
+        return None if estimate is None else estimate.summary()
     interval: Interval = estimate.summary()
     shares, rate = weights / weights.sum(), min(estimate.value, 1.0)
     pull = float(critical_value(math.inf) ** 2 * (shares @ shares))

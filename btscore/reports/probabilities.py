@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Bools
+from btscore.arrays import Bools, Floats
 from btscore.bets.scores import score_terms
 from btscore.bets.skill import FEW_BETS
 from btscore.bets.table import Bets
 from btscore.reports import yardsticks
-from btscore.reports.intervals import blocks_for, hit_rate
+from btscore.reports.intervals import Interval, blocks_for, hit_rate
 from btscore.reports.report import Report
 from btscore.reports.resampling import Blocks
 
@@ -39,7 +39,7 @@ def check_probabilities(report: Report) -> dict[str, Any] | None:
     # A running rate pays for learning, so any good guess of the rate would beat it. Beating the
     # base rate therefore means beating the best constant too.
     running, constant = (
-        blocks.mean(bets.opened, own - score_terms(rival)["neg_log_loss"][0], stated)
+        blocks.mean(bets.opened, score_terms(rival)["neg_log_loss"][0] - own, stated)
         for rival in (
             yardsticks.base_rate(report.record, view, bets),
             yardsticks.hindsight_rate(view, bets),
@@ -47,20 +47,22 @@ def check_probabilities(report: Report) -> dict[str, Any] | None:
     )
     assert running is not None
     assert constant is not None
-    # Too sure of a loss is overconfidence too.
-    claim = np.nan_to_num(bets.probability, nan=0.5) - 0.5
-    excess = blocks.mean(bets.opened, np.sign(claim) * (claim + 0.5 - bets.hit), np.abs(claim))
-    better = running.p_value(), constant.p_value()
+    better = running.p_value(-1), constant.p_value(-1)
     bold = next((x for x in _BOLD if (bets.probability > x).sum() >= FEW_BETS), None)
+    confidence = np.abs(np.nan_to_num(bets.probability, nan=0.5) - 0.5)
+    excess, p_over, p_under = _overconfidence(blocks, bets, confidence)
+    if bold and p_over is not None:  # many timid calls must not hide a few reckless ones
+        p_bold = _overconfidence(blocks, bets, confidence * (bets.probability > bold))[1]
+        p_over = min(2 * p_over, 1.0 if p_bold is None else 2 * p_bold, 1.0)
     return {
         "view": view,
         "count": int(stated.sum()),
-        "gain_over_base_rate": running.summary(),
+        "log_loss_minus_base_rate": running.summary(),
         "p_better": None if None in better else max(p or 0.0 for p in better),
-        "p_worse": running.p_value(-1),
-        "overconfidence": excess and excess.summary(),
-        "p_overconfident": excess and excess.p_value(),
-        "p_underconfident": excess and excess.p_value(-1),
+        "p_worse": running.p_value(),
+        "overconfidence": excess,
+        "p_overconfident": p_over,
+        "p_underconfident": p_under,
         "boldest": bold and {"above": bold, **_group(blocks, bets, bets.probability > bold)},
         "reliability": [
             _group(blocks, bets, chosen)
@@ -68,6 +70,20 @@ def check_probabilities(report: Report) -> dict[str, Any] | None:
             if (chosen := (bets.probability > low) & (bets.probability <= high)).any()
         ],
     }
+
+
+def _overconfidence(
+    blocks: Blocks, bets: Bets, weights: Floats
+) -> tuple[Interval | None, float | None, float | None]:
+    """How much surer the bets were than right, with p-values for too sure and not sure enough."""
+    stated = np.nan_to_num(bets.probability, nan=0.5)
+    # Being too sure of a loss is overconfidence too.
+    excess = blocks.mean(bets.opened, np.sign(stated - 0.5) * (stated - bets.hit), weights)
+    if excess is None:
+        return None, None, None
+    # Honest probabilities would scatter this much, however steady the sample happens to be.
+    scatter = float(np.sqrt(weights**2 @ (stated * (1 - stated))) / weights.sum())
+    return excess.summary(), excess.p_value(1, scatter), excess.p_value(-1, scatter)
 
 
 def _group(blocks: Blocks, bets: Bets, chosen: Bools) -> dict[str, Any]:

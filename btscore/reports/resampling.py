@@ -49,11 +49,11 @@ class Estimate:
         margin = float(critical_value(self.freedom)) * self.error
         return {"value": self.value, "low": self.value - margin, "high": self.value + margin}
 
-    def p_value(self, side: int = 1) -> float | None:
+    def p_value(self, side: int = 1, least_error: float = 0.0) -> float | None:
         """One-sided: small when the truth is above zero, or for `side=-1` below."""
         if not self.measured:
             return None
-        return float(stdtr(self.freedom, -side * t_ratio(self.value, self.error)))
+        return float(stdtr(self.freedom, -side * t_ratio(self.value, max(self.error, least_error))))
 
 
 def critical_value(freedom: float) -> float:
@@ -67,7 +67,7 @@ def t_ratio(value: Floats | float, error: Floats | float) -> Floats:
 
 def block_length(bars: int, reach: float = 1.0) -> float:
     """The length for a span of `bars`, where overlapping bets last `reach` bars."""
-    return max(math.sqrt(bars) / 2, 2.0, _REACHES_PER_BLOCK * reach * (reach > 1))
+    return max(min(1.5 * math.sqrt(bars), bars / 20), 2.0, _REACHES_PER_BLOCK * reach * (reach > 1))
 
 
 class Blocks:

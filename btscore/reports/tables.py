@@ -39,6 +39,7 @@ class _Gaps:
         scores = standing.scores[view]
         count = max(scores["count"], scores["count_with_probability"])
         if count < FEW_BETS and len(keys) > 1:
+            self._few |= count > 0
             return [TOO_FEW if count else f"no {view}s", *[None] * (len(keys) - 1)]
         return [self._score(scores[key], wording.score_format(key), in_full) for key in keys]
 
@@ -149,10 +150,10 @@ def summary_table(comparison: "Comparison") -> Table:
                 gaps.skill(standing),
             ]
         )
-    headers = ("Strategy", "Accuracy\nper trade", "Return-\nwtd", "PWA", "Sharpe")
-    key = "+/- spans 95%. PWA is of forecasts, or failing those of trades."
+    headers = ("Strategy", "Trade\naccuracy", "Return-\nweighted", "PWA", "Sharpe")
+    key = "+/- is a 95% interval. PWA is of forecasts if there are any, else of trades."
     notes = gaps.notes(key, *_correction(comparison))
-    return Table("", (*headers, "Sharpe over\nholding's", "Skill\np"), rows, notes)
+    return Table("", (*headers, "Sharpe minus\nholding's", "Skill\np"), rows, notes)
 
 
 def performance_table(comparison: "Comparison") -> Table:
@@ -181,7 +182,9 @@ def performance_table(comparison: "Comparison") -> Table:
         "the strategy's instruments in equal parts, at no cost."
     )
     notes = gaps.notes(key, *_correction(comparison))
-    return Table("Results after costs", (*headers, "Sharpe over holding's", "Skill p"), rows, notes)
+    return Table(
+        "Results after costs", (*headers, "Sharpe minus holding's", "Skill p"), rows, notes
+    )
 
 
 def score_table(shown: Sequence[Standing], view: str) -> Table:

@@ -27,15 +27,15 @@ _PROBABILITIES = {
     "overconfident": "overconfident",
     "underconfident": "underconfident",
     "worse than the base rate": "worse than the base rate",
-    "informative": "better than the base rate, and no overconfidence shown",
-    "not shown": "not shown to add anything to the base rate",
+    "informative": "better than the base rate, with no sign of overconfidence",
+    "not shown": "no evidence that it beats the base rate",
     TOO_FEW: TOO_FEW,
     "none to score": "no probability to score",
 }
 _HOLDING = {
     "better": "a higher Sharpe ratio than holding",
     "worse": "a lower Sharpe ratio than holding",
-    "not shown": "not shown to be better or worse",
+    "not shown": "the difference could be luck",
     "same": "amounts to holding",
     "wiped out": "the account was wiped out",
     "no position": "no position was taken",
@@ -64,19 +64,17 @@ def _skill(everyone: Sequence[Standing]) -> Verdict:
             return f"not tested, as {skill['reason']}"
         if skill["verdict"] == "not found" and skill["p_value"] < LEVEL:
             return f"would pass alone, but not as one of {len(everyone):,}"
-        if skill["verdict"] == "found" and len(everyone) <= _MOST_DETAILED:
-            return f"found ({p_equals(skill['p_value_corrected'])})"
+        if not skill["reason"] and len(everyone) <= _MOST_DETAILED:
+            return f"{skill['verdict']} ({p_equals(skill['p_value_corrected'])})"
         return skill["verdict"]
 
     named = _by_verdict(everyone, "skill")
-    details = _lines(everyone, line, skip="not found")
+    details = _lines(everyone, line)
     if found := named["found"]:
         answer = f"Found in {listed(found, 3)}."
         details.append("Rule out look-ahead before believing it: see btscore check.")
     elif named["not found"]:
-        tested = [x.skill["p_value_corrected"] for x in everyone if not x.skill["reason"]]
-        lowest = "lowest " * (len(tested) > 1)
-        answer = f"None found ({lowest}{p_equals(min(tested))})."
+        answer = "None found."
     else:
         answer = "Too few to tell." if named[TOO_FEW] else "Nothing to test."
     return Verdict("Is there timing skill, before costs?", answer, details)
@@ -95,20 +93,20 @@ def _probabilities(everyone: Sequence[Standing]) -> Verdict:
                 f"right {rate['value']:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
             )
             text += ": wrong more often than not" * (rate["value"] < 0.5)
-        gain = with_interval(finding["gain_over_base_rate"], loss)
-        return f"{text}. Gain in log loss over the base rate: {gain}"
+        excess = with_interval(finding["log_loss_minus_base_rate"], loss)
+        return f"{text}. Log loss minus the base rate's: {excess}"
 
     named = _by_verdict(everyone, "probabilities")
     stating = [item for item in everyone if item.probabilities["verdict"] != "none to score"]
     faulty = sum(len(named[verdict]) for verdict in list(_PROBABILITIES)[:3])
     if named["informative"]:
-        answer = f"Those of {listed(named['informative'], 3)} held up."
+        answer = f"Those of {listed(named['informative'], 3)} beat the base rate."
     elif not stating:
         answer = "There are none to score."
     elif len(named[TOO_FEW]) == len(stating):
         answer = "Too few to tell."
     else:
-        answer = "Not as stated." if faulty == len(stating) else "Not shown."
+        answer = "Not as stated." if faulty == len(stating) else "No evidence of an edge in them."
     return Verdict("Can the probabilities be trusted?", answer, _lines(stating, line))
 
 
@@ -120,14 +118,14 @@ def _holding(everyone: Sequence[Standing]) -> Verdict:
             own = ratio(standing.sharpe["value"])
             return f"{text}, {own} against {ratio(finding['sharpe']['value'])}"
         if verdict == "not shown" and finding["sharpe"]["value"] < 0:
-            return "not shown to beat both cash and holding, whose Sharpe ratio was negative"
+            return "no evidence of beating both holding, which lost, and cash"
         return text
 
     named = _by_verdict(everyone, "holding")
     if named["better"]:
         answer = f"Yes, for its risk: {listed(named['better'], 3)}."
     elif named["not shown"]:
-        answer = "Not shown."
+        answer = "No evidence of it."
     elif named[TOO_FEW] or named["not tested"]:
         answer = "Too few to tell." if named[TOO_FEW] else "Not tested."
     else:
@@ -177,11 +175,9 @@ def _by_verdict(everyone: Sequence[Standing], question: str) -> dict[str, list[s
     return named
 
 
-def _lines(
-    everyone: Sequence[Standing], line: Callable[[Standing], str], skip: str = ""
-) -> list[str]:
+def _lines(everyone: Sequence[Standing], line: Callable[[Standing], str]) -> list[str]:
     """One line for all the strategies of which the same is said."""
     named = defaultdict(list)
     for standing in everyone:
         named[line(standing)].append(standing.name)
-    return [f"{listed(names)}: {text}." for text, names in named.items() if text != skip]
+    return [f"{listed(names)}: {text}." for text, names in named.items()]

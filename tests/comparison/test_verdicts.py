@@ -1,0 +1,218 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from comparison import made
+from comparison.made import words
+
+from btscore import compare
+from btscore.errors import InputError, ReportError
+from btscore.reports.terminal import print_run
+
+M = made.market(1000)
+
+
+def verdict(report, question):
+    return getattr(compare([report]).standings[0], question)["verdict"]
+
+
+def test_a_real_edge_passes_every_test():
+    seer = made.guesser(M, 0.7, "seer", stated=0.7)
+    comparison = compare([made.guesser(M, name="coin"), seer, made.report(M, 1, "hold")])
+    assert [item.answer for item in comparison.verdicts] == [
+        "Found in seer.",
+        "Those of seer beat the base rate.",
+        "Yes, for its risk: seer.",
+        "seer has the best Sharpe ratio of the 3 tested.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("hit_rate", "stated", "expected"),
+    [(0.7, 0.9, "overconfident"), (0.7, 0.55, "underconfident"), (0.53, 0.51, "not shown")],
+)
+def test_probabilities_are_held_to_what_they_state(hit_rate, stated, expected):
+    assert verdict(made.guesser(M, hit_rate, stated=stated), "probabilities") == expected
+
+
+def test_many_timid_calls_do_not_hide_a_few_reckless_ones():
+    bold = np.arange(1000) % 25 == 0
+    p_up = 0.5 + np.where(bold, 0.45 * made.calls(M, 0.5), 0.1 * made.calls(M, 0.7))
+    finding = compare(made.report(M, 0, p_up=p_up)).standings[0].probabilities
+    assert finding["overconfidence"]["low"] < 0
+    assert finding["verdict"] == "overconfident"
+
+
+def test_a_short_run_of_hits_is_not_underconfidence():
+    assert (
+        verdict(made.guesser(made.market(45), 1.0, stated=0.97), "probabilities") == "informative"
+    )
+
+
+def test_knowing_the_base_rate_is_not_beating_it():
+    rising = replace(M, open=M.open * 1.01 ** np.arange(1000)[:, None])
+    report = made.report(rising, 0, p_up=made.rises(rising).mean())
+    finding = compare(report).standings[0].probabilities
+    assert finding["log_loss_minus_base_rate"]["value"] < 0
+    assert finding["p_better"] > 0.4
+
+
+def test_probabilities_on_orders_alone_are_checked():
+    report = made.guesser(M, stated=0.95)
+    [instrument] = report.record.instruments
+    silent = replace(instrument, forecasts=instrument.forecasts[:0])
+    report = replace(report, record=replace(report.record, instruments=(silent,)))
+    assert verdict(report, "probabilities") == "overconfident"
+    assert "trades above 90%" in words(compare(report))
+
+
+@pytest.mark.parametrize("weight", [0.1, 1.0, 2.0])
+def test_exposure_alone_does_not_beat_holding(weight):
+    assert verdict(made.report(M, weight + 1e-9 * M.luck), "holding") == "same"
+
+
+def test_staying_out_of_a_falling_market_at_random_does_not_beat_holding():
+    decay = 0.99 ** np.arange(1000)[:, None]
+    falling = replace(M, open=M.open * decay, close=M.close * decay)
+    finding = compare(made.report(falling, M.luck < 0.1)).standings[0].holding
+    assert finding["difference"]["low"] > 0
+    assert finding["verdict"] == "not shown"
+
+
+def test_the_luckiest_of_many_is_not_found_skilful():
+    m = made.market(120)
+    reports = [made.guesser(m, seed=seed, parameters={"seed": seed, "n": 1}) for seed in range(120)]
+    comparison = compare(reports)
+    assert any(report.skill["found"] for report in reports)
+    assert comparison.verdicts[0].answer == "None found."
+    best = max(reports, key=lambda report: report.performance["sharpe"])
+    assert comparison.shown[0].name == f"rule seed={best.parameters['seed']}"
+    assert "the 20 highest Sharpe ratios of 120" in words(comparison)
+    assert len(str(comparison).splitlines()) < 70
+    pair = min(comparison.pairs, key=lambda pair: pair["p_value"])
+    assert pair["p_corrected"] >= min(1, 7000 * pair["p_value"])
+
+
+def test_identical_strategies_tie_and_are_told_apart():
+    report = made.guesser(M, 0.7)
+    comparison = compare([report, report, replace(report, name="rule #1")])
+    assert comparison.p_best == {"rule #2": 1, "rule #3": 1, "rule #1": 1}
+    assert {pair["p_value"] for pair in comparison.pairs} == {1}
+
+
+def test_scores_are_recomputed_on_the_common_span():
+    time = (whole := made.guesser(M, name="whole")).record.time
+    comparison = compare([whole, made.guesser(M, name="late", seed=1).between(time[400])])
+    content = comparison.to_dict()
+    assert content["span"]["start"] == str(time[400])[:10]
+    growth = whole.record.value[-1] / whole.record.value[400]
+    assert content["strategies"][0]["performance"]["total_return"] == pytest.approx(growth - 1)
+    assert "Recomputed on the common one: whole" in words(comparison)
+    assert "Prices or calendars differ" not in words(comparison)
+
+
+def test_other_calendars_and_costs_are_paired_with_a_warning():
+    daily = made.guesser(M, name="daily")
+    weekly = made.on_dates(made.guesser(made.market(200), name="weekly"), daily.record.time[::5])
+    comparison = compare([daily, replace(weekly, costs=weekly.costs | {"slippage": "1 bp"})])
+    sharpes = [report.performance["sharpe"] for report in comparison.reports.values()]
+    assert comparison.pairs[0]["difference"]["value"] == pytest.approx(np.ptp(sharpes))
+    assert "Prices or calendars differ" in words(comparison)
+    assert "Costs differ" in words(comparison)
+
+
+def test_reports_with_no_common_dates_stand_alone():
+    whole = made.guesser(M)
+    halves = [whole.between(None, whole.record.time[499]), whole.between(whole.record.time[500])]
+    content = (comparison := compare(halves)).to_dict()
+    assert [item["data"]["bars"] for item in content["strategies"]] == [500, 500]
+    assert (content["span"], content["pairs"], content["confidence_set"]) == (None, [], {})
+    assert "No dates are common" in words(comparison)
+
+
+def test_accuracy_that_ranks_differently_is_pointed_out():
+    move = np.abs(np.roll(M.open, -2) / np.roll(M.open, -1) - 1).ravel()
+    on_small = made.calls(M, 1) * np.where(move < np.quantile(move, 0.7), 1, -1)
+    pair = [
+        made.report(M, 0, name, p_up=0.5 + x * on_small)
+        for name, x in (("often", 0.1), ("big", -0.1))
+    ]
+    assert "Accuracy per forecast ranks often above big" in words(compare(pair))
+
+
+def test_under_thirty_bets_people_see_no_score_and_json_does():
+    comparison = compare(made.guesser(made.market(25), 1.0, stated=0.9))
+    assert {item.answer for item in comparison.verdicts} == {"Too few to tell."}
+    assert "100.0%" not in str(comparison) + comparison._repr_html_().split("</style>")[1]
+    assert comparison.to_dict()["strategies"][0]["scores"]["forecast"]["accuracy"]["value"] == 1
+
+
+def test_notes_are_shown_once_and_outlive_the_cut():
+    cheat = made.guesser(M, name="cheat", cheat_on_close=True, remarks=["Common."])
+    ruined = made.report(
+        M, -90 * made.calls(M, 1) * (np.arange(1000) > 600), "ruined", remarks=["Common."]
+    )
+    text = words(compare([cheat.between(None, cheat.record.time[500]), ruined]))
+    assert text.count("Common.") == 1
+    assert "Note (cheat): Cheat-on-close" in text
+    assert "Note (ruined): The account was wiped out" in text
+    assert verdict(ruined, "holding") == "wiped out"
+
+
+def awkward_reports():
+    m = made.market(90)
+    plain = made.guesser(m, stated=0.6)
+    still = replace(m, open=np.ones_like(m.open), close=np.ones_like(m.close))
+    return {
+        "no bars": plain.between("2050-01-01"),
+        "one bar": plain.between(None, plain.record.time[0]),
+        "two bars": plain.between(None, plain.record.time[1]),
+        "no bets": made.report(m, 0),
+        "no side": made.report(m, 0, p_up=0.5),
+        "certain": made.guesser(m, stated=1.0),
+        "long horizon": made.report(m, 1, p_up=0.7, horizon=40),
+        "wiped out": made.report(m, -200 * made.calls(m, 1), p_up=0.7),
+        "still prices": made.guesser(still, stated=0.6),
+        "negative prices": made.guesser(replace(m, open=m.open - 200, close=m.close - 200)),
+        "backwards": made.on_dates(plain, plain.record.time[::-1]),
+        "odd call": replace(plain, next_call={"p_up": "high", "log_odds": []}),
+    }
+
+
+@pytest.mark.parametrize("case", awkward_reports().items(), ids=lambda case: case[0])
+@pytest.mark.parametrize("company", [0, 1])
+def test_every_view_copes_with_an_awkward_report(case, company, capsys):
+    comparison = compare([case[1], made.guesser(made.market(90), seed=5)][: 1 + company])
+    json.dumps(comparison.to_dict(), allow_nan=False)
+    print_run(comparison)
+    views = capsys.readouterr().out + comparison.html().split("<script")[0]
+    assert not {"nan", "None", "inf"} & set(
+        views.replace("None found", "").replace("%", " ").split()
+    )
+    assert max(map(len, str(comparison).splitlines())) <= 80
+    assert not any(item.answer.startswith(("Yes", "Found")) for item in comparison.verdicts)
+
+
+def test_saving_never_replaces_a_report(tmp_path):
+    report = made.guesser(made.market(60))
+    comparison = compare([report.save(tmp_path / "report.json")])
+    for path in (tmp_path / "report.json", report.save(tmp_path / "report.html")):
+        before = path.read_bytes()
+        with pytest.raises(ReportError, match="holds a report"):
+            comparison.save(path)
+        assert path.read_bytes() == before
+    for _ in range(2):
+        assert json.loads(comparison.save(tmp_path / "c.json").read_text()) == comparison.to_dict()
+        assert comparison.save(tmp_path / "c.html").read_text("utf-8") == comparison.html()
+    with pytest.raises(InputError, match=r"\.html or \.json"):
+        comparison.save(tmp_path / "c.pdf")
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [([], "not 0"), (["a.json"] * 2001, "1 to 2,000"), ([3], "not int"), (None, "not NoneType")],
+)
+def test_bad_input_is_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        compare(given)
