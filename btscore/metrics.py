@@ -39,8 +39,8 @@ def return_weighted_accuracy(
 
     With `normalize=False`, the numerator alone.
 
-    >>> return_weighted_accuracy([1, 1, 0], [1, 1, 1], [0.01, 0.01, -0.08])
-    0.2
+    >>> return_weighted_accuracy([1, 1, 0], [1, 1, 1], [0.01, 0.01, -0.06])
+    0.25
     """
     hits = _hits(y_true, y_pred)
     weights = np.abs(_numbers("returns", returns, len(hits)))

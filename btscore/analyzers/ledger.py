@@ -32,7 +32,7 @@ class Ledger:
         self.prices = array("d")  # per step and feed: time, open, close
         self.account = array("d")  # per step: value, cash paid in before it, and at its end
         self.start_value: float | None = None
-        self.broke_down = False  # a fill at NaN has made the broker's cash NaN for good
+        self.broke_down = False  # a NaN price has made the broker's cash NaN for good
         self.reports: dict[int, Any] = {}  # by id of strategy, as of `read_at`
         self.read_at: object = None
 
@@ -75,9 +75,8 @@ class Ledger:
         credited, promised = broker.cash - self._cash, sum(broker._cash_addition)
         self._step_broker()
         self._cash = cash = broker.cash
-        if cash != cash and any(f.price != f.price for f in broker.positions.values()):
+        if cash != cash or self.broke_down:
             self.broke_down = True
-        if self.broke_down:
             return
         self.account.extend((broker.getvalue(), credited, promised))
         if self._lines_are_current:

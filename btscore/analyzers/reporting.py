@@ -105,7 +105,7 @@ def _borrowing(scheme: Any) -> str:
 def _remarks(ledger: Ledger, journal: Journal, reading: Reading, feeds: list[Any]) -> list[str]:
     remarks = [note.format(count=f"{count:,}") for note, count in journal.notes.items()]
     if ledger.broke_down:
-        remarks.append("An order filled at a missing (NaN) price. The report ends before it.")
+        remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
     if (np.diff(reading.record.time) < np.timedelta64(0)).any():
         remarks.append("The bars are not in order of time. Sort the feed oldest first.")
     for feed, instrument in zip(feeds, reading.record.instruments, strict=True):

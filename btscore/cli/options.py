@@ -35,19 +35,24 @@ def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
+FOLDER = click.Path(file_okay=False, path_type=Path)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON alone, and draw no page."
+)
 output_options = _all(
     click.option(
         "--out",
         metavar="DIR",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=FOLDER,
         default="btscore-reports",
         help="Where to save: btscore-reports. Nothing there is replaced.",
     ),
-    click.option("--json", "as_json", is_flag=True, help="Print JSON alone, and draw no page."),
+    json_option,
 )
+end_option = click.option("--end", metavar="DATE", help="Last date, included.")
 date_options = _all(
     click.option("--start", metavar="DATE", help="First trading date. Earlier rows still train."),
-    click.option("--end", metavar="DATE", help="Last date, included."),
+    end_option,
 )
 p_up_option = click.option(
     "--p-up", metavar="ATTRIBUTE", help="The attribute in which your strategy keeps its P(up)."

@@ -15,8 +15,9 @@ from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.running.entries import Entry
+from btscore.running.futures import cut_off
 from btscore.strategies import defaults
-from btscore.strategies.base import WeightStrategy, date_number
+from btscore.strategies.base import date_number
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.costs import check_costs, set_costs
 from btscore.strategies.signals import UnsuitedError
@@ -83,13 +84,16 @@ def backtest(
             f"{turned_away:,} orders made before the first trading date were rejected. "
             "A strategy that tracks its position itself must notice that in notify_order."
         ]
-    return replace(report.between(start), name=entry.name, remarks=remarks + report.remarks)
+    time = report.record.time  # holds dates alone where there is one bar a day
+    unit = "D" if (time == time.astype("datetime64[D]")).all() else "ms"
+    report = report.between(start.astype(f"datetime64[{unit}]"))
+    return replace(report, name=entry.name, remarks=remarks + report.remarks)
 
 
 def _run(
     entry: Entry, market: Market, account: Account, start: np.datetime64, p_up: str | None
 ) -> tuple[Report, int]:
-    built_in = issubclass(entry.strategy, WeightStrategy)
+    built_in = entry.is_built_in
     parameters = dict(entry.parameters)
     if built_in and start > market.prices.index[0]:
         parameters.setdefault("start", str(pd.Timestamp(start)).removesuffix(" 00:00:00"))
@@ -97,7 +101,7 @@ def _run(
     cerebro = cerebro_for(market, account, stdstats=not built_in, start=date_number(start))
     cerebro.addstrategy(entry.strategy, **parameters)
     cerebro.addanalyzer(Scorecard, p_up=None if built_in else p_up, _name="btscore")
-    with _rare_collections():
+    with rare_collections():
         strategies = cerebro.run()
     if not strategies:
         raise InputError(f"{entry.name} skipped itself with these parameters.")
@@ -113,7 +117,8 @@ def cerebro_for(market: Market, account: Account, *, stdstats: bool, start: floa
         slippage=account.slippage,
         borrowing=account.borrowing,
     )
-    cerebro.adddata(market.feed())
+    # Strategies written for PandasData find their frame under `dataname`.
+    cerebro.adddata(market.feed(dataname=market.prices.copy(deep=False)))
     return cerebro
 
 
@@ -134,7 +139,7 @@ def until(market: Market, end: Any) -> Market:
     rows = int(((index.normalize() if last == last.normalize() else index) <= last).sum())
     if not rows:
         raise InputError(f"The end, {end}, is before the first bar, {index[0]:%Y-%m-%d}.")
-    return market.with_rows(market.prices[:rows], market.features[:rows], market.stale[:rows])
+    return cut_off(market, rows - 1)
 
 
 def _timestamp(name: str, date: Any) -> pd.Timestamp:
@@ -173,7 +178,7 @@ def _asleep_until(strategy: Any, start: float) -> Any:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """Backtrader keeps every order, so frequent collections walk them all and free nothing."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, *thresholds[1:])

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import inspect
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,8 @@ from btscore.errors import InputError, unknown
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
 
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -27,7 +30,13 @@ class Entry:
 
     @property
     def parameter_names(self) -> list[str]:
-        return list(self.strategy.params._getkeys())
+        _, *arguments = inspect.signature(self.strategy.__init__).parameters.values()
+        named = (item.name for item in arguments if item.kind not in _VARIADIC)
+        return [*self.strategy.params._getkeys(), *named]
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.strategy.__module__.startswith("btscore.")
 
     def given(self, parameters: dict[str, Any]) -> "Entry":
         for name in parameters:
@@ -118,7 +127,11 @@ def _import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))
-    spec.loader.exec_module(module)
+    folder = str(path.parent)
+    sys.path.insert(0, folder)
+    try:
+        spec.loader.exec_module(module)
+    finally:  # move it last, where its files cannot shadow what btscore imports later
+        sys.path.remove(folder)
+        sys.path.append(folder)
     return module

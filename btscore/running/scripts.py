@@ -1,0 +1,177 @@
+"""Run a user's whole script, and score every strategy of every Cerebro in it."""
+
+import builtins
+import itertools
+import os
+import pickle
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from unittest import mock
+
+import backtrader as bt
+
+from btscore.analyzers.journal import check_horizon
+from btscore.analyzers.scorecard import Scorecard
+from btscore.errors import InputError
+from btscore.reports.report import Report
+from btscore.storage import write_atomic
+from btscore.text import printable
+
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+
+def run_script(
+    script: str, args: Sequence[str], *, p_up: str | None = None, horizon: int = 1
+) -> tuple[list[Report], int]:
+    """The reports of all runs that finished, and the script's exit code."""
+    check_horizon(horizon)
+    with tempfile.TemporaryDirectory() as folder:
+        with _scoring_every_run(folder, p_up, horizon), _plots_off_screen():
+            exit_code = _execute(script, args)
+        # Only this process and its children can write to the folder.
+        delivered = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.pickle")]
+    delivered.sort(key=lambda item: item[0])
+    return _told_apart([report for _, report in delivered]), exit_code
+
+
+def _execute(script: str, args: Sequence[str]) -> int:
+    path = Path(script).absolute()
+    module = ModuleType("__main__")
+    vars(module).update(__file__=str(path), __builtins__=builtins, __cached__=None)
+    main = sys.modules["__main__"]
+    # A spawned process knows the script, and so pickles its classes, under the second name.
+    sys.modules.update(__main__=module, __mp_main__=module)
+    search_path = [str(path.resolve().parent), *sys.path[0 if sys.flags.safe_path else 1 :]]
+    try:
+        with mock.patch.multiple(sys, argv=[script, *args], path=search_path, stdout=sys.stdout):
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except InputError as error:
+        print(f"btscore: {printable(error)}", file=sys.stderr)
+        return 2
+    except Exception as error:
+        shown = traceback.TracebackException.from_exception(error)
+        shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(_PACKAGE)]
+        sys.stderr.writelines(shown.format())
+        return 1
+    finally:
+        sys.modules.update(__main__=main, __mp_main__=main)
+    return 0
+
+
+class _Unseen(Scorecard):
+    """A scorecard that the script cannot find among its analyzers, and that its writers omit.
+
+    It leaves its report in `folder`, which also works from the processes of an optimisation.
+    """
+
+    params = (("folder", None), ("run", 0))
+
+    def start(self) -> None:
+        strategy, listed = self.strategy, self.strategy.analyzers
+        if self._ledger is not None:  # started again from its new place
+            return
+        super().start()
+        listed._items.pop()
+        delattr(listed, listed._names.pop())
+        # Backtrader starts and stops the analyzers in this list, but does not step them.
+        strategy._slave_analyzers.append(self)
+        step_others = strategy._next_analyzers
+
+        def step(bars_to_wait: int, once: bool = False) -> None:
+            step_others(bars_to_wait, once)
+            if bars_to_wait <= 0:
+                self.nextstart()
+
+        strategy._next_analyzers = step
+
+    def stop(self) -> None:
+        strategy = self.strategy
+        del strategy._next_analyzers
+        super().stop()
+        report = self.report()
+        # Parallel runs end in any order, so an optimisation's are sorted by their parameters.
+        values = report.parameters.values() if strategy.cerebro._dooptimize else ()
+        keys = [
+            (value, "") if isinstance(value, int | float) else (0, str(value)) for value in values
+        ]
+        place = (self.p.run, keys, strategy._id, time.time_ns())
+        name = f"{os.urandom(8).hex()}.pickle"
+        write_atomic(Path(self.p.folder, name), pickle.dumps((place, report)))
+        self._final = None
+
+
+@contextmanager
+def _scoring_every_run(folder: str, p_up: str | None, horizon: int) -> Iterator[None]:
+    plain_run, runs = bt.Cerebro.run, itertools.count()
+
+    def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        settings = {"folder": folder, "run": next(runs), "p_up": p_up, "horizon": horizon}
+        self.addanalyzer(_Unseen, **settings)
+        try:
+            return plain_run(self, *args, **kwargs)
+        finally:
+            self.analyzers[:] = [entry for entry in self.analyzers if entry[0] is not _Unseen]
+
+    with mock.patch.object(bt.Cerebro, "run", run):
+        yield
+
+
+@contextmanager
+def _plots_off_screen() -> Iterator[None]:
+    """Draw plots with no window, so that a script can still save them."""
+    plain_plot = bt.Cerebro.plot
+
+    def plot(self: Any, plotter: Any = None, *args: Any, **kwargs: Any) -> Any:
+        reason = "another plotter may open a window"
+        if plotter is None:
+            try:
+                with mock.patch("matplotlib.use"):  # Backtrader insists on Tk as it is imported
+                    import backtrader.plot  # noqa: F401
+                    import matplotlib.pyplot as plt
+
+                    plt.switch_backend("Agg")
+                    with mock.patch.object(plt, "show"):
+                        return plain_plot(self, None, *args, **kwargs)
+            except Exception as error:
+                reason = f"{type(error).__name__}: {error}"
+        print(printable(f"btscore: skipped cerebro.plot() ({reason})."), file=sys.stderr)
+        return [[mock.MagicMock(name="figure")]]
+
+    with mock.patch.object(bt.Cerebro, "plot", plot), mock.patch.dict(os.environ, MPLBACKEND="Agg"):
+        yield
+
+
+def _told_apart(reports: list[Report]) -> list[Report]:
+    """Name runs of one class by the parameters that differ, or else by their instruments."""
+    namesakes: dict[str, list[Report]] = {}
+    for report in reports:
+        namesakes.setdefault(report.name, []).append(report)
+    varied = {
+        name: [
+            key for key in _traits(group[0]) if len({str(_traits(r).get(key)) for r in group}) > 1
+        ]
+        for name, group in namesakes.items()
+    }
+    named = []
+    for report in reports:
+        traits = _traits(report)
+        listed = ", ".join(f"{key}={traits.get(key)}" for key in varied[report.name])
+        named.append(replace(report, name=f"{report.name}({listed})") if listed else report)
+    return named
+
+
+def _traits(report: Report) -> dict[str, Any]:
+    return {"data": "+".join(item.name for item in report.record.instruments), **report.parameters}

@@ -1,0 +1,111 @@
+import json
+import random
+
+import backtrader as bt
+import numpy as np
+import pytest
+from helpers import command, random_market
+from sklearn.naive_bayes import GaussianNB
+
+import btscore
+from btscore.running.entries import BUILT_IN
+
+MARKET = random_market(0, 260)
+
+
+class Follower(bt.Strategy):
+    def next(self):
+        self.order_target_size(target=1 if self.signal() else -1)
+
+
+class Peeks(Follower):
+    def signal(self):
+        return self.data.close[1] > self.data.close[0]
+
+
+class PeeksRarely(bt.Strategy):
+    def next(self):
+        if len(self) < self.data.buflen() and self.data.close[1] > 1.022 * self.data.close[0]:
+            self.buy()
+
+
+class PeeksThroughALine(Follower):
+    def __init__(self):
+        self.tomorrow = self.data.close(1)
+
+    def signal(self):
+        return self.tomorrow[0] > self.data.close[0]
+
+
+class Centred(Follower):
+    def __init__(self):
+        self.smooth = self.data.p.dataname["close"].rolling(11, center=True).mean().to_numpy()
+
+    def signal(self):
+        return self.smooth[len(self) - 1] > self.data.close[0]
+
+
+class WholeSample(Follower):
+    def signal(self):
+        return self.data.close[0] < np.mean(self.data.close.array)
+
+
+class FitsAllRows(bt.Strategy):
+    def __init__(self):
+        market = self.data.market
+        up = market.prices["close"].diff().shift(-1) > 0
+        self.p_ups = GaussianNB().fit(market.features, up).predict_proba(market.features)[:, 1]
+
+    def next(self):
+        btscore.forecast(self, self.p_ups[len(self) - 1])
+
+
+class WaitsForLimits(bt.Strategy):
+    def next(self):
+        if len(self) == self.data.buflen():
+            self.close()
+        elif len(self) % 5 == 0:
+            self.buy(exectype=bt.Order.Limit, price=self.data.close[0] * 0.98, probability=0.6)
+            self.sell(exectype=bt.Order.StopTrail, trailpercent=0.03)
+
+
+class Unseeded(Follower):
+    def signal(self):
+        return random.random() < 0.5
+
+
+@pytest.mark.parametrize(
+    "strategy", [Peeks, PeeksRarely, PeeksThroughALine, Centred, WholeSample, FitsAllRows]
+)
+def test_leaks_are_found(strategy):
+    finding = btscore.check(strategy, MARKET)
+    assert finding.found
+    assert f"On {finding.date} it decided" in finding.message
+
+
+@pytest.mark.parametrize("strategy", [*BUILT_IN, WaitsForLimits])
+def test_no_false_alarm(strategy):
+    params = {"warmup": 60} if str(strategy).startswith("bayes") else {}
+    params = {"fast": 5, "slow": 20} if strategy == "sma-cross" else params
+    finding = btscore.check(strategy, MARKET, params=params)
+    assert (finding.found, finding.repeatable) == (False, True)
+    assert len(finding.dates_tried) >= 3
+    assert "error" not in finding.message
+    assert "cannot see" in str(finding)
+
+
+def test_randomness_is_not_called_look_ahead():
+    finding = btscore.check(Unseeded, MARKET)
+    assert (finding.found, finding.repeatable) == (False, False)
+    assert "not repeatable" in finding.message
+
+
+def test_the_command_exits_with_1_on_a_leak(tmp_path):
+    (tmp_path / "leak.py").write_text(
+        "import backtrader as bt\n"
+        "class Leak(bt.Strategy):\n"
+        "    def next(self):\n"
+        "        self.order_target_size(target=int(self.data.close[1] > self.data.close[0]))\n"
+    )
+    done = command("check", "leak.py", "--end", "2000-01-01", "--json", cwd=tmp_path)
+    assert (done.returncode, json.loads(done.stdout)["found"]) == (1, True)

@@ -1,0 +1,128 @@
+import json
+
+import backtrader as bt
+import numpy as np
+import pytest
+from helpers import command, random_market
+
+import btscore
+from btscore.cli import main
+from btscore.running.backtest import Account, run_together
+from btscore.running.entries import BUILT_IN, Entry
+
+MINE = """
+import backtrader as bt
+from neighbour import SIZE
+
+class Mine(bt.Strategy):
+    params = dict(period=10)
+
+    def __init__(self):
+        print("hello")
+        self.average = bt.ind.SMA(period=self.p.period)
+
+    def next(self):
+        self.order_target_size(target=SIZE * (self.data.close[0] > self.average[0]))
+"""
+
+
+def test_the_default_run(tmp_path):
+    (tmp_path / "strategies.py").write_text("raise SystemExit('shadowed')")
+    (tmp_path / "data").mkdir()
+    done = command("run", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert max(map(len, done.stdout.split("Reports saved")[0].splitlines())) <= 80
+    assert "1 bp" in done.stdout
+    folder = tmp_path / "btscore-reports"
+    reports = {name: btscore.load_report(folder / f"{name}.json") for name in BUILT_IN}
+    assert len({report.data["fingerprint"] for report in reports.values()}) == 1
+    assert not any(report.accounting["refused_orders"] for report in reports.values())
+    misleading = reports["take-profit"].scores["trade"]
+    assert misleading["accuracy"] > 0.8 > 0.6 > misleading["return_weighted_accuracy"]
+    assert (folder / "comparison.html").exists()
+
+
+def test_own_strategy_beside_a_built_in_one_as_json(tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/mine.py").write_text(MINE)
+    (tmp_path / "code/neighbour.py").write_text("SIZE = 2")
+    args = ["run", "code/mine.py:Mine", "bayes", "-p", "period=30", "--end", "2003-12-31", "--json"]
+    done = command(*args, "--cash", "50000", "--commission", "0", cwd=tmp_path)
+    mine, bayes = json.loads(done.stdout)
+    assert "hello" in done.stderr
+    assert (mine["name"], mine["parameters"]) == ("Mine", {"period": 30})
+    assert mine["data"] == bayes["data"]
+    assert (mine["data"]["end"], mine["costs"]["commission"]) == ("2003-12-31", "none")
+    assert mine["equity"]["value"][0] == 50_000
+    command(*args, cwd=tmp_path)
+    saved = sorted(path.name for path in (tmp_path / "btscore-reports").iterdir())
+    assert saved == ["Mine-2.json", "Mine.json", "bayes-2.json", "bayes.json"]
+
+
+def test_earlier_rows_still_train():
+    market, entry = random_market(0), BUILT_IN["bayes"].given({"warmup": 100})
+    [whole], _ = run_together([entry], market, Account())
+    [late], _ = run_together([entry], market, Account(), start="2021-01-02")
+    assert late.data["start"] == "2021-01-04"
+    later = late.bets("forecast")["p_up"]
+    assert np.array_equal(later, whole.bets("forecast")["p_up"][-len(later) :])
+
+
+class Once(bt.Strategy):
+    def nextstart(self):
+        self.buy(size=10)
+
+
+class Remembers(bt.Strategy):
+    def __init__(self):
+        self.closes = []
+
+    def next(self):
+        self.closes.append(self.data.close[0])
+        if len(self.closes) > 50 and not self.position:
+            self.buy_bracket(size=10, exectype=bt.Order.Market, stopprice=1, limitprice=1e6)
+
+
+class Slow(Once):
+    def __init__(self):
+        bt.indicators.SMA(period=150)
+
+
+def test_all_start_when_the_slowest_can_and_none_orders_earlier():
+    market, entries = random_market(0), [Entry(c.__name__, c) for c in (Once, Remembers, Slow)]
+    reports, _ = run_together(
+        [BUILT_IN["bayes"].given({"warmup": 100}), *entries], market, Account()
+    )
+    for report in reports:
+        assert report.record.time[0] == market.prices.index[149]
+        assert report.bets("trade")["opened"][0] == market.prices.index[150]
+        assert (report.record.value[0], report.accounting["refused_orders"]) == (100_000, 0)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["bayse"], "Did you mean 'bayes'?"),
+        (["missing.py:Mine"], "no file missing.py"),
+        (["bayes", "-p", "windw=5"], "Did you mean 'window'?"),
+        (["bayes", "-p", "window"], "NAME=VALUE"),
+        (["bayes", "--horizon", "0"], "horizon"),
+        (["bayes", "--model", "gausian"], "Did you mean 'gaussian'?"),
+        (["sma-cross", "-p", "fast=quick"], "fast"),
+        (["--start", "2030-01-01"], "after the last bar"),
+        (["--start", "01/02/2010"], "such as 2010-01-31"),
+        (["--start", "2010-01-01", "--end", "2005-01-01"], "after the last bar"),
+        (["bayes", "--end", "1999-06-01"], "too few for a warm-up"),
+        (["--cash", "-5"], "cash must be"),
+        (["--commission", "5"], "0.0001 is 1 bp"),
+        (["--frobnicate"], "No such option"),
+    ],
+)
+def test_a_mistake_gets_a_plain_line(args, message, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit) as stop:
+        main(["run", *args])
+    printed = capsys.readouterr()
+    assert (stop.value.code, printed.out) == (2, "")
+    assert message in printed.err
+    assert len(printed.err.splitlines()) == 1
