@@ -4,12 +4,13 @@ Times are CPU seconds on one thread, the best of several runs. Ours starts from 
 and includes every statistic. Also measures a million bars, and many reports at once.
 """
 
+import logging
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -50,8 +51,8 @@ def long_report(bars: int, seed: int = 0) -> Report:
 
 
 def cpu_time() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    spent = os.times()
+    return time.process_time() + spent.children_user + spent.children_system
 
 
 def best(job: Callable[[], object], runs: int = 3) -> float:
@@ -69,6 +70,9 @@ def python(*arguments: object) -> None:
 
 def beside_quantstats(folder: Path) -> None:
     import quantstats
+
+    warnings.filterwarnings("ignore", module="quantstats")
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
     python("-m", "btscore", "run", "--json", "--out", folder)
     paths, page, pickled = sorted(folder.glob("*.json")), folder / "page.html", folder / "returns"

@@ -60,7 +60,7 @@ def _differences(comparison: "Comparison") -> Iterable[str]:
         spans = [
             f"{name} ({given[name].data['start']} to {given[name].data['end']})" for name in cut
         ]
-        yield f"Spans differ. Recomputed on the common one: {listed(spans, 3)}."
+        yield f"Spans differ. Recomputed on the common one: {listed(spans, 120)}."
     if comparison.paired and len({report.data["fingerprint"] for report in dated}) > 1:
         yield "Prices or calendars differ, so a difference may come from the data alone."
     if len({tuple(report.costs.items()) for report in reports.values()}) > 1:
@@ -88,7 +88,7 @@ def _by_strategy(
     unseen: list[str] = []
     for text, names in owners.items():
         names.sort(key=lambda name: name not in shown)
-        whose = "" if len(names) == len(comparison.reports) else f" ({listed(names, len(shown))})"
+        whose = "" if len(names) == len(comparison.reports) else f" for {listed(names, 200)}"
         (lines if names[0] in shown else unseen).append(f"{label}{whose}: {text}")
     if len(unseen) > 6:
         unseen[5:] = [f"{label}: {len(unseen) - 5:,} more, of strategies not shown, in the JSON."]

@@ -1,6 +1,7 @@
 """The charts of a comparison, as Plotly figures. One with nothing to draw is left out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +44,9 @@ def charts_of(shown: Sequence[Standing]) -> list[Chart]:
 
 def _intervals(styled: Styled) -> Chart:
     sharpes = [
-        (x, style, x.sharpe) for x, style in styled if len(x.report.tables["bar"]) >= FEW_BETS
+        (x, style, x.sharpe | {"always_long": x.holding.get("sharpe", {}).get("value")})
+        for x, style in styled
+        if len(x.report.tables["bar"]) >= FEW_BETS
     ]
     groups = {"Sharpe ratio": sharpes}
     for view, key in _SIDE_BY_SIDE:
@@ -87,28 +90,27 @@ def _intervals(styled: Styled) -> Chart:
         panels[title] = {"data": traces, "layout": layout}
     caption = (
         "A dot is the score and its line the 95% interval: the longer the line, the more could be "
-        "luck. A black tick is what always being long got on the same bets. Scores of under "
-        f"{FEW_BETS} bets are left out."
+        "luck. A black tick is what always being long got on the same bets, or for the "
+        f"Sharpe ratio what holding got. Scores of under {FEW_BETS} bets are left out."
     )
     return Chart("Scores side by side", caption, panels=panels)
 
 
 def _equity(styled: Styled) -> Chart:
-    curves = [(x.name, x.report.record.time, x.report.curve.growth, style) for x, style in styled]
+    curves = [(x.name, x.report.record.time, x.report.curve, style) for x, style in styled]
     if len({x.report.data["fingerprint"] for x, _ in styled}) == 1:
         record = styled[0][0].report.record
         if (returns := holding_returns(record)) is not None:
             growth = np.cumprod(np.concatenate([[1.0], 1 + returns]))
-            curves.insert(0, ("holding, at no cost", record.time, growth, GUIDE))
-    drawdowns = {x.name: x.report.curve.drawdown for x, _ in styled}
+            held = replace(styled[0][0].report.curve, growth=growth)
+            curves.insert(0, ("holding, at no cost", record.time, held, GUIDE))
     traces = []
-    for name, time, growth, style in curves:
-        traces.append(thinned_line(time, growth, name=name, line=style))
-        if style is not GUIDE:
-            traces.append(thinned_line(time, -drawdowns[name], name=name, line=style, yaxis="y2"))
+    for name, time, curve, style in curves:
+        traces.append(thinned_line(time, curve.growth, name=name, line=style))
+        traces.append(thinned_line(time, -curve.drawdown, name=name, line=style, yaxis="y2"))
     # A log scale cannot show an account at or below zero, and only blurs a narrow range.
-    lowest = min((growth.min() for _, _, growth, _ in curves), default=1.0)
-    logarithmic = bool(lowest > 0) and any(growth.max() > 20 * lowest for _, _, growth, _ in curves)
+    lowest = min((x.growth.min() for _, _, x, _ in curves), default=1.0)
+    logarithmic = bool(lowest > 0) and any(x.growth.max() > 20 * lowest for _, _, x, _ in curves)
     layout = {
         "height": 480,
         "xaxis": DATES | {"anchor": "y2"},

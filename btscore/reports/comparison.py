@@ -157,7 +157,8 @@ def _distinct_names(reports: Sequence[Report]) -> list[str]:
     for report in reports:
         own = report.parameters.items()
         differing = [f"{key}={value}" for key, value in own if len(settings[report.name, key]) > 1]
-        names.append(printable(" ".join([report.name, *differing])).strip() or "unnamed")
+        suffix = f"({', '.join(differing)})" if differing else ""
+        names.append(printable(report.name + suffix).strip() or "unnamed")
     counts, taken, numbers = Counter(names), set(names), Counter[str]()
     for index, name in enumerate(names):
         while counts[name] > 1 and names[index] in taken:

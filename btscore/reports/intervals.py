@@ -17,9 +17,9 @@ Interval = dict[str, Any]  # value, low and high
 
 
 def reach(bets: Bets) -> float:
-    """How many bars bets last, if they overlap."""
+    """How many bars bets last on average, if they overlap."""
     overlap = (bets.opened[1:] < np.maximum.accumulate(bets.closed)[:-1]).any()
-    return float(np.quantile(bets.closed - bets.opened, 0.9)) if overlap else 1.0
+    return float(np.mean(bets.closed - bets.opened)) if overlap else 1.0
 
 
 def blocks_for(report: Report, view: str) -> Blocks:

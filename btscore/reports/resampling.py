@@ -85,14 +85,14 @@ class Blocks:
             return None
         cells = self._summed(bar, values * weights, weights)
         value = float(cells[0].sum() / cells[1].sum())
-        total, weight = cells @ _cell_counts(self._count, self._width)
+        total, weight = self._drawn(cells)
         draws = np.divide(total, weight, out=np.full(DRAWS, value), where=weight > 0)
         return self._estimate(value, draws, cells[1])
 
     def sharpe(self, bar: Ints, returns: Floats, frequency: float) -> Estimate:
         """The annualised Sharpe ratio of returns that are not all equal."""
         cells = self._summed(bar, np.ones(len(bar)), returns, returns * returns, np.abs(returns))
-        drawn = cells[:3] @ _cell_counts(self._count, self._width)
+        drawn = self._drawn(cells[:3])
         count, total, squares = np.column_stack([cells[:3].sum(axis=1), drawn])
         mean = total / np.maximum(count, 1)
         variance = np.maximum(squares - total * mean, 0) / np.maximum(count - 1, 1)
@@ -103,6 +103,10 @@ class Blocks:
     def _summed(self, bar: Ints, *columns: Floats) -> Floats:
         cell = bar * self._cells // self._bars
         return np.array([sum_by(cell, column, self._cells) for column in columns])
+
+    def _drawn(self, cells: Floats) -> Floats:
+        # Not `@`: on a busy machine, waking BLAS's threads costs more than so small a product.
+        return np.einsum("sc,cd->sd", cells, _cell_counts(self._count, self._width))
 
     def _estimate(self, value: float, draws: Floats, cell_weights: Floats) -> Estimate:
         # Weight that sits in a few blocks makes those few the whole sample.

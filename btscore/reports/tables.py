@@ -170,7 +170,7 @@ def performance_table(comparison: "Comparison") -> Table:
                 + ("" if held is None else f"\nholding {change(held)}"),
                 gaps.performance(standing, "max_drawdown", percent),
                 sharpe,
-                percent(standing.sharpe["probabilistic"]) if "\n" in sharpe else sharpe,
+                wording.confidence(standing.sharpe["probabilistic"]) if "\n" in sharpe else sharpe,
                 gaps.sharpe(standing, standing.holding.get("difference"), "ends"),
                 skill,
             ]
@@ -215,6 +215,8 @@ def pair_table(comparison: "Comparison") -> Table:
             ]
         )
     notes = ["Two-sided p-values, corrected for the number of pairs. Intervals are not corrected."]
+    if any(pair["view"] == "forecast" for pair in pairs):
+        notes.append("Log losses compare fairly only for the same instrument and horizon.")
     if len(pairs) < len(comparison.pairs):
         notes.append(f"These are the {len(pairs)} clearest of {len(comparison.pairs):,}.")
     return Table("Paired differences", ("Pair", "Measure", "Difference", "p"), rows, notes)

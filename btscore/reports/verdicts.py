@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from btscore.bets.skill import LEVEL, TOO_FEW
+from btscore.bets.skill import FEW_BETS, LEVEL, TOO_FEW
 from btscore.reports.standing import Standing
 from btscore.reports.wording import (
     counted,
@@ -23,19 +23,18 @@ if TYPE_CHECKING:
     from btscore.reports.comparison import Comparison
 
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
+_HEADLINE = 30  # characters of names in an answer
+_FAULTS = ("overconfident", "underconfident", "worse than the base rate")
 _PROBABILITIES = {
-    "overconfident": "overconfident",
-    "underconfident": "underconfident",
-    "worse than the base rate": "worse than the base rate",
+    **{fault: fault for fault in _FAULTS},
     "informative": "better than the base rate, with no sign of overconfidence",
     "not shown": "no evidence that it beats the base rate",
     TOO_FEW: TOO_FEW,
-    "none to score": "no probability to score",
 }
 _HOLDING = {
-    "better": "a higher Sharpe ratio than holding",
-    "worse": "a lower Sharpe ratio than holding",
-    "not shown": "the difference could be luck",
+    "better": "better than luck explains",
+    "worse": "worse than luck explains",
+    "not shown": "the gap could be luck",
     "same": "amounts to holding",
     "wiped out": "the account was wiped out",
     "no position": "no position was taken",
@@ -71,7 +70,7 @@ def _skill(everyone: Sequence[Standing]) -> Verdict:
     named = _by_verdict(everyone, "skill")
     details = _lines(everyone, line)
     if found := named["found"]:
-        answer = f"Found in {listed(found, 3)}."
+        answer = f"Found in {listed(found, _HEADLINE)}."
         details.append("Rule out look-ahead before believing it: see btscore check.")
     elif named["not found"]:
         answer = "None found."
@@ -84,7 +83,9 @@ def _probabilities(everyone: Sequence[Standing]) -> Verdict:
     def line(standing: Standing) -> str:
         finding = standing.probabilities
         text = _PROBABILITIES[finding["verdict"]]
-        if len(stating) > _MOST_DETAILED or finding["verdict"] in (TOO_FEW, "none to score"):
+        if finding["verdict"] == TOO_FEW and finding["count"] >= FEW_BETS:
+            return f"{text}, as the bets overlap or bunch together"
+        if len(stating) > _MOST_DETAILED or finding["verdict"] == TOO_FEW:
             return text
         if bold := finding["boldest"]:
             rate = bold["hit_rate"]
@@ -98,15 +99,17 @@ def _probabilities(everyone: Sequence[Standing]) -> Verdict:
 
     named = _by_verdict(everyone, "probabilities")
     stating = [item for item in everyone if item.probabilities["verdict"] != "none to score"]
-    faulty = sum(len(named[verdict]) for verdict in list(_PROBABILITIES)[:3])
+    faulty = sum(len(named[verdict]) for verdict in _FAULTS)
     if named["informative"]:
-        answer = f"Those of {listed(named['informative'], 3)} beat the base rate."
+        answer = f"Those of {listed(named['informative'], _HEADLINE)} beat the base rate."
     elif not stating:
         answer = "There are none to score."
     elif len(named[TOO_FEW]) == len(stating):
         answer = "Too few to tell."
+    elif faulty + len(named[TOO_FEW]) == len(stating):
+        answer = "Not as stated."
     else:
-        answer = "Not as stated." if faulty == len(stating) else "No evidence of an edge in them."
+        answer = "No evidence of an edge in them."
     return Verdict("Can the probabilities be trusted?", answer, _lines(stating, line))
 
 
@@ -114,16 +117,18 @@ def _holding(everyone: Sequence[Standing]) -> Verdict:
     def line(standing: Standing) -> str:
         finding = standing.holding
         text = _HOLDING[verdict := finding["verdict"]]
-        if verdict in ("better", "worse") and len(everyone) <= _MOST_DETAILED:
-            own = ratio(standing.sharpe["value"])
-            return f"{text}, {own} against {ratio(finding['sharpe']['value'])}"
-        if verdict == "not shown" and finding["sharpe"]["value"] < 0:
-            return "no evidence of beating both holding, which lost, and cash"
-        return text
+        if verdict not in ("better", "worse", "not shown"):
+            return text
+        held = finding["sharpe"]["value"]
+        if verdict == "not shown" and held < 0:
+            text = "no evidence of beating both holding and cash"
+        if len(everyone) > _MOST_DETAILED:
+            return text
+        return f"Sharpe {ratio(standing.sharpe['value'])} against {ratio(held)}; {text}"
 
     named = _by_verdict(everyone, "holding")
     if named["better"]:
-        answer = f"Yes, for its risk: {listed(named['better'], 3)}."
+        answer = f"Yes, for its risk: {listed(named['better'], _HEADLINE)}."
     elif named["not shown"]:
         answer = "No evidence of it."
     elif named[TOO_FEW] or named["not tested"]:
@@ -149,7 +154,8 @@ def _best(comparison: "Comparison") -> Verdict:
         answer = f"{kept[0]} has the best Sharpe ratio of the {len(p_best):,} tested."
     else:
         answer = "No clear winner."
-        who = listed(kept) if beaten else f"Any of the {len(kept):,}"
+        anyone = "Either" if len(kept) == 2 else f"Any of the {len(kept):,}"
+        who = anyone if len(kept) == len(comparison.reports) else listed(kept)
         details.append(f"{who} could have the best Sharpe ratio (95% confidence set).")
     if beaten:
         details.append(f"Ruled out: {listed(beaten)}.")
@@ -180,4 +186,6 @@ def _lines(everyone: Sequence[Standing], line: Callable[[Standing], str]) -> lis
     named = defaultdict(list)
     for standing in everyone:
         named[line(standing)].append(standing.name)
+    if len(named) == 1 and len(everyone) > _MOST_DETAILED:
+        return [f"All {len(everyone):,}: {text}." for text in named]
     return [f"{listed(names)}: {text}." for text, names in named.items()]

@@ -1,6 +1,7 @@
 """Numbers and lists as people read them."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 Format = Callable[[float], str]
@@ -19,6 +20,10 @@ SCORE_NAMES = {
 
 def percent(share: float) -> str:
     return f"{share:z.1%}"
+
+
+def confidence(share: float) -> str:
+    return ">99.9%" if share > 0.999 else percent(share)
 
 
 def change(share: float) -> str:
@@ -62,10 +67,11 @@ def with_interval(interval: dict[str, Any], show: Format) -> str:
     return f"{show(interval['value'])} ({ends(interval, show)})"
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
-    """`a, b and c`, or the first few and a count of the others."""
-    if len(names) > most:
-        return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} others"
+def listed(names: Sequence[str], room: int = 70) -> str:
+    """`a, b and c`, or as many as fit in about `room` characters and a count of the others."""
+    fitting = max(sum(length <= room for length in accumulate(map(len, names))), 1)
+    if fitting < len(names) - 1:
+        return f"{', '.join(names[:fitting])} and {len(names) - fitting:,} others"
     return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
 
 

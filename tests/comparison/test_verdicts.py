@@ -87,7 +87,7 @@ def test_the_luckiest_of_many_is_not_found_skilful():
     assert any(report.skill["found"] for report in reports)
     assert comparison.verdicts[0].answer == "None found."
     best = max(reports, key=lambda report: report.performance["sharpe"])
-    assert comparison.shown[0].name == f"rule seed={best.parameters['seed']}"
+    assert comparison.shown[0].name == f"rule(seed={best.parameters['seed']})"
     assert "the 20 highest Sharpe ratios of 120" in words(comparison)
     assert len(str(comparison).splitlines()) < 70
     pair = min(comparison.pairs, key=lambda pair: pair["p_value"])
@@ -155,8 +155,8 @@ def test_notes_are_shown_once_and_outlive_the_cut():
     )
     text = words(compare([cheat.between(None, cheat.record.time[500]), ruined]))
     assert text.count("Common.") == 1
-    assert "Note (cheat): Cheat-on-close" in text
-    assert "Note (ruined): The account was wiped out" in text
+    assert "Note for cheat: Cheat-on-close" in text
+    assert "Note for ruined: The account was wiped out" in text
     assert verdict(ruined, "holding") == "wiped out"
 
 
