@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from btscore.data.market import Market as Market
     from btscore.data.sample import load_sample as load_sample
     from btscore.data.yahoo import load_yahoo as load_yahoo
-    from btscore.running.lookahead import check as check
     from btscore.reports.comparison import compare as compare
     from btscore.reports.report import load_report as load_report
+    from btscore.running.lookahead import check as check
     from btscore.search.runs import sweep as sweep
     from btscore.strategies.bayes import BayesStrategy as BayesStrategy
     from btscore.strategies.costs import set_costs as set_costs

@@ -4,6 +4,8 @@ import itertools
 import os
 from pathlib import Path
 
+from btscore.errors import ReportError
+
 
 def write_atomic(path: Path, content: bytes) -> None:
     """Put `content` at `path`. A reader, or a crash, sees the old file or the new one."""
@@ -35,3 +37,22 @@ def write_new(path: Path, content: bytes) -> Path:
         candidate.unlink()
         raise
     return candidate
+
+
+def write_unless_other(path: Path, content: bytes, overwrite: bool) -> Path:
+    """Write at `path`, but keep a file with other content there unless `overwrite`."""
+    try:
+        if not overwrite and path.exists() and path.read_bytes() != content:
+            raise ReportError(
+                f"{path} already exists. Choose another name, or pass overwrite=True."
+            )
+        write_atomic(path, content)
+    except OSError as error:
+        raise ReportError(f"Cannot save {path}: {error.strerror}.") from None
+    return path
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("BTSCORE_CACHE") or user_cache_path("btscore"))

@@ -9,7 +9,6 @@ import numpy as np
 from btscore.analyzers.journal import UNNAMED_FEED, Journal
 from btscore.analyzers.ledger import Ledger
 from btscore.arrays import Bools, Floats, Ints, Times
-from btscore.bets.bars import bar_pnl
 from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows, latest, previous, sum_by
 from btscore.data.clock import from_numbers, to_numbers
 
@@ -34,7 +33,7 @@ def read(ledger: Ledger) -> list[Reading]:
 
     explained = credited + promised
     for instruments in held:
-        explained = explained + sum(bar_pnl(item) for item in instruments.values())
+        explained = explained + sum(item.pnl for item in instruments.values())
     explained = start + np.cumsum(explained)
     # The broker's value is NaN while any feed's close is: bridge that with the fills' P&L.
     gap = value[bars.last_steps] - explained

@@ -7,28 +7,12 @@ from btscore.bets.record import Instrument, Record, previous
 from btscore.bets.table import Bets, without_noise
 
 
-def bar_pnl(instrument: Instrument) -> Floats:
-    """P&L after costs on every bar."""
-    fills, close = instrument.fills, instrument.close
-    held = previous(instrument.position)
-    carried = np.where(held != 0, held * (close - previous(close)), 0.0)
-    traded = np.diff(instrument.after_fills, prepend=0.0) * (close[fills["bar"]] - fills["price"])
-    gain = (carried + instrument.per_bar(traded)) * instrument.multiplier
-    return gain - instrument.per_bar(fills["fee"]) - instrument.interest
-
-
-def closing_notional(instrument: Instrument) -> Floats:
-    """The signed worth of the position at each close."""
-    worth = instrument.position * np.abs(instrument.close) * instrument.multiplier
-    return np.where(instrument.position != 0, worth, 0.0)
-
-
 def bar_bets(record: Record) -> Bets:
     pnl, gross, net = np.zeros((3, len(record)))
     active_count, last_active = np.zeros((2, len(record)), dtype=np.int64)
     for index, instrument in enumerate(record.instruments):
         largest, active = _largest_position(instrument), _active(instrument)
-        pnl += bar_pnl(instrument)
+        pnl += instrument.pnl
         gross += np.abs(largest)
         net += largest
         active_count += active
@@ -52,7 +36,7 @@ def bar_bets(record: Record) -> Bets:
 
 def _active(instrument: Instrument) -> Bools:
     fills = instrument.fills
-    traded = (np.diff(instrument.after_fills, prepend=0.0) != 0) | (fills["fee"] != 0)
+    traded = (instrument.traded != 0) | (fills["fee"] != 0)
     active = previous(instrument.position) != 0
     active[fills["bar"][traded]] = True
     return active
@@ -62,7 +46,7 @@ def _largest_position(instrument: Instrument) -> Floats:
     """The signed notional of the largest position in each bar: carried in, or after a fill."""
     fills = instrument.fills
     filled = instrument.after_fills * np.abs(fills["price"]) * instrument.multiplier
-    longest = previous(closing_notional(instrument))
+    longest = previous(instrument.notional)
     shortest = longest.copy()
     np.maximum.at(longest, fills["bar"], filled)
     np.minimum.at(shortest, fills["bar"], filled)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from btscore.arrays import Floats, Times
-from btscore.bets.bars import bar_pnl, closing_notional
 from btscore.bets.record import Record
 
 _DAY = np.timedelta64(1, "D")
@@ -35,8 +34,8 @@ class Curve:
 def curve_of(record: Record) -> Curve:
     pnl, notional = record.unassigned.copy(), np.zeros(len(record))
     for instrument in record.instruments:
-        pnl += bar_pnl(instrument)
-        notional += closing_notional(instrument)
+        pnl += instrument.pnl
+        notional += instrument.notional
     value, value_after = record.value_before, record.value_before + pnl
     # Dividing by the signed value keeps growth equal to the account's, even below zero.
     growth = np.cumprod(np.divide(value_after, value, out=np.ones(len(pnl)), where=value != 0))
@@ -65,8 +64,10 @@ def sharpe_ratio(returns: Floats, frequency: float | None) -> float | None:
     """Mean over sample standard deviation, annualised, with no risk-free rate."""
     if len(returns) < 2 or frequency is None:
         return None
-    mean, deviation = returns.mean(), returns.std(ddof=1)
-    return float(mean / deviation * frequency**0.5) if deviation > 1e-12 * abs(mean) else None
+    mean = float(returns.sum()) / len(returns)
+    centred = returns - mean
+    deviation = (float(np.einsum("i,i", centred, centred)) / (len(returns) - 1)) ** 0.5
+    return mean / deviation * frequency**0.5 if deviation > 1e-12 * abs(mean) else None
 
 
 def performance(time: Times, curve: Curve, frequency: float | None) -> dict[str, float | None]:

@@ -68,6 +68,25 @@ class Instrument:
         fills_so_far = np.cumsum(np.bincount(self.fills["bar"], minlength=len(self.close)))
         return np.concatenate([[0.0], self.after_fills])[fills_so_far]
 
+    @cached_property
+    def notional(self) -> Floats:
+        """The signed worth of the position at each close."""
+        worth = self.position * np.abs(self.close) * self.multiplier
+        return np.where(self.position != 0, worth, 0.0)
+
+    @cached_property
+    def traded(self) -> Floats:
+        """The change in position at each fill, which is zero for dust."""
+        return self.after_fills - previous(self.after_fills)
+
+    @cached_property
+    def pnl(self) -> Floats:
+        """P&L after costs on every bar."""
+        fills, close, held = self.fills, self.close, previous(self.position)
+        carried = np.where(held != 0, held * (close - previous(close)), 0.0)
+        fresh = self.per_bar(self.traded * (close[fills["bar"]] - fills["price"]))
+        return (carried + fresh) * self.multiplier - self.per_bar(fills["fee"]) - self.interest
+
     def per_bar(self, values: Floats) -> Floats:
         """One value per fill, summed by bar."""
         return sum_by(self.fills["bar"], values, len(self.close))
@@ -78,7 +97,7 @@ class Instrument:
         fills = _rows_between(self.fills, first, last)
         if 0 < first <= last:  # what happened up to the first close is outside
             interest[0] = 0.0
-            fills = fills[fills["bar"] > 0]
+            fills = fills[np.searchsorted(fills["bar"], 1) :]
             if self.position[first] and last > first:
                 price, fee, interest[1] = self.close[first], interest[1], 0.0
                 held = (
@@ -148,6 +167,6 @@ def latest(values: Floats, present: Bools) -> Floats:
 
 
 def _rows_between(rows: Rows, first: int, last: int) -> Rows:
-    kept = rows[(rows["bar"] >= first) & (rows["bar"] <= last)]
+    kept = rows[slice(*np.searchsorted(rows["bar"], [first, last + 1]))].copy()
     kept["bar"] -= first
     return kept

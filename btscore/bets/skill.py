@@ -85,7 +85,7 @@ def _varies(instrument: Instrument, night: _Leg, day: _Leg, bars: Ints) -> bool:
 
 def _legs(record: Record, instrument: Instrument) -> tuple[_Leg, _Leg]:
     fills, open_, close = instrument.fills, instrument.open, instrument.close
-    sizes = np.diff(instrument.after_fills, prepend=0.0)
+    sizes = instrument.traded
     by_phase = [instrument.per_bar(sizes * (fills["phase"] == phase)) for phase in Phase]
     overnight = previous(instrument.position) + by_phase[Phase.PREVIOUS_CLOSE]
     at_open = overnight + by_phase[Phase.OPEN]

@@ -10,6 +10,7 @@ import click
 from btscore.cli import options, output
 from btscore.cli.data_options import market_from_options, market_options
 from btscore.storage import write_new
+from btscore.strategies.account import Account
 from btscore.text import file_stem, printable
 
 _EXAMPLES = """\b
@@ -34,7 +35,7 @@ def command(strategy: str, dates: int, out: Path | None, as_json: bool, **given:
     Exits with 1 if look-ahead is found, and with 2 if the strategy is not repeatable.
     """
     from btscore.reports.codec import dumps
-    from btscore.running.backtest import Account, until
+    from btscore.running.backtest import until
     from btscore.running.entries import entry_of, parse_values, with_settings
     from btscore.running.lookahead import check_entry
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from btscore.cli.data_options import Command
-from btscore.strategies import defaults
+from btscore.strategies.account import Account
 
 # Options that stand for `--param NAME=VALUE`.
 SHORTCUTS = {
@@ -19,10 +19,10 @@ SHORTCUTS = {
     "band": ("SHARE", "Skip changes of position under this share of the account: 0.02."),
 }
 ACCOUNT = {
-    "cash": ("AMOUNT", f"To start with: {defaults.CASH:,.0f}."),
-    "commission": ("SHARE", f"Of each fill: {defaults.COMMISSION:g}, which is 1 bp."),
-    "slippage": ("SHARE", f"Of each fill's price: {defaults.SLIPPAGE:g}."),
-    "borrowing": ("SHARE", f"Yearly interest on short positions: {defaults.BORROWING:g}."),
+    "cash": ("AMOUNT", f"To start with: {Account.cash:,.0f}."),
+    "commission": ("SHARE", f"Of each fill: {Account.commission:g}, which is 1 bp."),
+    "slippage": ("SHARE", f"Of each fill's price: {Account.slippage:g}."),
+    "borrowing": ("SHARE", f"Yearly interest on short positions: {Account.borrowing:g}."),
 }
 
 

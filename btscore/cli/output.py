@@ -63,16 +63,20 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:
         write_new(out / f"{file_stem(report.name)}.json", content)
         for report, content in zip(reports, contents, strict=True)
     ]
-    names = ", ".join(path.name for path in paths[:8]) + ", ..." * (len(paths) > 8)
-    saved = printable(f"Reports saved in {out}: {names}")
+    names = [printable(f"  {path}") for path in paths[:8]]
+    more = [f"  and {len(paths) - 8:,} more"] * (len(paths) > 8)
+    saved = "\n".join(["Reports saved:", *names, *more])
     if as_json:
         print_json(b"[" + b",".join(contents) + b"]")
-        note(saved)
+        click.echo(saved, err=True)
         return
 
-    from btscore.reports.comparison import compare
+    from btscore.reports.comparison import MOST_REPORTS, compare
     from btscore.reports.terminal import print_run
 
+    if len(reports) > MOST_REPORTS:
+        click.echo(f"{saved}\nThat is too many to compare at once. btscore sweep ranks more.")
+        return
     comparison = compare(reports)
     print_run(comparison)
     page = write_new(out / "comparison.html", comparison.html().encode())

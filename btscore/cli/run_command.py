@@ -7,6 +7,7 @@ import click
 
 from btscore.cli import options, output
 from btscore.cli.data_options import market_from_options, market_options
+from btscore.strategies.account import Account
 
 _EXAMPLES = """\b
 Examples:
@@ -32,7 +33,7 @@ def command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any)
     A STRATEGY is FILE.py:Class, or one of bayes, bayes-calibrated, buy-and-hold, sma-cross and
     take-profit. By default all five run, on the NASDAQ Composite sample.
     """
-    from btscore.running.backtest import Account, run_together, until
+    from btscore.running.backtest import run_together, until
     from btscore.running.entries import BUILT_IN, entry_of, parse_values, with_settings
 
     account = Account(**parse_values(options.take(given, options.ACCOUNT)))

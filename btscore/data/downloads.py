@@ -1,7 +1,6 @@
 """Daily history from Yahoo, kept in the user's cache folder."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from json import JSONDecodeError
@@ -9,16 +8,15 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
-from platformdirs import user_cache_path
 
 from btscore.data.spacing import counted
 from btscore.errors import DownloadError
-from btscore.storage import write_atomic
+from btscore.storage import cache_folder, write_atomic
 
 
 def history(symbol: str, refresh: bool) -> tuple[pd.DataFrame, str]:
     """All finished daily bars of `symbol`, in the exchange's zone, and a note on their age."""
-    folder = Path(os.environ.get("BTSCORE_CACHE") or user_cache_path("btscore"))
+    folder = cache_folder()
     path = folder / "yahoo" / f"{quote(symbol, safe='')}.parquet"
     bars = None if refresh else _cached(path)
     if bars is not None:

@@ -16,8 +16,7 @@ from btscore.bets.record import Record
 from btscore.bets.scores import SCORES, Scores, bets_of, check_view, score, why_undefined
 from btscore.bets.skill import timing_skill
 from btscore.bets.table import VIEWS, Bets
-from btscore.errors import ReportError
-from btscore.storage import write_atomic
+from btscore.storage import write_unless_other
 from btscore.text import spreadsheet_cell
 
 if TYPE_CHECKING:
@@ -165,13 +164,13 @@ class Report:
         """Write the report as JSON. A different file at `path` is kept unless `overwrite`."""
         from btscore.reports.codec import encode
 
-        return _write(Path(path), encode(self), overwrite)
+        return write_unless_other(Path(path), encode(self), overwrite)
 
     def save_bets(
         self, path: str | os.PathLike[str], view: str = "trade", *, overwrite: bool = False
     ) -> Path:
         """Write the bets of that view as CSV."""
-        return _write(Path(path), self.bets_csv(view), overwrite)
+        return write_unless_other(Path(path), self.bets_csv(view), overwrite)
 
     def bets_csv(self, view: str) -> bytes:
         bets = self.bets(view)
@@ -199,10 +198,3 @@ def time_labels(time: Times, rows: Any = slice(None)) -> list[str]:
     """ISO text for those rows: dates alone where all of `time` is at midnight."""
     unit = next(u for u in ("D", "s", "ms") if (time.astype(f"datetime64[{u}]") == time).all())
     return np.datetime_as_string(time[rows], unit=unit).tolist()  # type: ignore[call-overload]
-
-
-def _write(path: Path, content: bytes, overwrite: bool) -> Path:
-    if not overwrite and path.exists() and path.read_bytes() != content:
-        raise ReportError(f"{path} already exists. Choose another name, or pass overwrite=True.")
-    write_atomic(path, content)
-    return path

@@ -2,8 +2,8 @@
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import backtrader as bt
@@ -16,24 +16,11 @@ from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.running.entries import Entry
 from btscore.running.futures import cut_off
-from btscore.strategies import defaults
+from btscore.strategies.account import Account
 from btscore.strategies.base import date_number
 from btscore.strategies.bayes import BayesStrategy
-from btscore.strategies.costs import check_costs, set_costs
+from btscore.strategies.costs import set_costs
 from btscore.strategies.signals import UnsuitedError
-from btscore.strategies.sizing import check_range
-
-
-@dataclass(frozen=True)
-class Account:
-    cash: float = defaults.CASH
-    commission: float = defaults.COMMISSION
-    slippage: float = defaults.SLIPPAGE
-    borrowing: float = defaults.BORROWING
-
-    def __post_init__(self) -> None:
-        check_range("cash", self.cash, 0.01, 1e15)
-        check_costs(self.commission, self.slippage, self.borrowing)
 
 
 def run_together(
@@ -106,6 +93,25 @@ def _run(
     if not strategies:
         raise InputError(f"{entry.name} skipped itself with these parameters.")
     return strategies[0].analyzers.btscore.report(), cerebro.broker.turned_away
+
+
+def first_usable_row(entry: Entry, market: Market, account: Account) -> int:
+    """The row on which a strategy's indicators have warmed up, found without running it."""
+    cerebro = cerebro_for(market, account, stdstats=False)
+    cerebro.addstrategy(entry.strategy, **entry.parameters)
+    cerebro.addanalyzer(_StopAtOnce)
+    with suppress(_Stopped):
+        cerebro.run()
+    return max(cerebro.runningstrats[0]._minperiods) - 1
+
+
+class _Stopped(Exception):
+    pass
+
+
+class _StopAtOnce(bt.Analyzer):
+    def start(self) -> None:
+        raise _Stopped
 
 
 def cerebro_for(market: Market, account: Account, *, stdstats: bool, start: float = 0.0) -> Any:

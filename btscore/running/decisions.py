@@ -12,8 +12,9 @@ import numpy as np
 from btscore.analyzers.journal import as_probability, journal_of
 from btscore.analyzers.scorecard import Scorecard
 from btscore.data.market import Market
-from btscore.running.backtest import Account, cerebro_for, rare_collections
+from btscore.running.backtest import cerebro_for, rare_collections
 from btscore.running.entries import Entry
+from btscore.strategies.account import Account
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,8 @@ def _import_file(path: Path) -> ModuleType:
     while name in sys.modules or name in sys.stdlib_module_names:
         name += "_"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
+    assert spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     folder = str(path.parent)
     sys.path.insert(0, folder)

@@ -14,10 +14,10 @@ from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.errors import InputError
 from btscore.reports.report import time_labels
-from btscore.running.backtest import Account
 from btscore.running.decisions import Decision, Trace, trace
 from btscore.running.entries import Entry, entry_of
 from btscore.running.futures import FUTURES
+from btscore.strategies.account import Account
 
 CANNOT_SEE = (
     "This check cannot see data that the strategy loads for itself, features that were dated too "

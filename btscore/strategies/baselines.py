@@ -5,9 +5,9 @@ from typing import Any
 import backtrader as bt
 
 from btscore.bayes.inputs import whole_number
+from btscore.errors import check_range
 from btscore.strategies.base import WeightStrategy
 from btscore.strategies.signals import UnsuitedError
-from btscore.strategies.sizing import check_range
 
 
 class _Baseline(WeightStrategy):

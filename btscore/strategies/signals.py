@@ -23,7 +23,7 @@ class Model:
     """What to forecast with. `BayesStrategy` takes these as parameters; see `walk_forward`."""
 
     model: Any = "gaussian"
-    features: Any = None  # names of the market's features to use; by default all
+    features: Any = None  # the market's features, or sources of them, to use; by default all
     warmup: int = 504
     horizon: int = 1
     window: int | None = None
@@ -32,7 +32,7 @@ class Model:
 
     @classmethod
     def of(cls, parameters: Any) -> "Model":
-        return cls(**{name: getattr(parameters, name) for name in DEFAULTS})
+        return cls(**{name: getattr(parameters, name, value) for name, value in DEFAULTS.items()})
 
     def feature_names(self, market: Market) -> list[str]:
         known = list(market.features.columns)
@@ -46,10 +46,14 @@ class Model:
         names = self.features
         if isinstance(names, str):
             names = [names] if names in known else [name.strip() for name in names.split("+")]
+        groups = {name: [name] for name in known}
+        for name, recipe in market.recipes.items():
+            if recipe["source"] not in known:
+                groups.setdefault(recipe["source"], []).append(name)
         for name in names:
-            if name not in known:
-                raise unknown("feature", name, known)
-        return list(names)
+            if name not in groups:
+                raise unknown("feature or source", name, groups)
+        return list(dict.fromkeys(column for name in names for column in groups[name]))
 
     def forecasts(self, market: Market) -> Floats:
         """P(up) after each bar; NaN during warm-up and while a feature is out of date."""

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
-from btscore.errors import InputError, unknown
+from btscore.errors import InputError, check_range, unknown
 
 __all__ = ["Sizing", "kelly_size", "linear_size", "target_weights", "z_score_size"]
 
@@ -58,11 +57,6 @@ class Sizing:
 
 
 DEFAULTS = {field.name: field.default for field in fields(Sizing)}
-
-
-def check_range(name: str, value: Any, low: float, high: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
 
 
 def linear_size(p_up: ArrayLike) -> Floats:
@@ -130,15 +124,12 @@ def order_units(
     """
     if weight == 0 or not value > 0:
         return -position
-    if not unit_value > 0:
+    is_near = abs(weight * value - position * unit_value) < band * value
+    if not unit_value > 0 or (is_near and weight * position > 0):
         return 0.0
-    if weight * position > 0 and abs(weight * value - position * unit_value) < band * value:
-        return 0.0
-    parts = 1.0 if whole else _PARTS_OF_A_UNIT
-    target = abs(weight) * value / unit_value * parts
-    if target < 2.0**52:  # larger floats are whole already
-        target = float(math.floor(target + 1e-9))
-    return math.copysign(target / parts, weight) - position
+    parts, part = (1.0, 1.0) if whole else (_PARTS_OF_A_UNIT, 1 / _PARTS_OF_A_UNIT)
+    target = float(np.floor(abs(weight) * value / unit_value * parts + 1e-9)) * part
+    return math.copysign(target, weight) - position
 
 
 def _probabilities(p_up: ArrayLike) -> Floats:

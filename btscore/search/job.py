@@ -1,0 +1,149 @@
+"""One sweep as a value that can be sent to a worker, and the work done there."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby, tee
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from btscore.arrays import Floats
+from btscore.bets.record import Record
+from btscore.data.market import Market
+from btscore.errors import InputError
+from btscore.reports.report import Report
+from btscore.running.backtest import backtest, first_usable_row
+from btscore.running.entries import Entry, entry_of
+from btscore.search.grid import INSTRUMENT, Grid
+from btscore.search.measures import WIDTH, Measurer
+from btscore.strategies.account import ACCOUNT_KEYS, Account
+from btscore.strategies.bayes import BayesStrategy
+from btscore.strategies.signals import Model
+from btscore.strategies.sizing import Sizing
+
+Outcome = tuple[Floats, dict[int, str]]  # a row for each setting, and the errors by number
+_Run = tuple[int, Record, int, object]  # a setting's number, then the arguments of `Measurer.row`
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    strategy: Any  # a class, or a name that each worker looks up for itself
+    grid: Grid
+    markets: dict[str, Market]
+    p_up: str | None = None
+    start: Any = None  # of every setting; `split` is where the later period starts
+    split: Any = None
+    _forecasts: dict[int, Floats | Exception] = field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "entry"}
+
+    @cached_property
+    def entry(self) -> Entry:
+        return entry_of(self.strategy)
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.entry.strategy is BayesStrategy
+
+    def tasks(self) -> list[range]:
+        if self.is_simulated:
+            return self.grid.tasks()
+        return [range(number, number + 1) for number in range(self.grid.size)]
+
+    def parts(self, number: int) -> tuple[Entry, Market, Account]:
+        setting = self.grid.setting(number)
+        market = self.markets[setting.pop(INSTRUMENT)]
+        account = Account(**{key: setting.pop(key) for key in ACCOUNT_KEYS if key in setting})
+        return replace(self.entry, parameters=self.entry.parameters | setting), market, account
+
+    def report(self, number: int) -> Report:
+        """That setting, run in Backtrader."""
+        return backtest(*self.parts(number), start=self.start, p_up=self.p_up)
+
+    def forecasts(self, number: int, model: Model, market: Market) -> Floats:
+        """Computed once for all the neighbours that share them."""
+        key = self.grid.forecasts_of(number)
+        found = self._forecasts.get(key)
+        if found is None:
+            try:
+                found = model.forecasts(market)
+            except Exception as error:
+                found = error
+            self._forecasts.clear()
+            self._forecasts[key] = found
+        if isinstance(found, Exception):
+            raise found.with_traceback(None)
+        return found
+
+
+def measure(job: Job, numbers: range) -> Outcome:
+    """Run those settings. One that fails gets its error, and the others go on."""
+    rows, errors = np.full((len(numbers), WIDTH), np.nan), dict[int, str]()
+    run = _simulated if job.is_simulated else _backtested
+    for _, on_one_market in groupby(numbers, lambda number: job.grid.choices(number)[INSTRUMENT]):
+        measurer = None
+        for number, record, refused, forecasts_key in run(job, on_one_market, errors):
+            with _noting_failure(errors, number):
+                measurer = measurer or Measurer(record, job.split)
+                rows[number - numbers.start] = measurer.row(record, refused, forecasts_key)
+    return rows, errors
+
+
+def ready_times(job: Job, numbers: range) -> list[np.datetime64]:
+    """When each of those settings of a Backtrader strategy has warmed up."""
+    times = []
+    for number in numbers:
+        with _noting_failure({}, number):  # it fails again, and is reported, when it is measured
+            entry, market, account = job.parts(number)
+            times.append(market.prices.index.to_numpy()[first_usable_row(entry, market, account)])
+    return times
+
+
+def _simulated(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iterator[_Run]:
+    from btscore.search.simulator import Plan, Simulator
+
+    def plans() -> Iterator[tuple[int, Floats, int, Plan]]:
+        for number in numbers:
+            with _noting_failure(errors, number):
+                entry, _, account = job.parts(number)
+                given = SimpleNamespace(**entry.parameters)
+                model, rule = Model.of(given), Sizing.of(given)
+                p_up = job.forecasts(number, model, market)
+                yield (
+                    number,
+                    p_up,
+                    model.horizon,
+                    (model.weights(market, p_up, rule), rule, account),
+                )
+
+    numbers = list(numbers)
+    market = job.markets[job.grid.setting(numbers[0])[INSTRUMENT]]
+    simulator = Simulator(market, market.prices.index.searchsorted(job.start))
+    ours, theirs = tee(plans())
+    paths = simulator.run(plan for *_, plan in theirs)
+    for (number, p_up, horizon, _), path in zip(ours, paths, strict=True):
+        forecasts_key = (job.grid.forecasts_of(number), path.decisions)
+        yield number, simulator.record(path, p_up, horizon), path.refused, forecasts_key
+
+
+def _backtested(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iterator[_Run]:
+    for number in numbers:
+        with _noting_failure(errors, number):
+            report = job.report(number)
+            if len(report.record) < 3:
+                raise InputError("It never finished warming up.")
+            yield number, report.record, report.accounting["refused_orders"], None
+
+
+@contextmanager
+def _noting_failure(errors: dict[int, str], number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        errors[number] = str(error)
+    except (Exception, SystemExit) as error:
+        errors[number] = f"{type(error).__name__}: {error}"

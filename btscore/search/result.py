@@ -1,0 +1,188 @@
+"""The result of a sweep: its table, its winner, and how much of the winner is luck."""
+
+import math
+import os
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btscore.analyzers.reporting import plain
+from btscore.bets.skill import FEW_BETS, LEVEL
+from btscore.errors import InputError
+from btscore.reports.codec import dumps
+from btscore.reports.report import time_labels
+from btscore.search.job import Job
+from btscore.search.luck import (
+    best_by_luck,
+    deflated_sharpe,
+    overfitting_probability,
+)
+from btscore.search.measures import MEASURES, MOMENTS, RANKINGS, Rows, ranking_named
+from btscore.storage import write_unless_other
+from btscore.strategies.account import ACCOUNT_KEYS
+from btscore.text import spreadsheet_cell
+
+_MOST_ROWS_IN_JSON = 10_000
+
+
+class Sweep:
+    """Attributes:
+    winner: the best setting by `rank`.
+    report: the winner's full report, from Backtrader.
+    table: every setting with its scores, best first.
+    luck: the winner's figures, corrected for the search.
+    choices: for each score, what the best setting of the earlier half did in the later.
+    errors: the message of each setting that failed, by its number, which is `table`'s index.
+    """
+
+    def __init__(
+        self, job: Job, rows: Rows, rank: str, errors: dict[int, str], resumed: int
+    ) -> None:
+        self.job, self.rows, self.resumed = job, rows, resumed
+        self.errors = dict(sorted(errors.items()))
+        self.rank = ranking_named(rank, bool((rows.column("forecast_count") > 0).any()))
+        merit = rows.merit(self.rank)
+        if np.isinf(merit).all():
+            raise InputError(
+                f"No setting has a {self.rank} from {FEW_BETS} bets or more. Rank by another score."
+            )
+        self.order = np.lexsort((np.isnan(rows.column("final_value")), -merit))
+        self.best = int(self.order[0])
+        self.winner = job.grid.setting(self.best)
+        report = job.report(self.best)
+        remarks = [
+            f"Chosen as the best of {job.grid.size:,} settings by {self.rank}. This report's "
+            "p-values and intervals do not allow for that search."
+        ]
+        self.report = replace(report, remarks=remarks * (job.grid.size > 1) + report.remarks)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        rows, names = self.rows, (*MEASURES, "final_value", "refused_orders", "skill_p_value")
+        columns: dict[str, Any] = {name: rows.column(name) for name in names}
+        for period in ("earlier", "later"):
+            columns |= {f"{period}_{n}": rows.column(n, period) for n in (self.rank, "sharpe")}
+        columns["error"] = pd.Series(self.errors, range(self.job.grid.size), dtype="str")
+        settings = self.job.grid.frame()
+        settings.columns = [f"param_{key}" if key in columns else key for key in settings]
+        return pd.concat([settings, pd.DataFrame(columns)], axis=1).iloc[self.order]
+
+    @cached_property
+    def luck(self) -> dict[str, Any]:
+        """`skill_found` is the verdict: the test for timing, times the number of settings tried."""
+        grid, rows, best = self.job.grid, self.rows, self.best
+        # Costs and cash do not change timing, so they are no further tries at it.
+        tries = math.prod(len(v) for key, v in grid.values.items() if key not in ACCOUNT_KEYS)
+        skill = self.report.skill
+        corrected = None if skill["reason"] else min(skill["p_value"] * tries, 1.0)
+        rated = ~np.isnan(rows.column("sharpe"))
+        deflated = by_luck = None
+        if rated[best]:
+            sharpe, periods, skew, kurtosis = (rows.column(name)[best] for name in MOMENTS)
+            variance = rows.column(MOMENTS[0])[rated].var(ddof=1) if rated.sum() > 1 else 0.0
+            deflated = deflated_sharpe(
+                sharpe, int(periods), skew, kurtosis, trials=grid.size, variance=variance
+            )
+            by_luck = best_by_luck(grid.size, variance) * math.sqrt(self.report.bars_per_year or 0)
+        return {
+            "settings": grid.size,
+            "skill_found": corrected is not None and corrected < LEVEL,
+            "skill_p_value": corrected,
+            "skill_p_value_before_search": skill["p_value"],
+            "deflated_sharpe": deflated,
+            "sharpe_of_best_by_luck": by_luck,
+            "overfitting_probability": overfitting_probability(rows.blocks[rated]),
+        }
+
+    @cached_property
+    def choices(self) -> pd.DataFrame:
+        rows, found = self.rows, {}
+        later_sharpe = rows.column("sharpe", "later")
+        others = later_sharpe[~np.isnan(later_sharpe)]
+        for ranking in RANKINGS:
+            merit = rows.merit(ranking, "earlier")
+            if np.isinf(merit).all():
+                continue
+            # Forecast scores cannot tell sizings apart: take the mean of the settings that tie.
+            tied = np.flatnonzero(merit == merit.max())
+            sharpe = _mean(later_sharpe[tied])
+            found[ranking] = {
+                "setting": int(tied[0]),
+                "tied": len(tied),
+                "earlier": rows.column(ranking, "earlier")[tied[0]],
+                "later": _mean(rows.column(ranking, "later")[tied]),
+                "later_sharpe": sharpe,
+                "later_return": _mean(rows.column("total_return", "later")[tied]),
+                "later_beat": _mean((others < sharpe) * 1.0) if sharpe == sharpe else np.nan,
+            }
+        return pd.DataFrame.from_dict(found, orient="index").rename_axis("chosen_by")
+
+    @property
+    def split_date(self) -> str:
+        return time_labels(np.array([self.job.split]))[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the winner's bets. `table` holds the best 10,000 settings."""
+        report, grid = self.report, self.job.grid
+        return {
+            "sweep_format": 1,
+            "strategy": self.job.entry.name,
+            "rank": self.rank,
+            "grid": {key: [plain(value) for value in v] for key, v in grid.values.items()},
+            "data": {**report.data, "split": self.split_date},
+            "resumed": self.resumed,
+            "winner": {
+                "setting": {key: plain(value) for key, value in self.winner.items()},
+                **{
+                    key: getattr(report, key) for key in ("performance", "scores", "costs", "notes")
+                },
+            },
+            "luck": self.luck,
+            "choices": _records(self.choices.reset_index()),
+            "failed": [{"setting": grid.describe(n), "error": x} for n, x in self.errors.items()],
+            "table": _records(self.table[:_MOST_ROWS_IN_JSON].reset_index(names="number")),
+        }
+
+    def content(self, suffix: str) -> bytes:
+        if suffix == ".json":
+            return dumps(self.to_dict())
+        if suffix == ".csv":
+            texts = self.table.select_dtypes(exclude=["number", "bool"])
+            cells = texts.map(lambda x: spreadsheet_cell(x) if isinstance(x, str) else x)
+            table = self.table.assign(**cells).rename(columns=spreadsheet_cell)
+            return table.to_csv(index_label="number").encode()
+        if suffix == ".html":
+            from btscore.search.views import page
+
+            return page(self).encode()
+        raise InputError(f"A sweep is saved as .html, .csv or .json, not as {suffix!r}.")
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the page (.html), the whole table (.csv) or `to_dict()` (.json)."""
+        return write_unless_other(Path(path), self.content(Path(path).suffix.lower()), overwrite)
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {self.job.grid.size:,} settings by {self.rank}>"
+
+    def __str__(self) -> str:
+        from btscore.search.views import screen
+
+        return screen(self).text()
+
+    def _repr_html_(self) -> str:
+        from btscore.search.views import notebook_view
+
+        return notebook_view(self)
+
+
+def _mean(values: Any) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else math.nan
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -1,0 +1,135 @@
+"""Run a sweep."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from btscore.bayes.inputs import whole_number
+from btscore.data.market import Market
+from btscore.data.sample import load_sample
+from btscore.data.table import distinct
+from btscore.errors import InputError, unknown
+from btscore.running.backtest import first_bar, until
+from btscore.running.entries import entry_of
+from btscore.search.grid import INSTRUMENT, Grid, default_grid
+from btscore.search.job import Job, measure, ready_times
+from btscore.search.measures import BLOCKS, WIDTH, Rows, ranking_named
+from btscore.search.progress import Checkpoints, progress_bar
+from btscore.search.result import Sweep
+from btscore.search.workers import completed
+from btscore.storage import cache_folder
+from btscore.strategies import signals
+from btscore.strategies.account import ACCOUNT_KEYS
+
+_FEWEST_BARS = 5 * BLOCKS
+_PROBES_PER_TASK = 16
+
+
+def sweep(
+    grid: Mapping[str, Any] | None = None,
+    market: Market | Sequence[Market] | None = None,
+    *,
+    strategy: Any = "bayes",
+    rank: str = "sharpe",
+    start: Any = None,
+    end: Any = None,
+    p_up: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+) -> Sweep:
+    """Try every combination in `grid` over the same dates, and discount the best for the search.
+
+    Args:
+        grid: lists of values, or one value, for the strategy's parameters and for `cash`,
+            `commission`, `slippage` and `borrowing`. The Bayesian strategy has a default grid.
+        market: one `Market` or several; by default the sample.
+        strategy: a class, a built-in name or "file.py:Class".
+        rank: the score to choose by, such as "sharpe", "pwa" or "trade_accuracy".
+        start, end: the first and last trading dates. Earlier rows still train.
+        p_up: the attribute in which the strategy keeps its P(up).
+        jobs: how many local processes to use; by default one for each core.
+        scheduler: the address of a Dask scheduler, to run there instead.
+        checkpoints: where finished work waits until the sweep is over; by default in the cache.
+    """
+    ranking_named(rank, True)
+    jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
+    run = partial(completed, jobs=jobs, scheduler=scheduler)
+    job = _on_common_dates(_job(grid, market, strategy, end, p_up), start, run)
+    saved = Checkpoints(
+        job, cache_folder() / "sweeps" if checkpoints is None else Path(checkpoints)
+    )
+
+    values, errors, tasks = np.full((job.grid.size, WIDTH), np.nan), {}, []
+    for task in job.tasks():
+        if (rows := saved.load(task)) is None:
+            tasks.append(task)
+        else:
+            values[task.start : task.stop] = rows
+    resumed = job.grid.size - sum(map(len, tasks))
+    if tasks and job.is_simulated and scheduler is None:
+        measure(job, tasks[0][:1])  # loads the compiled code once, before the workers fork
+    with progress_bar(job.grid.size, resumed) as advance, closing(run(job, measure, tasks)) as done:
+        for task, (rows, failed) in done:
+            values[task.start : task.stop] = rows
+            errors |= failed
+            if not failed:  # an error may not come again, so it is not kept
+                saved.save(task, rows)
+            advance(len(task))
+    if len(errors) == job.grid.size:
+        raise InputError(f"Every setting failed. The first: {errors[0]}")
+    result = Sweep(job, Rows(values), rank, errors, resumed)
+    saved.clear()
+    return result
+
+
+def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> Job:
+    entry = entry_of(strategy)
+    grid = default_grid(entry) if grid is None else grid
+    if not isinstance(grid, Mapping):
+        raise InputError(f"grid must map parameters to lists of values, not {grid!r:.60}.")
+    known = [name for name in entry.parameter_names if name != "start" or not entry.is_built_in]
+    for key in grid:
+        if key not in (*known, *ACCOUNT_KEYS):
+            raise unknown("parameter", key, [*known, *ACCOUNT_KEYS])
+    given = market if isinstance(market, list | tuple) else [market or load_sample()]
+    if not given or not all(isinstance(item, Market) for item in given):
+        raise InputError("market must be a btscore.Market, or a list of them.")
+    names = distinct([item.name for item in given])
+    markets = {name: until(item, end) for name, item in zip(names, given, strict=True)}
+    if isinstance(strategy, str) and not entry.is_built_in:  # workers have other working folders
+        file, _, name = strategy.rpartition(".py")
+        strategy = f"{Path(file).expanduser().absolute()}.py{name}"
+    return Job(strategy, Grid({INSTRUMENT: names, **grid}), markets, p_up)
+
+
+def _on_common_dates(job: Job, start: Any, run: Any) -> Job:
+    """From when the slowest setting has warmed up, to when the first instrument ends."""
+    last = min(market.prices.index[-1] for market in job.markets.values())
+    markets = {name: until(market, last) for name, market in job.markets.items()}
+    job = replace(job, markets=markets)
+    times = [first_bar(market, start) for market in markets.values()]
+    if job.is_simulated:
+        warmups = job.grid.values.get("warmup", [signals.DEFAULTS["warmup"]])
+        for market in markets.values():
+            index = market.prices.index.to_numpy()
+            times += [index[n] for n in warmups if isinstance(n, int) and 0 <= n < len(index)]
+    else:
+        numbers = range(job.grid.size)
+        probes = [numbers[at : at + _PROBES_PER_TASK] for at in numbers[::_PROBES_PER_TASK]]
+        times += [time for _, found in run(job, ready_times, probes) for time in found]
+    first = max(times)
+    spans = [market.prices.loc[first:].index for market in markets.values()]
+    if (shortest := min(map(len, spans))) < _FEWEST_BARS:
+        raise InputError(
+            f"A sweep needs {_FEWEST_BARS} bars after warm-up on the dates that its instruments "
+            f"share, and there are {shortest}."
+        )
+    return replace(job, start=first, split=spans[0][len(spans[0]) // 2].to_datetime64())

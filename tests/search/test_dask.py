@@ -1,0 +1,58 @@
+"""A real scheduler and two workers, on loopback."""
+
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from helpers import random_market
+
+import btscore
+from btscore.search.progress import Checkpoints
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    def start(*args):
+        program = [sys.executable, "-m", "dask", *args, "--host", "127.0.0.1", "--no-dashboard"]
+        program += ["--scheduler-file", tmp_path / "scheduler.json"]
+        program += ["--dashboard-address", "127.0.0.1:0"]
+        return subprocess.Popen(program, cwd=tmp_path, stderr=subprocess.DEVNULL)
+
+    processes = [start("scheduler", "--port", "0")]
+    processes += [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
+    try:
+        deadline = time.monotonic() + 60
+        while not (tmp_path / "scheduler.json").exists():
+            assert time.monotonic() < deadline, "the scheduler did not start"
+            time.sleep(0.1)
+        with distributed.Client(scheduler_file=tmp_path / "scheduler.json") as client:
+            client.wait_for_workers(2, timeout=60)
+            yield client, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_results_are_identical_even_when_a_worker_is_killed(cluster, monkeypatch):
+    client, workers = cluster
+    market = random_market(0)
+    grid = {"window": range(40, 200, 5), "band": [i / 100 for i in range(24)], "warmup": 50}
+    local = btscore.sweep(grid, market)
+    saved, save = [], Checkpoints.save
+
+    def kill_in_mid_run(self, task, rows):
+        save(self, task, rows)
+        saved.append(task)
+        if len(saved) == 4:
+            workers[0].kill()
+
+    monkeypatch.setattr(Checkpoints, "save", kill_in_mid_run)
+    remote = btscore.sweep(grid, market, scheduler=client.scheduler.address)
+    assert (len(saved), len(client.nthreads())) == (32, 1)
+    pd.testing.assert_frame_equal(remote.table, local.table, check_exact=True)
+    assert remote.luck == local.luck

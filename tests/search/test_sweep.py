@@ -1,0 +1,152 @@
+import json
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import command, random_market
+
+import btscore
+from btscore.running.futures import mirrored
+from btscore.search import runs
+from btscore.search.grid import typed_grid
+from btscore.strategies.signals import Model
+
+MARKET = random_market(0)
+GRID = {
+    "band": np.linspace(0, 0.2, 12),
+    "warmup": [60, 100],
+    "window": [None, 50],
+    "slippage": [0, 1e-3],
+}
+
+
+class Cross(bt.Strategy):
+    params = (("period", 10),)
+
+    def __init__(self):
+        self.average = bt.indicators.SMA(period=self.p.period)
+
+    def next(self):
+        if self.p.period == 13:
+            raise RuntimeError("unlucky")
+        self.order_target_size(target=100 if self.data.close[0] > self.average[0] else -100)
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return btscore.sweep(GRID, MARKET, rank="trade_pwa", checkpoints=tmp_path_factory.mktemp("c"))
+
+
+def test_the_winners_row_equals_its_backtrader_report(result):
+    row, report = result.table.iloc[0], result.report
+    assert len(result.table) == 96
+    assert result.table["trade_pwa"].is_monotonic_decreasing
+    assert {key: row[key] for key in result.winner} == result.winner
+    assert {key: row[key] for key in report.performance} == pytest.approx(report.performance)
+    assert row["trade_pwa"] == pytest.approx(report.scores["trade"]["pwa"])
+    assert row["skill_p_value"] == pytest.approx(report.skill["p_value"])
+    later = report.between(result.split_date).scores["trade"]["pwa"]
+    assert row["later_trade_pwa"] == pytest.approx(later)
+    assert report.record.time[0] == MARKET.prices.index[100]
+    assert "best of 96 settings" in report.notes[0]
+
+
+def test_one_process_gives_the_same_and_forecasts_once_per_model(result, monkeypatch):
+    calls, forecasts = [], Model.forecasts
+    monkeypatch.setattr(Model, "forecasts", lambda *args: calls.append(1) or forecasts(*args))
+    alone = btscore.sweep(GRID, MARKET, rank="trade_pwa", jobs=1)
+    pd.testing.assert_frame_equal(alone.table, result.table, check_exact=True)
+    assert len(calls) == 4 + 1  # and once more for the winner's run in Backtrader
+
+
+def test_the_earlier_choice_does_not_see_the_later_half(result):
+    split = MARKET.prices.index.get_loc(result.split_date)
+    other = btscore.sweep(GRID, mirrored(MARKET, split), jobs=1).choices
+    columns = ["setting", "earlier"]
+    pd.testing.assert_frame_equal(other[columns], result.choices[columns])
+    assert not other["later"].equals(result.choices["later"])
+
+
+def test_own_strategy_in_parallel_with_a_setting_that_fails():
+    markets = [MARKET, random_market(1, 350)]
+    result = btscore.sweep({"period": [5, 13, 40]}, markets, strategy=Cross, jobs=2)
+    assert list(result.errors.values()) == ["RuntimeError: unlucky"] * 2
+    assert list(result.table["error"].isna()) == [True] * 4 + [False] * 2
+    assert set(result.table["bar_count"].dropna()) == {350 - 40}
+    assert result.table["sharpe"].iloc[0] == pytest.approx(result.report.performance["sharpe"])
+    assert "period=13: RuntimeError: unlucky" in str(result)
+
+
+def test_a_bad_value_fails_alone():
+    result = btscore.sweep({"model": ["gaussian", "gausian"], "warmup": [50, 999]}, MARKET)
+    assert (result.winner["model"], len(result.errors)) == ("gaussian", 3)
+
+
+def test_an_interrupted_sweep_resumes_unless_something_changed(result, tmp_path, monkeypatch):
+    measure = runs.measure
+
+    def interrupted(job, numbers):
+        if numbers.start >= 48:
+            raise KeyboardInterrupt
+        return measure(job, numbers)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runs, "measure", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            btscore.sweep(GRID, MARKET, jobs=1, checkpoints=tmp_path)
+    assert btscore.sweep(GRID, mirrored(MARKET, 390), checkpoints=tmp_path).resumed == 0
+    assert btscore.sweep(GRID | {"cash": 5000}, MARKET, checkpoints=tmp_path).resumed == 0
+    resumed = btscore.sweep(GRID, random_market(0), rank="trade_pwa", checkpoints=tmp_path)
+    assert resumed.resumed == 48
+    pd.testing.assert_frame_equal(resumed.table, result.table, check_exact=True)
+    assert not tmp_path.exists()
+
+
+def test_typed_values():
+    grid = typed_grid(
+        {"window": "none,100:300:100", "band": "0:0.3:0.1", "features": "a+b"}, "bayes"
+    )
+    assert grid == {
+        "window": [None, 100, 200, 300],
+        "band": [0, 0.1, 0.2, 0.3],
+        "features": ["a+b"],
+    }
+    assert typed_grid({"model": "kde"}, "bayes")["horizon"] == [1, 5]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"grid": {"windw": [1]}}, "Did you mean 'window'"),
+        ({"grid": {"window": []}}, "no value for window"),
+        ({"grid": {"window": range(10**12)}}, "the limit is 1,000,000"),
+        ({"grid": {"band": [7], "warmup": 50}}, "Every setting failed. The first: band must be"),
+        ({"grid": {"warmup": [380]}}, "needs 60 bars"),
+        ({"rank": "sharp"}, "Did you mean 'sharpe'"),
+        ({"strategy": Cross}, "has the parameters: period"),
+    ],
+)
+def test_mistakes(options, message):
+    with pytest.raises(ValueError, match=message):
+        btscore.sweep(market=MARKET, **options)
+
+
+def test_names_stay_text(tmp_path):
+    name = "=1+1</script><b>"
+    markets = [btscore.Market(MARKET.prices, MARKET.features, name=x) for x in (name, "plain")]
+    result = btscore.sweep({"warmup": 50, "band": [0, 0.1]}, markets)
+    assert f"'{name}" in set(pd.read_csv(result.save(tmp_path / "table.csv"))["instrument"])
+    assert name not in result.save(tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_the_command(tmp_path):
+    args = ["sweep", "-p", "features=yields,fx", "--band", "0,0.1", "--end", "2004-01-01"]
+    printed = json.loads(command(*args, "--rank", "pwa", "--json", cwd=tmp_path).stdout)
+    assert (printed["rank"], len(printed["table"])) == ("forecast_pwa", 4)
+    done = command(*args, cwd=tmp_path)
+    assert "Probability of overfitting" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80
+    folder = tmp_path / "btscore-reports"
+    assert btscore.load_report(folder / "sweep-winner.json").scores == printed["winner"]["scores"]
+    assert '"heatmap"' in (folder / "sweep.html").read_text(encoding="utf-8")
