@@ -13,7 +13,7 @@ def sharpe_ratios(saved, weights):
     close, open_ = saved["close"][:, None], saved["open"][:, None]
     portfolio = vbt.Portfolio.from_orders(
         close,
-        size=np.roll(weights, 1, axis=1).T,  # decided at one close, filled at the next open
+        size=np.insert(weights[:, :-1], 0, np.nan, axis=1).T,  # filled at the next open
         size_type="targetpercent",
         price=open_,
         val_price=np.roll(close, 1),

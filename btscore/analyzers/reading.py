@@ -1,6 +1,7 @@
 """Read a ledger into one `Record` per strategy."""
 
 from array import array
+from collections import defaultdict
 from dataclasses import dataclass
 
 import backtrader as bt
@@ -83,8 +84,8 @@ class _Bars:
 
     def instruments(self, journal: Journal) -> dict[int, Instrument]:
         """The feeds that a strategy traded or forecast, or failing that the first."""
-        fills = _table(journal.fills, 1 + len(FILL))
-        forecasts = _table(journal.forecasts, 1 + len(FORECAST))
+        fills = _table(journal.fills, 1 + len(FILL.fields or ()))
+        forecasts = _table(journal.forecasts, 1 + len(FORECAST.fields or ()))
         # A single P(up) is about the one feed that was traded, or else about the first.
         traded = np.unique(fills[:, 0])
         subject = traded[0] if len(traded) == 1 else 0
@@ -93,12 +94,11 @@ class _Bars:
         fills[unnamed & (fills[:, 0] != subject), -1] = np.nan
         fills[:, -2] = np.unique(fills[:, -2], return_inverse=True)[1]  # refs vary between runs
 
-        tables = [_by_feed(table) for table in (fills, forecasts, _table(journal.interest, 3))]
-        feeds = sorted({*tables[0], *tables[1]}) or [0]
-        empty = [np.zeros((0, width)) for width in (len(FILL), len(FORECAST), 2)]
+        filled, stated = _by_feed(fills), _by_feed(forecasts)
+        charged = _by_feed(_table(journal.interest, 3))
         return {
-            feed: self._instrument(feed, *map(dict.get, tables, [feed] * 3, empty))  # type: ignore[arg-type]
-            for feed in feeds
+            feed: self._instrument(feed, filled[feed], stated[feed], charged[feed])
+            for feed in sorted({*filled, *stated}) or [0]
         }
 
     def _instrument(
@@ -139,7 +139,8 @@ def _by_feed(table: Floats) -> dict[int, Floats]:
     """The rows of each feed, without the first column, which names it."""
     table = table[np.argsort(table[:, 0], kind="stable")]
     feeds, starts = np.unique(table[:, 0], return_index=True)
-    return dict(zip(map(int, feeds), np.split(table[:, 1:], starts)[1:], strict=True))
+    groups = zip(map(int, feeds), np.split(table[:, 1:], starts)[1:], strict=True)
+    return defaultdict(lambda: table[:0, 1:], groups)
 
 
 def _is_new(prices: Floats) -> Bools:

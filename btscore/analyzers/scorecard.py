@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def _ignore(first: Any, second: Any = None, third: Any = None, fourth: Any = None) -> None:
+    pass
+
+
 class _LedgerAnalyzer(bt.Analyzer):
     params: Any = (("p_up", None), ("horizon", 1))
 
@@ -26,6 +30,10 @@ class _LedgerAnalyzer(bt.Analyzer):
 
     def start(self) -> None:
         self._ledger = Ledger.of(self.strategy.cerebro)
+        # Backtrader's relays to children and handlers are most of an analyzer's cost.
+        for notice in ("notify_cashvalue", "notify_fund", "notify_order"):
+            if not self._children and getattr(type(self), notice) is getattr(bt.Analyzer, notice):
+                setattr(self, f"_{notice}", _ignore)
         name, watched = self.p.p_up, journal_of(self.strategy).attribute
         if name is None or name == watched:
             return

@@ -38,7 +38,7 @@ def curve_of(record: Record) -> Curve:
         notional += instrument.notional
     value, value_after = record.value_before, record.value_before + pnl
     # Dividing by the signed value keeps growth equal to the account's, even below zero.
-    growth = np.cumprod(np.divide(value_after, value, out=np.ones(len(pnl)), where=value != 0))
+    growth = np.divide(value_after, value, out=np.ones(len(pnl)), where=value != 0).cumprod()
     exposure = notional / np.where(value_after > 0, value_after, np.nan)
     filled_at_once = any(0 in item.fills["bar"][:1] for item in record.instruments)
     return Curve(pnl, record.on_account(pnl), growth, exposure, int(not filled_at_once))

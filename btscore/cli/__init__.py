@@ -1,6 +1,7 @@
 """The command line. These modules parse arguments, and import the rest only once a command runs."""
 
 import errno
+import gc
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -46,6 +47,7 @@ for _module in (
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A user's mistake ends in a plain message and exit code 2."""
+    gc.set_threshold(200_000)  # imports and Backtrader make many objects, and little garbage
     try:
         sys.exit(group.main(args, prog_name="btscore", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,5 +1,7 @@
 """What the commands print and save."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -26,6 +28,11 @@ def prepare(out: Path) -> Path:
     if not os.access(out, os.W_OK):
         raise InputError(f"Cannot save in {out}: no permission. Choose another --out.")
     return out
+
+
+def exit_quickly() -> None:
+    """Skip the garbage collection at exit. Not after users' code, whose files it would close."""
+    atexit.register(gc.freeze)
 
 
 def note(text: str) -> None:

@@ -51,6 +51,8 @@ def command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any)
             p_up=given["p_up"],
             skip_unsuited=not strategies,
         )
+    if all(entry.is_built_in for entry in entries):
+        output.exit_quickly()
     for reason in left_out:
         output.note(reason)
     output.publish(reports, out, as_json)

@@ -64,6 +64,8 @@ def command(
             checkpoints=output.prepare(out) / ".unfinished",
             **{key: given[key] for key in ("rank", "start", "end", "p_up", "jobs", "scheduler")},
         )
+    if result.job.entry.is_built_in:
+        output.exit_quickly()
     contents = {
         "sweep-winner.json": encode(result.report),
         "sweep.csv": result.content(".csv"),

@@ -113,7 +113,7 @@ def _is_report(content: Any) -> bool:
 
 def _decode(content: dict[str, Any]) -> Report:
     for key, kind in (_KEPT | {"scores": dict, "performance": dict, "bets": dict}).items():
-        _expect(isinstance(content[key], kind), f"{key} is of the wrong kind")  # type: ignore[arg-type]
+        _expect(isinstance(content[key], kind), f"{key} is of the wrong kind")
     numbers = [content["accounting"][key] for key in _ACCOUNTING]
     _expect(all(isinstance(item, int | float) for item in numbers), "accounting is not numbers")
     costs = [content["costs"][key] for key in ("commission", "slippage", "borrowing")]

@@ -80,12 +80,11 @@ def check_entry(
         row, before, after = change
         message = (
             f"{entry.name} is not repeatable, so it cannot be checked. On {labels[row]} one run "
-            f"decided: {before}; another on the same data: {after}. Seed its randomness in __init__."
+            f"decided: {before}; another on the same data: {after}. "
+            "Seed its randomness in __init__."
         )
         return finding(False, False, message, labels[row])
 
-    if verdict := unrepeatable():
-        return verdict
     overran, failed = baseline.overran, 0
     for row in rows:
         for name, future in FUTURES.items():
@@ -103,7 +102,8 @@ def check_entry(
                     f"Look-ahead found in {entry.name}. On {labels[at]} it decided: {before}. "
                     f"With the data after {labels[row]} {name}, it decided instead: {after}."
                 )
-                return unrepeatable() or finding(True, True, message, labels[at])
+                # Twice, since rare randomness can repeat itself by chance.
+                return unrepeatable() or unrepeatable() or finding(True, True, message, labels[at])
     if overran is not None:
         message = f"Look-ahead found in {entry.name}. On {labels[overran]} it read a later bar."
         return finding(True, True, message, labels[overran])

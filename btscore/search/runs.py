@@ -67,7 +67,7 @@ def sweep(
         job, cache_folder() / "sweeps" if checkpoints is None else Path(checkpoints)
     )
 
-    values, errors, tasks = np.full((job.grid.size, WIDTH), np.nan), {}, []
+    values, errors, tasks = np.full((job.grid.size, WIDTH), np.nan), dict[int, str](), []
     for task in job.tasks():
         if (rows := saved.load(task)) is None:
             tasks.append(task)

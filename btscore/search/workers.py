@@ -6,10 +6,9 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -26,7 +25,7 @@ _held: list[Job] = []  # in a worker process: the job, sent once
 
 def completed(
     job: Job, work: Work, tasks: Sequence[range], *, jobs: int, scheduler: str | None
-) -> Iterator[tuple[range, Any]]:
+) -> Generator[tuple[range, Any], None, None]:
     """Each task with its result, as it finishes."""
     if not tasks:
         return
@@ -53,7 +52,7 @@ def _local(job: Job, workers: int) -> Iterator[tuple[Submit, int]]:
     try:
         with warnings.catch_warnings():  # about forking beside the threads of BLAS or Arrow
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-            yield partial(pool.submit, _work_on_held), 2 * workers
+            yield lambda work, task: pool.submit(_work_on_held, work, task), 2 * workers
     except BrokenExecutor:
         raise InputError(
             "A worker process died. Finished settings are kept: run the sweep again to resume."

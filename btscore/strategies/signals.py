@@ -93,4 +93,4 @@ class Model:
         return (columns, labels), {key: getattr(self, key) for key in DEFAULTS if key != "features"}
 
 
-DEFAULTS = {field.name: field.default for field in fields(Model)}
+DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Model)}

@@ -56,7 +56,7 @@ class Sizing:
         return self.sizing == "kelly" or self.volatility_target is not None
 
 
-DEFAULTS = {field.name: field.default for field in fields(Sizing)}
+DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Sizing)}
 
 
 def linear_size(p_up: ArrayLike) -> Floats:

@@ -19,7 +19,7 @@ ANALYZERS = [
 ]
 
 
-class Cross(bt.Strategy):
+class Crossing(bt.Strategy):
     params = (("period", 10),)
 
     def __init__(self):
@@ -36,7 +36,7 @@ class Cross(bt.Strategy):
 
 def run(analyzers=ANALYZERS, **options):
     cerebro = cerebro_with(random_bars(0, 300))
-    cerebro.addstrategy(Cross)
+    cerebro.addstrategy(Crossing)
     for analyzer in analyzers:
         cerebro.addanalyzer(analyzer, **options)
     return cerebro.run()[0]
@@ -62,7 +62,7 @@ def test_single_score_analyzers_agree_with_the_scorecard(view):
 @pytest.mark.parametrize("optreturn", [True, False])
 def test_optimising_on_several_cpus(optreturn):
     cerebro = cerebro_with(random_bars(0, 300), maxcpus=2, optreturn=optreturn)
-    cerebro.optstrategy(Cross, period=[5, 10])
+    cerebro.optstrategy(Crossing, period=[5, 10])
     cerebro.addanalyzer(btscore.Scorecard, p_up="p_up")
     card = cerebro.run()[1][0].analyzers.scorecard
     assert card.get_analysis() == run(p_up="p_up").analyzers.scorecard.get_analysis()
@@ -73,7 +73,7 @@ def test_optimising_on_several_cpus(optreturn):
 def test_writers_and_printing(capsys):
     cerebro, out = cerebro_with(random_bars(0, 50)), io.StringIO()
     cerebro.addwriter(bt.WriterFile, out=out, csv=True)
-    card = play(cerebro, Cross)
+    card = play(cerebro, Crossing)
     card.print()
     card.pprint()
     assert "return_weighted_accuracy" in out.getvalue()

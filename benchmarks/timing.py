@@ -1,0 +1,53 @@
+"""Timing and printing for the benchmarks."""
+
+import argparse
+import gc
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+BTSCORE = str(Path(sys.executable).with_name("btscore"))
+
+
+def arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--peers", help="a Python that has vectorbt, river and arch")
+    parser.add_argument("--full", action="store_true", help="add the largest inputs")
+    return parser.parse_args()
+
+
+def best_times(
+    jobs: Sequence[Callable[[], Any]], repeats: int, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
+    """The best time of each job. They take turns, so that a busy moment hits all alike."""
+    best = [math.inf] * len(jobs)
+    for _ in range(repeats):
+        for index, job in enumerate(jobs):
+            gc.collect()
+            began = clock()
+            job()
+            best[index] = min(best[index], clock() - began)
+    return best
+
+
+def process(*program: Any) -> Callable[[], bytes]:
+    """A job that runs a whole process in an empty folder."""
+
+    def run() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            done = subprocess.run(list(map(str, program)), cwd=folder, capture_output=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr.decode())
+        return done.stdout
+
+    return run
+
+
+def versus(job: str, ours: float, peer: str, theirs: float) -> None:
+    print(f"{job}: {ours:.3f} s; {peer}: {theirs:.3f} s; {theirs / ours:.1f}x", flush=True)
