@@ -106,7 +106,7 @@ def _remarks(ledger: Ledger, journal: Journal, reading: Reading, feeds: list[Any
     remarks = [note.format(count=f"{count:,}") for note, count in journal.notes.items()]
     if ledger.broke_down:
         remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
-    if (np.diff(reading.record.time) < np.timedelta64(0)).any():
+    if (np.diff(reading.record.time) < np.timedelta64(0, "ms")).any():
         remarks.append("The bars are not in order of time. Sort the feed oldest first.")
     for feed, instrument in zip(feeds, reading.record.instruments, strict=True):
         if (market := feed.__dict__.get("market")) is not None:

@@ -3,6 +3,7 @@
 import errno
 import gc
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -48,6 +49,8 @@ for _module in (
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A user's mistake ends in a plain message and exit code 2."""
     gc.set_threshold(200_000)  # imports and Backtrader make many objects, and little garbage
+    # Python 3.12 and later object to two of Backtrader's docstrings when they compile it.
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")
     try:
         sys.exit(group.main(args, prog_name="btscore", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -117,7 +117,7 @@ class Sweep:
                 "later": _mean(rows.column(ranking, "later")[tied]),
                 "later_sharpe": sharpe,
                 "later_return": _mean(rows.column("total_return", "later")[tied]),
-                "later_beat": _mean((others < sharpe) * 1.0) if sharpe == sharpe else np.nan,
+                "later_beat": _mean(np.heaviside(np.round(sharpe - others, 12), 0.5)),
             }
         return pd.DataFrame.from_dict(found, orient="index").rename_axis("chosen_by")
 

@@ -87,7 +87,7 @@ def test_a_million_bars_give_a_small_page_with_the_extremes():
     growth = report.curve.growth
     assert (min(equity["y"]), max(equity["y"])) == pytest.approx((growth.min(), growth.max()))
     assert -min(drawdown["y"]) == pytest.approx(report.performance["max_drawdown"])
-    assert np.all(np.diff(np.array(equity["x"], dtype="datetime64[ms]")) > np.timedelta64(0))
+    assert np.all(np.diff(np.array(equity["x"], dtype="datetime64[ms]")) > np.timedelta64(0, "ms"))
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,7 @@ def test_each_fold_gets_its_own_returns_by_index():
 def test_each_fold_gets_its_own_returns_by_routing():
     with sklearn.config_context(enable_metadata_routing=True):
         scorer = return_weighted_scorer()
-        search = GridSearchCV(LogisticRegression(), {"C": [1]}, cv=FOLDS, scoring=scorer)
+        search = GridSearchCV(LogisticRegression(), {"max_iter": [100]}, cv=FOLDS, scoring=scorer)
         search.fit(X.to_numpy(), Y.to_numpy(), returns=RETURNS.to_numpy())
     expected = by_hand(lambda _, rows: RETURNS.iloc[rows].abs())
     assert search.best_score_ == pytest.approx(np.mean(expected))
