@@ -1,5 +1,6 @@
 """The rule of time: which observation of a series each bar's decision may use."""
 
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Integral
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools, Floats, Ints, Times
-from btscore.data.spacing import DAY, counted, is_intraday, is_slow, median_step, step
+from btscore.data.spacing import DAY, EARLIEST, counted, is_intraday, is_slow, median_step, step
 from btscore.errors import DataError, InputError
 
 Lag = int | str | timedelta
@@ -66,13 +67,20 @@ def align(
     stale = (latest >= 0) & (bars - public[latest] > limit)
     slower = bool(own > 1.5 * bar.astype("timedelta64[us]"))
     doubt = None
-    monthly = own > 26 * DAY and (days == days.astype("datetime64[M]")).all()
-    if monthly and slower and public[0] - days[0] < own:
+    if slower and is_slow(own) and public[0] - days[0] < _rest_of_period(days[:EARLIEST], own):
         doubt = (
             f"{name} is dated at the start of each period, and a lag of {said} uses it before the "
             "period is over. That is look-ahead unless it was known then."
         )
     return Aligned(values, latest, stale, slower, said, doubt)
+
+
+def _rest_of_period(days: Times, period: np.timedelta64) -> np.timedelta64:
+    """How long a period runs on after its date, if these dates start weeks or months."""
+    if period > 26 * DAY:
+        return period * int(np.median(days - days.astype("datetime64[M]")) < 4 * DAY)
+    to_friday = np.median(np.busday_offset(days, 0, roll="forward", weekmask="Fri") - days)
+    return to_friday * int(4 * DAY <= to_friday <= 5 * DAY)
 
 
 def parse_lag(lag: Lag) -> int | np.timedelta64:
@@ -81,7 +89,8 @@ def parse_lag(lag: Lag) -> int | np.timedelta64:
     try:
         if isinstance(lag, Integral | str) and text.isdecimal() and int(text) <= MAX_LAG_DAYS:
             return int(text)
-        if isinstance(lag, timedelta) or (isinstance(lag, str) and text[-1:].isalpha()):
+        # pandas takes "1m" for a minute, where a month may be meant.
+        if isinstance(lag, timedelta) or re.fullmatch(r".*[a-z](?<![\d ]m)", text.lower()):
             length = pd.Timedelta(lag)
             if timedelta(0) <= length <= timedelta(MAX_LAG_DAYS):
                 return length.as_unit("us").to_timedelta64()

@@ -4,9 +4,17 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools, Floats
-from btscore.data.opens import fill_prices, trailing_count
+from btscore.data.opens import fill_prices, trailing_count, unlikely_repeats
 from btscore.data.prices import FIELDS
-from btscore.data.spacing import counted, is_intraday, stamp, step, wall_clock
+from btscore.data.spacing import (
+    counted,
+    frequency,
+    is_intraday,
+    median_step,
+    stamp,
+    step,
+    wall_clock,
+)
 from btscore.errors import DataError
 
 _SLIGHT = 0.02  # how far, as a share of the close, a price may stray outside high and low
@@ -30,8 +38,14 @@ def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list
             f"{stamp(times[repeated.argmax()])}. Keep bars of one length."
         )
     note(repeated, "dropped in the hour that repeats when summer time ends")
-    times = times[~repeated]
-    open, high, low, close, volume = (prices[name].to_numpy()[~repeated] for name in FIELDS)
+    open, high, low, close, volume = (prices[name].to_numpy() for name in FIELDS)
+    void = _zero_for_missing(high, low, close)
+    note(void, "dropped for a close of 0 among positive prices")
+    idle = _without_trades(high, low, close, volume)
+    note(idle, "dropped as filler: no volume, and every price at the last close")
+    if (dropped := repeated | void | idle).any():
+        kept = (x[~dropped] for x in (times, open, high, low, close, volume))
+        times, open, high, low, close, volume = kept
 
     # Vendors write 0 for a price they lack; a true zero comes with a low or high that crosses it.
     blank = (close > 0) & ~(low < 0) & ~np.append(False, close[:-1] <= 0)
@@ -46,6 +60,8 @@ def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list
     open, high, low = (np.where(unsound, np.nan, x) for x in (open, high, low))
 
     fills = fill_prices(open, close, doubt_start=True)
+    copies = unlikely_repeats(open, close)
+    fills[copies] = close[copies]
     missing = np.isnan(open)
     note(missing & ~early & ~unsound, "with no open, where orders fill at the close")
     note(~missing & (fills != open), "opening at the last close, where orders fill at the close")
@@ -60,9 +76,25 @@ def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list
     jumps = np.append(False, (size > _JUMP * last) | (last > _JUMP * size))
     note(jumps, "near or past double or half the last close, kept: check for splits or bad ticks")
 
+    if (first := frequency(step(times))) != (usual := frequency(median_step(times))):
+        notes.append(f"{source}: bars start {first} apart, but most are {usual} apart.")
+
     fields = [fills, np.fmax(high, top), np.fmin(low, bottom), close, np.nan_to_num(volume)]
     index = pd.DatetimeIndex(times, name="date")
     return pd.DataFrame(dict(zip(FIELDS, fields, strict=True)), index=index), notes
+
+
+def _zero_for_missing(high: Floats, low: Floats, close: Floats) -> Bools:
+    """Closes of 0 that no range leads to, in a series that has so far stayed above zero."""
+    reached = (low <= 0) & (high > low)
+    positive = np.logical_or.accumulate(close > 0) & ~np.logical_or.accumulate(close < 0)
+    return (close == 0) & positive & ~reached
+
+
+def _without_trades(high: Floats, low: Floats, close: Floats, volume: Floats) -> Bools:
+    """Rows that pad a holiday or a halt. An order would fill on them at its decision's price."""
+    flat = (high == close) & (low == close) & np.append(False, close[1:] == close[:-1])
+    return flat & (volume == 0) & np.logical_or.accumulate(volume > 0)
 
 
 def _close_precedes_range(open: Floats, high: Floats, low: Floats, close: Floats) -> Bools:

@@ -1,6 +1,7 @@
 """Turn raw series into the features of each bar."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 
@@ -10,8 +11,8 @@ import pandas as pd
 from btscore.arrays import Bools, Floats, Times
 from btscore.data.align import MAX_LAG_DAYS, Aligned, Lag, align, parse_lag
 from btscore.data.columns import find, listed, match
-from btscore.data.series import closes_only
-from btscore.data.spacing import DAY, counted, is_intraday, stamp, step, wall_clock
+from btscore.data.series import as_features
+from btscore.data.spacing import DAY, EARLIEST, counted, is_intraday, stamp, step, wall_clock
 from btscore.data.transforms import Transform, default_transform, parse_transform
 from btscore.errors import DataError, InputError
 
@@ -58,24 +59,27 @@ def build_features(
         raise DataError(
             f"{len(plan):,} features on {len(bars):,} bars pass the limit of {MAX_VALUES:,} values."
         )
-    carried = {source: np.zeros(len(bars), dtype=bool) for source in sources}
+    carried: dict[str, Bools] = defaultdict(lambda: np.zeros(len(bars), dtype=bool))
+    begun = np.full(len(bars), not plan)
     ended: dict[str, list[str]] = {}
+    late: dict[int, list[str]] = {}
+    absent: dict[str, _Series] = {}
     for name, legs, transform in plan:
         seen = [_aligned(leg, series[leg], transform, bars, max_age) for leg in legs]
         values = _values(seen, transform)
         label = transform.label(name)
         if np.isnan(values).all():
-            first, last = (stamp(time) for time in series[legs[0]].times[[0, -1]])
-            raise DataError(
-                f"The feature {label} ({first} to {last}) has no value on any bar "
-                f"({stamp(bars[0])} to {stamp(bars[-1])}). Leave it out with "
-                f"--transform '{name}=drop' (transforms=)."
-            )
+            absent[label] = series[legs[0]]
+            continue
+        start = int(np.isnan(values).argmin())
+        if start > EARLIEST:
+            late.setdefault(start, []).append(label)
+        begun |= np.logical_and.reduce([leg.latest >= 0 for leg in seen])
         stale = np.logical_or.reduce([leg.stale for leg in seen])
         if stale.any():
             span = f"{counted(stale.sum(), 'bar')} from {stamp(bars[stale.argmax()])}"
             ended.setdefault(span, []).append(name)
-        if undefined := (np.isnan(values) & ~stale)[np.isnan(values).argmin() :].sum():
+        if undefined := (np.isnan(values) & ~stale)[start:].sum():
             built.notes.append(f"{label} is missing or undefined on {counted(undefined, 'bar')}.")
         carried[series[legs[0]].source] |= seen[0].carried() & ~np.isnan(values)
         built.notes += [leg.doubt for leg in seen if leg.doubt]
@@ -86,7 +90,13 @@ def build_features(
             "transform": transform.kind,
             "lag": listed(dict.fromkeys(leg.lag for leg in seen)),
         }
-    built.notes[:0] = _summary(built.recipes)
+    built.stale |= ~begun
+    built.notes[:0] = _summary(built.recipes) + _left_out(absent, carried, bars)
+    built.notes += [
+        f"{listed(labels)}: no value on the first {start:,} bars, before {stamp(bars[start])}. "
+        "The Bayesian strategy uses the features that have begun, and stands aside until one has."
+        for start, labels in late.items()
+    ]
     built.notes += [
         f"{listed(dict.fromkeys(names))}: ended or in a gap, and too old to use on {span}, where "
         f"the Bayesian strategy stands aside. Raise --max-age, or --transform '{names[0]}=drop'."
@@ -105,7 +115,9 @@ def _gather(
     notes: list[str],
 ) -> dict[str, _Series]:
     """Each column of each source under a name of its own, on the bars' clock, with its lag."""
-    frames = {source: closes_only(frame, source, notes) for source, frame in sources.items()}
+    frames, spare = {}, {}
+    for source, frame in sources.items():
+        frames[source], spare[source] = as_features(frame, source)
     labels = [label for frame in frames.values() for label in frame]
     stated = dict(lag) if isinstance(lag, Mapping) else {} if lag is None else {EVERY: lag}
     known = [EVERY, *frames, *labels, *(f"{s} {label}" for s in frames for label in frames[s])]
@@ -122,7 +134,14 @@ def _gather(
         times = wall_clock(frame.index.tz_convert(zone) if fine and zoned and zone else frame.index)
         times = np.maximum.accumulate(times)  # a repeated hour counts as its end
         if empty := [label for label in frame if frame[label].isna().all()]:
+            if len(empty) == frame.shape[1]:
+                raise DataError(f"{source} has no values in {listed(empty)}.")
             notes.append(f"{source}: left out columns with no values: {listed(empty)}.")
+        if spare[source]:
+            notes.append(
+                f"{source} holds price bars, so only closes are features by default. Name others "
+                f"with --transform COLUMN=KIND (transforms=): {listed(spare[source])}."
+            )
         for label in (label for label in frame if label not in empty):
             name = label if labels.count(label) == 1 else f"{source} {label}"
             keys = [key.casefold() for key in (name, label, source, EVERY)]
@@ -130,6 +149,7 @@ def _gather(
             if fine and is_intraday(step(bars)) and zoned != (zone is not None):
                 _require_a_day(wait, source)
             values, kind = frame[label].to_numpy(), sources[source].attrs.get("transform")
+            kind = kind or ("drop" if label in spare[source] else None)
             default = Transform(kind) if kind else default_transform(name, values)
             series[name] = _Series(source, times, values, wait, default)
     return series
@@ -156,7 +176,8 @@ def _plan(
         for text in texts if isinstance(texts, list | tuple) else [texts]:
             chosen.setdefault(legs, []).extend(parse_transform(str(text)))
     every = chosen.pop((EVERY,), None)
-    defaults = {(name,): every or [own.default] for name, own in series.items()}
+    usual = {name: own.default for name, own in series.items() if own.default.kind != "drop"}
+    defaults = {(name,): every or [default] for name, default in usual.items()}
     for legs, wanted in (defaults | chosen).items():
         for transform in dict.fromkeys(wanted):
             if transform.kind != "drop":
@@ -198,6 +219,19 @@ def _values(legs: list[Aligned], transform: Transform) -> Floats:
         return transform.apply(levels)
     news = np.diff(sum(leg.latest for leg in legs), prepend=-3) != 0
     return np.where(np.isnan(levels), np.nan, transform.apply(levels[news])[np.cumsum(news) - 1])
+
+
+def _left_out(absent: Mapping[str, _Series], used: Container[str], bars: Times) -> list[str]:
+    """A note on the features that miss every bar. A whole source that does so is a mistake."""
+    for label, series in absent.items():
+        if series.source not in used:
+            first, last = map(stamp, series.times[~np.isnan(series.values)][[0, -1]])
+            raise DataError(
+                f"The feature {label} ({first} to {last}) has no value on any bar "
+                f"({stamp(bars[0])} to {stamp(bars[-1])}). Check the dates, lag and transform of "
+                f"{series.source}, or leave it out."
+            )
+    return [f"Left out, with no value on any bar: {listed(absent)}."] if absent else []
 
 
 def _summary(recipes: Mapping[str, Mapping[str, str]]) -> list[str]:

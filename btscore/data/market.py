@@ -33,7 +33,7 @@ class Market:
     Attributes:
         prices: open, high, low, close and volume. `open` is where a market order fills.
         features: row t holds what was public for the decision after bar t; NaN if missing.
-        stale: for each bar, whether some feature's series has ended or is in too long a gap.
+        stale: for each bar, whether some series has ended or is in a long gap, or none has begun.
         read_from: the column that each price came from.
         recipes: each feature's source, transform and lag.
         notes: what was dropped, repaired or assumed.

@@ -33,15 +33,18 @@ def series_of(table: Table, *, keep: str | None = None) -> pd.DataFrame:
     return frame
 
 
-def closes_only(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
-    """`frame` with each instrument's bars reduced to its close, named after the instrument."""
+def as_features(frame: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[str]]:
+    """`frame` with price bars cut to their named closes, and the columns that stood beside bars."""
     found = columns.instruments(frame.columns)
     bars = {name: roles for name, roles in found.items() if {"open", "high"} & roles.keys()}
     if bars:
-        labels = {name: roles.get("adjusted") or roles["close"] for name, roles in bars.items()}
-        others = columns.listed(label for label in frame if label not in labels.values())
-        notes.append(f"{source} holds price bars, so only closes are features; not {others}.")
-        return pd.DataFrame({name or source: frame[label] for name, label in labels.items()})
+        closes = {
+            name or source: frame[roles.get("adjusted") or roles["close"]]
+            for name, roles in bars.items()
+        }
+        prices = {x for roles in bars.values() for role, x in roles.items() if role != "volume"}
+        spare = [label for label in frame if label not in {*prices, *closes}]
+        return pd.DataFrame(closes | {label: frame[label] for label in spare}), spare
     if frame.shape[1] == 1 and "" in found:
-        return frame.set_axis([source], axis=1)
-    return frame
+        return frame.set_axis([source], axis=1), []
+    return frame, []

@@ -1,11 +1,14 @@
 """How far apart rows are, and their times on a plain clock."""
 
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 
 from btscore.arrays import Times
 
 DAY = np.timedelta64(1, "D")
+_HOUR = np.timedelta64(1, "h")
 EARLIEST = 40  # rows from which a series' nature is judged, so that later rows cannot change it
 
 
@@ -55,13 +58,21 @@ def wall_clock(index: pd.DatetimeIndex) -> Times:
     times = index.tz_localize(None).to_numpy().astype("datetime64[us]")
     if is_intraday(step(times)):
         return times
-    days = times.astype("datetime64[D]")
-    # A session stamped the evening before, as happens in UTC, runs from Sunday to Thursday.
     early = index[:EARLIEST]
-    weekdays = set(early.day_of_week[early.hour >= 11])
-    if {6, 0} <= weekdays and not weekdays & {4, 5} and early.tz is not None:
-        days = days + DAY
-    return days.astype("datetime64[us]")
+    if early.tz is not None and early.tz_convert(None).is_normalized:
+        # Days of UTC shown on another clock, or of London, which start at 23:00 in summer.
+        times = index.tz_convert(None).to_numpy() + _HOUR
+    elif _stamped_the_evening_before(early):
+        times = times + 13 * _HOUR
+    return times.astype("datetime64[D]").astype("datetime64[us]")
+
+
+def _stamped_the_evening_before(index: pd.DatetimeIndex) -> bool:
+    """Such sessions run from Sunday to Thursday. So do some exchanges', which close by 17:30."""
+    in_utc = index[0].utcoffset() == timedelta(0)
+    late = index.hour >= 11 if in_utc else (index.hour >= 17) & (index.minute == 0)
+    weekdays = set(index.day_of_week[late])
+    return {6, 0} <= weekdays and not weekdays & {4, 5}
 
 
 def stamp(time: object) -> str:

@@ -124,7 +124,10 @@ def _stand_ins(values: Floats) -> Bools:
 def from_frame(frame: Any, source: str, day_first: bool | None = None) -> Table:
     """A DataFrame or Series whose dates are its index or one of its columns."""
     if not isinstance(frame, pd.DataFrame | pd.Series):
-        raise DataError(f"{source} must be a DataFrame or a Series, not {type(frame).__name__}.")
+        hint = " Read files with read_prices and read_series." * isinstance(frame, str | Path)
+        raise DataError(
+            f"{source} must be a DataFrame or a Series, not {type(frame).__name__}.{hint}"
+        )
     if not 0 < len(frame) <= MAX_ROWS:
         raise DataError(f"{source} has {len(frame):,} rows; from 1 to {MAX_ROWS:,} are allowed.")
     notes = list(frame.attrs.get("notes", ()))

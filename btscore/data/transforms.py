@@ -62,7 +62,9 @@ def parse_transform(text: str) -> list[Transform]:
 def default_transform(name: str, values: Floats) -> Transform:
     """A choice made from the name and the earliest values alone."""
     early = values[~np.isnan(values)][:EARLIEST]
-    if _DERIVED.intersection(words(name)) or _is_signal(early):
+    named = set(words(name))
+    is_index = early.min() > 0 and named & {"index", "price", "total"}  # "Total Return Index"
+    if (named & _DERIVED and not is_index) or _is_signal(early):
         return Transform("as-is")
     # Rates can reach zero. They go by their names, or by being small and quoted to 0.01.
     quoted_as_rate = early.max() < 20 and np.allclose(early, early.round(2), rtol=0, atol=1e-6)

@@ -164,6 +164,7 @@ def test_zero_and_negative_values_give_no_infinity():
     [
         ({"lag": -1}, "whole number"),
         ({"lag": 0.5}, "whole number"),
+        ({"lag": "1m"}, "whole number"),
         ({"lag": {"y": 1}}, "no source or series to lag called 'y'"),
         ({"transforms": "chnage"}, "Did you mean 'change'"),
         ({"transforms": "change:-1"}, "Horizons"),
@@ -239,3 +240,95 @@ def test_fill_prices_is_idempotent_and_looks_only_back(share):
 def test_coincidences_in_a_short_feed_keep_their_opens():
     open, close = np.array([[10.0, 11, 12, 14, 13, 16], [11, 12, 13, 12, 15, 17]])
     np.testing.assert_array_equal(fill_prices(open, close), open)
+
+
+@pytest.mark.parametrize("start", ["2021-01-04", "2021-06-07"])
+def test_daily_rows_keep_their_dates_on_other_clocks(start):
+    weekdays, every_day = bars(300, start=start), bars(300, start=start, freq="D")
+    cases = [
+        (weekdays, weekdays.tz_localize("Europe/London").tz_convert("UTC")),
+        (every_day, every_day.tz_localize("UTC").tz_convert("America/New_York")),
+        (weekdays, weekdays.shift(-7, freq="h")),  # currencies, from 17:00 the day before
+    ]
+    for plain, stamped in cases:
+        assert Market(stamped).prices.index.equals(plain.index)
+        assert seen(plain, stamped.index, lag=0).tolist() == stamped.index.tolist()
+
+
+def test_a_week_from_sunday_to_thursday_keeps_its_dates():
+    plain = PRICES.shift(-1, freq="D")
+    closing = plain.shift(15, freq="h").tz_localize("Asia/Riyadh")
+    assert Market(closing).prices.index.equals(plain.index)
+
+
+@pytest.mark.parametrize(
+    ("freq", "lag", "doubted"),
+    [
+        ("W-MON", 1, True),
+        ("W-SUN", 4, True),
+        ("W-MON", 4, False),
+        ("W-FRI", 0, False),
+        ("BMS", 1, True),
+        ("ME", 1, False),
+    ],
+)
+def test_a_lag_that_ends_inside_its_period_is_pointed_out(freq, lag, doubted):
+    market = Market(PRICES, counter(bars(30, freq=freq).index), lag=lag)
+    assert any("look-ahead" in note for note in market.notes) == doubted
+
+
+def test_bars_are_stale_until_some_series_begins():
+    first, second = counter(PRICES.index[50:], "a"), counter(PRICES.index[90:], "b")
+    market = Market(PRICES, [first, second], lag=0, transforms="level")
+    assert np.flatnonzero(market.stale).tolist() == list(range(50))
+    assert any("b level: no value on the first 90 bars" in note for note in market.notes)
+    assert not Market(PRICES).stale.any()
+
+
+def test_columns_that_miss_the_prices_are_left_out_but_a_source_is_refused():
+    retired = counter(bars(start="2010-01-04").index, "retired")
+    rates = pd.concat([retired, counter(PRICES.index)], axis=1, sort=True)
+    market = Market(PRICES, rates, lag=0, transforms="level")
+    assert list(market.features) == ["x level"]
+    assert not market.stale.any()
+    assert "Left out, with no value on any bar: retired level." in market.notes
+    for useless in (retired, counter(PRICES.index, "empty") * np.nan):
+        with pytest.raises(DataError, match="no value"):
+            Market(PRICES, [counter(PRICES.index), useless])
+
+
+def test_columns_beside_price_bars_are_features_when_named():
+    table = {"own": PRICES.assign(rsi=np.arange(120.0))}
+    assert list(Market(PRICES, table, transforms="level").features) == ["own level"]
+    features = Market(PRICES, table, lag=0, transforms={"rsi": "as-is"}).features
+    assert features["rsi"].tolist() == list(range(120))
+
+
+def test_an_index_is_a_level_whatever_else_its_name_says():
+    raw = pd.DataFrame({"Total Return": PRICES["close"], "price change": PRICES["close"].diff()})
+    assert list(Market(PRICES, raw).features) == ["Total Return log change", "price change"]
+
+
+def test_rows_on_which_nothing_traded_are_dropped():
+    prices = PRICES.copy()
+    prices.iloc[20] = 0
+    prices.iloc[30, 3] = 0
+    prices.iloc[40] = [*[prices["close"].iloc[39]] * 4, 0]
+    market = Market(prices)
+    pd.testing.assert_frame_equal(market.prices, PRICES.drop(PRICES.index[[20, 30, 40]]))
+    assert [note.split(" dropped")[0] for note in market.notes] == [
+        "prices: 2 bars",
+        "prices: 1 bar",
+    ]
+
+
+def test_opens_that_start_to_copy_are_caught_on_the_second_bar():
+    prices = bars(600)
+    prices.iloc[500:, 0] = prices["close"].shift().iloc[500:]
+    fills = Market(prices[["open", "close"]]).prices["open"]
+    np.testing.assert_array_equal(fills, [*prices["open"][:501], *prices["close"][501:]])
+
+
+def test_bars_that_change_their_length_are_pointed_out():
+    notes = Market(pd.concat([bars(50, freq="MS", start="2016-01-01"), PRICES])).notes
+    assert "prices: bars start 1 month apart, but most are 1 day apart." in notes
