@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from btscore.arrays import Bools
 from btscore.data.columns import role_of
 from btscore.data.dates import date_columns, split_times
 from btscore.data.layout import Layout
@@ -12,6 +13,8 @@ from btscore.data.numbers import are_missing, are_numbers, as_text, mostly_numbe
 from btscore.data.spacing import counted
 from btscore.data.table import Table, source_name
 from btscore.errors import DataError
+
+_EVENT = r"[\d.,:/]+\s+(Dividends?|Stock Splits?|Capital Gains?)"
 
 
 def table_of(layout: Layout, grid: pd.DataFrame, source: str, day_first: bool | None) -> Table:
@@ -23,7 +26,12 @@ def table_of(layout: Layout, grid: pd.DataFrame, source: str, day_first: bool | 
     if times.hasnans:
         _check_undated(table, cells, layout)
         table = table.only(times.notna())
-    _check_lengths(table, grid.loc[table.cells.index] if times.hasnans else grid, width)
+    if (events := _events(table.cells)).any():
+        table.note(f"skipped {counted(events.sum(), 'row')} announcing a dividend or a split")
+        table = table.only(~events)
+    _check_lengths(
+        table, grid.loc[table.cells.index] if len(table.cells) < len(grid) else grid, width
+    )
     if layout.header is None:
         _name_by_position(table)
     else:
@@ -70,6 +78,15 @@ def _check_undated(table: Table, cells: pd.DataFrame, layout: Layout) -> None:
     table.note(f"skipped {counted(len(undated), 'row')} with no date, from row {undated.index[0]}")
 
 
+def _events(cells: pd.DataFrame) -> Bools:
+    """Rows such as "0.22 Dividend", which a table copied from a web page has between its bars."""
+    events = np.zeros(len(cells), dtype=bool)
+    if cells.shape[1] > 2:
+        short = (cells.iloc[:, -1].fillna("") == "").to_numpy()
+        events[short] = as_text(cells.iloc[short, 0]).str.fullmatch(_EVENT)
+    return events
+
+
 def _check_lengths(table: Table, grid: pd.DataFrame, width: int) -> None:
     """Refuse a row whose cells may have slipped into the wrong columns."""
     for column in grid.columns[width:]:
@@ -81,8 +98,8 @@ def _check_lengths(table: Table, grid: pd.DataFrame, width: int) -> None:
     if not grid.iloc[:, -1].hasnans:
         return
     # Some programs drop the empty cells that end a row; then its neighbours are short as well.
-    lengths = grid.iloc[:, :width].notna().sum(axis=1)
-    neighbours = pd.concat([lengths.shift(1), lengths.shift(-1)], axis=1).min(axis=1)
+    lengths = pd.Series(grid.iloc[:, :width].notna().to_numpy().sum(axis=1), grid.index)
+    neighbours = np.fmin(lengths.shift(1), lengths.shift(-1))
     short = (lengths < neighbours) & (lengths > width - table.cells.shape[1])
     if short.any():
         row = short.idxmax()

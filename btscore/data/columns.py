@@ -12,22 +12,30 @@ _NAMES = {
     "chiusura, slot, slotkoers, zamkniecie, kapanis, stangning, stangningskurs, закрытие, 收盘, "
     "收盘价, 收盤, 收盤價, 終値, 종가, settle, settlement, last, ultimo, dernier, zuletzt, "
     "letzter, laatste, ostatnio, senaste, simdi, terakhir, ltp, c, price, kurs, cours, precio, "
-    "latest, prc, preco, prezzo, цена, nav",
-    "adjusted": "adj close, adjusted close, close adj, close adjusted, adjclose, closeadj, "
-    "adjusted, adjusted closing",
-    **{f"adjusted {part}": f"adj {part}, adjusted {part}" for part in ("open", "high", "low")},
+    "clot, lan cuoi, latest, prc, preco, prezzo, цена, nav",
+    "adjusted": "adjclose, closeadj, adjusted, 調整後終値, 수정종가",
     "open": "open, opening, first, eroffnung, eroffnungskurs, eroffn, erster, ouverture, ouv, "
     "apertura, abertura, otwarcie, acilis, откр, открытие, 开盘, 开盘价, 開盤, "
-    "開盤價, 始値, 시가, o",
+    "開盤價, 始値, 시가, abrir, offnen, oppen, pembukaan, openprc, o",
     "high": "high, highest, max, hoch, tageshoch, haut, plus haut, maximo, maxima, massimo, hoog, "
-    "najwyzszy, yuksek, макс, 最高, 最高价, 最高價, 高, 高値, 고가, h",
+    "najwyzszy, yuksek, макс, 最高, 最高价, 最高價, 高, 高値, 고가, hogst, tertinggi, askhi, h",
     "low": "low, lowest, min, tief, tagestief, bas, plus bas, minimo, minima, laag, najnizszy, "
-    "dusuk, мин, 最低, 最低价, 最低價, 低, 安値, 저가, l",
+    "dusuk, мин, 最低, 最低价, 最低價, 低, 安値, 저가, lagst, terendah, bidlo, l",
     "volume": "volume, tickvol, tick volume, vol, volumen, wolumen, stuecke, stucke, shares, "
-    "total volume, number of shares, "
+    "total volume, number of shares, hac, wol, "
     "объем, 成交量, 交易量, 出来高, 거래량, v",
 }
-_FILLER = {"price", "px", "index", "value", "traded", "daily"}
+_ADJUSTED = [
+    "adj",
+    "adjusted",
+    "ajus",
+    "ajuste",
+    "ajustee",
+    "ajustado",
+    "bereinigter",
+    "aggiustata",
+]
+_FILLER = {"price", "px", "index", "value", "traded", "daily", "mid"}
 _NOT_A_PRICE = {"prev", "previous", "prior", "time", "date", "change", "chg", "interest", "int"}
 _NOT_A_PRICE |= {"return", "returns", "ret", "pct", "diff", "lag", "next", "ma", "sma", "ema"}
 TICKER_NAMES = {"ticker", "symbol", "sym", "instrument", "code", "name", "series id", "ts code"}
@@ -48,6 +56,13 @@ _ROLES = {
     tuple(words(name)): (role, rank)
     for role, names in _NAMES.items()
     for rank, name in enumerate(names.split(", "))
+}
+_ROLES |= {
+    marked: (f"adjusted {role}".removesuffix(" close"), rank)
+    for name, (role, rank) in _ROLES.items()
+    if role in ("open", "high", "low", "close")
+    for mark in _ADJUSTED
+    for marked in ((mark, *name), (*name, mark))
 }
 
 

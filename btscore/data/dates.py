@@ -1,6 +1,7 @@
 """Find the dates in a table and read them, with their times and zones."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta, timezone
 from zoneinfo import ZoneInfo
 
@@ -9,34 +10,36 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from btscore.arrays import Floats, Times
+from btscore.arrays import Bools, Floats, Times
 from btscore.data.columns import words
 from btscore.data.days import ORDERS, readings
 from btscore.data.numbers import as_text
 from btscore.errors import DataError
 
-_DATE_WORDS = {"date", "datetime", "timestamp", "time", "period", "day", "month", "year", "dt"}
-_DATE_WORDS |= {
-    "datum",
-    "fecha",
-    "data",
-    "tarih",
-    "дата",
-    "日期",
-    "日付",
-    "unix",
-    "epoch",
-    "ts",
-    "t",
-}
+_DATE_WORDS = re.compile(
+    "date|datetime|timestamp|time|period|day|month|year|dt|datum|fecha|data|tarih|дата|日期|日付"
+    "|unix|epoch|ts|t|start|(dt)?y+mmdd"
+)
 _CLOCK = (
     r"^(?P<day>.*?)(?:(?:[ T_]|, | - )+(?P<h>\d{1,2}):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>(?:[AaPp]\.?[Mm]\.?)?) ?(?P<zone>[-+A-Z][-+:\w/]*)?)?$"
 )
 _BARE = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
-_PACKED = r"^(\d{8})[ T;]?(\d\d)(\d\d)(\d\d)(\d{3})?(Z?)$"
+_BOOKKEEPING = {"unix", "timestamp", "close time", "unnamed 0", "year", "decimals", "unit mult"}
+# Other ways to write a time, each rewritten to fit _CLOCK.
+_REWRITES = {
+    r"^(\d{8})[ T;]?(\d\d)(\d\d)$": r"\1 \2:\3",
+    r"^(\d{8})[ T;]?(\d\d)(\d\d)(\d\d)(Z?)$": r"\1 \2:\3:\4\5",
+    r"^(\d{8})[ T;]?(\d\d)(\d\d)(\d\d)(\d{3})(Z?)$": r"\1 \2:\3:\4.\5\6",
+    r"(\d{4}|[-./]\d\d) (\d\d?)\.(\d\d)\.(\d\d)$": r"\1 \2:\3:\4",  # 16.30.00
+    r"(\d) (\d\d?)[- ]?([AP]M)$": r"\1 \2:00 \3",  # 04-PM
+    r"(\d) \([A-Za-z ]+\)$": r"\1",  # GMT+0530 (India Standard Time)
+    r" (\d\d:\d\d:\d\d(?: [A-Z]+)?) (\d{4})$": r" \2 \1",  # Mon Jan 4 16:30:00 2021
+}
+_ISO = r"\d{4}-\d\d-\d\d"
 _ABBREVIATIONS = {"": 0, "Z": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7, "CET": 1}
 _ABBREVIATIONS |= {"CEST": 2, "BST": 1, "JST": 9}
+_REGIONS = {"ET": "America/New_York", "CT": "America/Chicago"}
 # Zones to try on offsets that change with summer time.
 _ZONES = (
     "America/New_York America/Chicago America/Los_Angeles America/Sao_Paulo Europe/London "
@@ -45,7 +48,7 @@ _ZONES = (
 
 
 def names_a_date(label: str) -> bool:
-    return bool(_DATE_WORDS.intersection(words(label)))
+    return any(map(_DATE_WORDS.fullmatch, words(label)))
 
 
 def is_date(text: str, *, bare_numbers: bool = True) -> bool:
@@ -54,7 +57,10 @@ def is_date(text: str, *, bare_numbers: bool = True) -> bool:
         if not bare_numbers:
             return bool(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?", text))
         return 1700 <= abs(float(text)) < 5e18
-    clock = re.match(_CLOCK, re.sub(_PACKED, r"\1", text[:80]))
+    text = text[:80]
+    for form, plain in _REWRITES.items():
+        text = re.sub(form, plain, text)
+    clock = re.match(_CLOCK, text)
     return clock is not None and any(readings(clock["day"]))
 
 
@@ -69,8 +75,8 @@ def split_times(
     text = as_text(column)
     if f"{used[0]} (2)" in cells and (as_text(cells[f"{used[0]} (2)"]) != text).any():
         raise DataError(f"{source} has several columns of different dates. Give each its own file.")
-    if len(used) == 3:
-        text = text + "-" + as_text(cells[used[1]]) + "-" + as_text(cells[used[2]])
+    if len(used) > 1 and words(used[1]) == ["month"]:
+        text = text.str.cat([as_text(cells[label]) for label in used[1:]], sep="-")
     elif len(used) == 2:
         text = text.str.removesuffix(" 00:00:00") + " " + _clock_text(as_text(cells[used[1]]))
     times = parse_times(text.str.strip(), source, day_first)
@@ -83,8 +89,10 @@ def split_times(
 def date_columns(cells: pd.DataFrame, source: str) -> list[str]:
     """The date's column, with the time's if that is apart; or those of year, month and day."""
     by_name = {" ".join(words(label)): label for label in reversed(cells.columns)}
-    if {"year", "month", "day"} <= by_name.keys() and "date" not in by_name:
-        return [by_name["year"], by_name["month"], by_name["day"]]
+    if {"year", "month"} <= by_name.keys() and "date" not in by_name:
+        parts = [by_name[name] for name in ("year", "month", "day") if name in by_name]
+        if len(parts) == 3 or len(parts) == sum(map(names_a_date, cells)):
+            return parts
     head = {label: as_text(cells[label].iloc[:60]) for label in cells.columns[:50]}
     head = {label: text[text != ""].tolist() for label, text in head.items()}
 
@@ -111,7 +119,7 @@ def date_columns(cells: pd.DataFrame, source: str) -> list[str]:
 
 
 def _is_bookkeeping(label: str) -> bool:
-    return " ".join(words(label)) in ("unix", "timestamp", "close time", "unnamed 0")
+    return " ".join(words(label)) in _BOOKKEEPING
 
 
 def _clock_text(text: pd.Series) -> pd.Series:
@@ -126,25 +134,36 @@ def _clock_text(text: pd.Series) -> pd.Series:
 def parse_times(text: pd.Series, source: str, day_first: bool | None) -> pd.DatetimeIndex:
     """Times from text, with a zone if it states one; NaT for a cell that is no date."""
     early = text.iloc[:60]
-    if early.str.match(r"\d{4}-\d\d-\d\d").all():
-        try:
-            return pd.DatetimeIndex(pc.cast(pa.array(text), pa.timestamp("us")).to_pandas())
-        except pa.ArrowInvalid:
-            pass
+    if 2 * early.str.match(_ISO).sum() > len(early) and (times := _iso(text)) is not None:
+        return times
     early = early[early.str.contains(r"\d")]
     packed = r"\d{6}|\d{8}|(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})"
     if early.str.fullmatch(_BARE).sum() - early.str.fullmatch(packed).sum() > len(early) / 2:
-        numbers = text.where(text.str.fullmatch(_BARE)).astype("float64[pyarrow]")
-        return _from_numbers(numbers.to_numpy(dtype=np.float64, na_value=np.nan))
+        numbers = pc.cast(pa.array(text.where(text.str.fullmatch(_BARE))), pa.float64())
+        return _from_numbers(numbers.to_numpy(zero_copy_only=False))
 
-    if early.str.match(r"\d{8}[ T;]?\d{4}").any():
-        text = text.str.replace(r"^(\d{8}[ T;]?\d{4})$", r"\g<1>00", regex=True)
-        text = text.str.replace(_PACKED, r"\1 \2:\3:\4.\g<5>0\6", regex=True)
+    for form, plain in _REWRITES.items():
+        if any(re.search(form, cell) for cell in early):
+            text = text.str.replace(form, plain, regex=True)
     found = pc.extract_regex(pa.array(text), _CLOCK)
     parts = pa.table({part.name: pc.struct_field(found, part.name) for part in found.type})
     parts = parts.to_pandas().fillna("").set_axis(text.index)
     wall = _days(parts["day"], source, day_first) + _time_of_day(parts)
     return _with_zone(pd.DatetimeIndex(wall), parts["zone"], source)
+
+
+def _iso(text: pd.Series) -> pd.DatetimeIndex | None:
+    """The quick way, if every cell is an ISO time with no zone or plainly no date."""
+    with suppress(pa.ArrowInvalid):
+        # Remarks are rare and mostly come last, so only then is it worth looking for them.
+        if not text.iloc[-20:].str.match(_ISO).all():
+            iso = text.str.match(_ISO)
+            others = text[~iso].unique()
+            if len(others) > 1000 or any(map(is_date, others)):
+                return None
+            text = text.where(iso)
+        return pd.DatetimeIndex(pc.cast(pa.array(text), pa.timestamp("us")).to_pandas())
+    return None
 
 
 def _from_numbers(numbers: Floats) -> pd.DatetimeIndex:
@@ -171,7 +190,7 @@ def _from_numbers(numbers: Floats) -> pd.DatetimeIndex:
 def _days(text: pd.Series, source: str, day_first: bool | None) -> Times:
     """One order of day, month and year for the whole column."""
     codes, distinct = pd.factorize(text)
-    table = np.array([readings(day) for day in distinct.tolist()], dtype="datetime64[D]")
+    table = np.array([readings(day) for day in _unpacked(distinct.tolist())], dtype="datetime64[D]")
     read = dict(zip(ORDERS, table.T, strict=True))
     valid = {order: int((~np.isnat(days)).sum()) for order, days in read.items()}
     orders = [order for order in ORDERS if valid[order] == max(valid.values())]
@@ -188,7 +207,29 @@ def _days(text: pd.Series, source: str, day_first: bool | None) -> Times:
                 "Say which with --day-first or --month-first (day_first=)."
             )
         orders = ["dmy" if day_first else "mdy"]
-    return read[orders[0]][codes].astype("datetime64[us]")
+    days = read[orders[0]]
+    _refuse_half_converted(days, np.asarray(distinct.str.match(_ISO)), source)
+    return days[codes].astype("datetime64[us]")
+
+
+def _refuse_half_converted(days: Times, iso: Bools, source: str) -> None:
+    """A spreadsheet set to the other order swaps day and month up to the 12th, and leaves text."""
+    dates, iso = pd.DatetimeIndex(days[~np.isnat(days)]), iso[~np.isnat(days)]
+    ordered = dates.is_monotonic_increasing or dates.is_monotonic_decreasing
+    if 0 < iso.sum() < len(iso) and not ordered and ((dates.day <= 12) == iso).all():
+        raise DataError(
+            f"{source}: dates after the 12th are written another way than the rest, so a "
+            "spreadsheet seems to have swapped days and months. Use the file as it was downloaded."
+        )
+
+
+def _unpacked(days: list[str]) -> list[str]:
+    """Six digits are a year and a month, unless the column shows them to be whole dates."""
+    six = [day for day in days if re.fullmatch(r"\d{6}", day)]
+    months = sum(bool(re.fullmatch(r"(1[7-9]|20)\d\d(0[1-9]|1[0-2])", day)) for day in six)
+    if months >= 0.9 * len(six):
+        return days
+    return [re.sub(r"^(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", day) for day in days]
 
 
 def _time_of_day(parts: pd.DataFrame) -> np.ndarray:
@@ -215,8 +256,8 @@ def _with_zone(wall: pd.DatetimeIndex, zones: pd.Series, source: str) -> pd.Date
         row = ((zones == "") & wall.notna()).idxmax()
         raise DataError(f"{source}, row {row}: a time with no zone among times that have one.")
     try:
-        if len(names) == 1 and "/" in names[0]:
-            return wall.tz_localize(ZoneInfo(names[0]), ambiguous="infer")
+        if len(names) == 1 and "/" in (region := _REGIONS.get(names[0], names[0])):
+            return wall.tz_localize(ZoneInfo(region), ambiguous="infer")
         offsets = {name: _offset(name) for name in names}
     except (KeyError, ValueError):
         raise DataError(

@@ -56,7 +56,7 @@ def readings(text: str) -> tuple[date | None, ...]:
         return _day(c, b, a), _day(c, a, b), _day(a, b, c)
     if len(names) == 1 and names[0] in _MONTHS and numbers:
         named = _MONTHS[names[0]]
-        if len(numbers) == 1 and len(numbers[0]) == 4:
+        if len(numbers) == 1 and (len(numbers[0]) == 4 or re.fullmatch(r"\w+-\d\d", text)):
             return (_day(numbers[0], named, 1),) * 3
         if len(numbers) == 2:
             year_last, year_first = (_day(y, named, d) for d, y in (numbers, numbers[::-1]))

@@ -4,9 +4,11 @@ import csv
 import io
 import itertools
 import re
+import statistics
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from bs4 import UnicodeDammit
@@ -102,26 +104,46 @@ def _split(record: str, separator: str) -> Row:
 
 
 def _regular(body: str, separator: str, count: int) -> pd.DataFrame | None:
-    """The quick way, for `count` lines that all have as many cells as the first."""
-    first = body[: body.find("\n")]
-    if separator == " " or f'{separator} "' in first:
+    """The quick way, for `count` lines that are a row each. Only odd lengths are split by hand."""
+    head = [line.group() for line in itertools.islice(re.finditer(".*\n?", body), 50)]
+    if separator == " " or f'{separator} "' in head[0]:
         return None
-    names = [str(at) for at in range(len(_split(first, separator)))]
+    width = statistics.mode(len(_split(line, separator)) for line in head)
+    names = [str(at) for at in range(width)]
+    odd: dict[int, str] = {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        odd[row.number - 1] = row.text
+        return "skip"
+
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(body.encode()),
             arrow_csv.ReadOptions(column_names=names, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid:
         return None
-    return table.to_pandas() if len(table) == count else None
+    if len(table) + len(odd) != count:
+        return None
+    cells = table.to_pandas().set_axis(range(width), axis=1)
+    if not odd:
+        return cells
+    rest = _frame([_split(line, separator) for line in odd.values()]).set_axis(list(odd))
+    _limit_width(rest.shape[1], count, table.num_rows * width + rest.count().sum())
+    cells.index = np.delete(np.arange(count), rest.index)
+    return pd.concat([cells, rest]).sort_index().astype("str")
 
 
 def _frame(rows: list[Row]) -> pd.DataFrame:
     """Rows of any lengths. A cell past the end of its row is NaN, and an empty one is ""."""
-    width = max(map(len, rows))
-    if width * len(rows) > 20 * sum(map(len, rows)) + 10**6:
-        raise csv.Error(f"one row has {width:,} cells, far more than the others")
+    _limit_width(max(map(len, rows)), len(rows), sum(map(len, rows)))
     return pd.DataFrame(dict(enumerate(itertools.zip_longest(*rows))), dtype="str")
+
+
+def _limit_width(width: int, rows: int, cells: int) -> None:
+    if width * rows > 20 * cells + 10**6:
+        raise csv.Error(f"one row has {width:,} cells, far more than the others")

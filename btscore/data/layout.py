@@ -103,7 +103,9 @@ def _header(
             if repeats and len({joined[i] for i in filled}) == len(filled):
                 labels = [joined[i] if i in filled else "" for i in range(size)]
                 break
-    labels[column] = next(filter(names_a_date, (row[column] for row in rows[main:])), "")
+    # A column of large numbers can pass for dates; it keeps its name if another is named as them.
+    own = labels[column] if any(map(names_a_date, labels)) else ""
+    labels[column] = next(filter(names_a_date, (row[column] for row in rows[main:])), own)
     return above[main], labels[: max(_length(labels), column + 1)] if main in full else labels
 
 

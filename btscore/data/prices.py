@@ -26,7 +26,7 @@ def prices_of(
     tickers = table.tickers()
     if tickers is not None:
         table = _one_ticker(table, tickers, ticker)
-    labels = [label for label in table.cells if tickers is None or label != tickers.name]
+    labels = [label for label in table.cells if tickers is None or label not in tickers.name]
     if close is None and not columns.instruments(labels):
         labels = [label for label in labels if table.holds_numbers(label)] or labels
     roles = columns.price_columns(labels, table.source, ticker if tickers is None else None, close)

@@ -12,7 +12,7 @@ def series_of(table: Table, *, keep: str | None = None) -> pd.DataFrame:
     tickers = table.tickers()
     labels = []
     for label in table.cells:
-        if tickers is not None and label == tickers.name:
+        if tickers is not None and label in tickers.name:
             continue
         if table.holds_numbers(label):
             labels.append(label)

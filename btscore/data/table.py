@@ -88,20 +88,27 @@ class Table:
         return mostly_numbers(self.cells[label])
 
     def tickers(self) -> pd.Series | None:
-        """Each row's ticker: a column that tells apart the rows of a date, or is named as one."""
+        """Each row's ticker, from columns that tell apart the rows of a date or are named as one.
+
+        The result's name is the tuple of those columns.
+        """
         labels = [label for label in self.cells if self.cells[label].dtype.kind != "f"]
         named = [x for x in labels if " ".join(columns.words(x)) in columns.TICKER_NAMES]
         ordered = self.times.is_monotonic_increasing and self.times.is_unique
         if labels and not ordered and self.times.duplicated().mean() > 0.3:
-            for label in (*named, *(x for x in labels if not self.holds_numbers(x))):
-                keys = self._keys(label)
+            most = self.times.value_counts().max()
+            texts = [x for x in labels if not self.holds_numbers(x)]
+            codes = [x for x in labels if 1 < self.cells[x].nunique() <= most]
+            for chosen in filter(None, [*([x] for x in (*named, *texts, *codes)), codes[:2]]):
+                keys = self._keys(chosen)
                 repeats = pd.MultiIndex.from_arrays([self.times, keys]).duplicated().mean()
                 if repeats < 0.05 and keys.duplicated().any():
                     return keys
-        return self._keys(named[0]) if named else None
+        return self._keys(named[:1]) if named else None
 
-    def _keys(self, label: str) -> pd.Series:
-        keys = self.cells[label].astype("str").str.strip()
+    def _keys(self, labels: list[str]) -> pd.Series:
+        keys, *more = (self.cells[label].astype("str").str.strip() for label in labels)
+        keys = (keys.str.cat(more, sep=" ") if more else keys).rename(tuple(labels))
         named = keys.notna() & (keys != "")
         return keys if named.all() else keys.where(named).ffill().bfill().fillna("")
 

@@ -79,6 +79,19 @@ SHAPES = {
     "twelve-hour clock": text(day="%m/%d/%Y 4:00:00 PM"),
     "packed dates": text(day="%Y%m%d"),
     "packed, day first": text(day="%d%m%Y"),
+    "packed, short years": text("<DTYYMMDD>" + HEADER[4:], day="%y%m%d"),
+    "dotted times": text(day="%d/%m/%Y 17.30.00"),
+    "ctime": text(day="%a %b %d 16:00:00 %Y"),
+    "javascript": text(day="%a %b %d %Y 00:00:00 GMT+0530 (India Standard Time)"),
+    "eastern time": text(day="%Y-%m-%d 16:00 ET"),
+    "mid prices": text("window_start,mid_o,mid_h,mid_l,mid_c,v", day=lambda t: str(t.value)),
+    "large numbers before an epoch": PRICES.iloc[:, ::-1]
+    .assign(t=PRICES.index.asi8)
+    .to_csv(index=False),
+    "dividend rows": with_line(
+        "2021-01-06,0.22 Dividend", 5, text() + "2021-01-07,4:1 Stock Splits,,,,\n"
+    ),
+    "remarks on some rows": with_line("2021-01-09,,,,,,a,b", 9, text(HEADER + ",Remark") + "End\n"),
     "units in the names": text("Date,Open (USD),High (USD),Low (USD),Close (USD),Volume"),
     "a percentage first": text("Date,Close %" + HEADER[4:], day="%Y-%m-%d,0.5"),
     "adjusted only": text("date,adj_open,adj_high,adj_low,adj_close,volume"),
@@ -214,9 +227,10 @@ def test_signs_and_stand_ins(write):
     np.testing.assert_array_equal(read_series(path)["x"], expected)
 
 
-def test_adjusted_close_scales_all_four_prices(write):
+@pytest.mark.parametrize("name", ["Adj Close", "Adj. Schluss**", "Cierre ajus.", "調整後終値"])
+def test_adjusted_close_scales_all_four_prices(write, name):
     frame = PRICES.assign(adjusted=PRICES["close"] / 2)
-    path = write(text(HEADER + ",Adj Close", number=str, frame=frame))
+    path = write(text(f"{HEADER},{name}", number=str, frame=frame))
     assert_prices(read_prices(path), PRICES * [0.5, 0.5, 0.5, 0.5, 1])
     assert_prices(read_prices(path, adjust=False))
 
@@ -244,6 +258,8 @@ def test_offsets_that_change_keep_the_local_clock(write, zone, freq):
         ("Time", "%Y%m%d %H%M%S"),
         ("Time", "%Y%m%d%H%M"),
         ("Time", "%b %d %Y %I:%M %p"),
+        ("Date,Time", "%y%m%d,%H%M%S"),
+        ("Time", "%Y%m%d %H%M%S000"),
     ],
 )
 def test_times_of_day(write, header, day):
@@ -269,7 +285,9 @@ def test_a_row_per_series_becomes_wide(write):
     np.testing.assert_array_equal(series, [[1, 2], [3, np.nan]])
 
 
-@pytest.mark.parametrize("period", ["2021-04", "2021M04", "202104", "Apr 2021", "2021-Q2"])
+@pytest.mark.parametrize(
+    "period", ["2021-04", "2021M04", "202104", "Apr 2021", "Apr-21", "2021-Q2"]
+)
 def test_periods_are_dated_by_their_first_day(write, period):
     assert read_series(write(f"Date,x\n{period},1.5\n")).index[0] == pd.Timestamp("2021-04-01")
 
@@ -298,3 +316,30 @@ def test_limits(write, monkeypatch):
     for path in (write(text()), write(gzip.compress(b"0" * 5000), "a.gz")):
         with pytest.raises(DataError, match="GB, the limit"):
             read_prices(path)
+
+
+def test_hours_without_minutes(write):
+    frame = bars(30, freq="h")
+    assert read_prices(write(text(day="%Y-%m-%d %I-%p", frame=frame))).index.equals(frame.index)
+
+
+def test_a_year_and_a_month_in_two_columns(write):
+    series = read_series(write("Year,Month,x\n2021,11,1.5\n2021,12,2.5\n2022,1,3.5\n"))
+    assert list(series["x"].items())[1] == (pd.Timestamp("2021-12-01"), 2.5)
+
+
+def test_series_that_two_codes_tell_apart(write):
+    keys = ["low,1", "low,5", "top,1", "top,5"]
+    rows = [f"2021-01-0{day},{key},{day}.{at}5\n" for day in "45" for at, key in enumerate(keys)]
+    series = read_series(write("Date,Kind,Tenor,Value\n" + "".join(rows)))
+    assert series.shape == (2, 4)
+    assert series["Value/top 1"].tolist() == [4.25, 5.25]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(tmp_path):
+    days = [
+        t.replace(month=t.day, day=t.month) if t.day < 13 else f"{t:%m/%d/%Y}" for t in PRICES.index
+    ]
+    PRICES.set_axis(pd.Index(days, name="Date")).to_excel(path := tmp_path / "a.xlsx")
+    with pytest.raises(DataError, match="swapped days and months"):
+        read_prices(path)
