@@ -53,12 +53,14 @@ def load_yahoo(
             f"{name} has no bars between those dates; it runs from {days[0]:%Y-%m-%d} to "
             f"{days[-1]:%Y-%m-%d}."
         )
-    if features is None:
-        features = DEFAULT_FEATURES
-    elif isinstance(features, str | pd.DataFrame | pd.Series):
+    wait = 0 if opens_later else 1
+    if isinstance(features, str | pd.DataFrame | pd.Series):
         features = [features]
-    if isinstance(features, Sequence):
-        features = feature_sources(features, refresh=refresh, lag=0 if opens_later else 1)
+    if features is None:  # the currencies' histories are shorter than many instruments'
+        defaults = feature_sources(DEFAULT_FEATURES, refresh=refresh, lag=wait)
+        features = [each for each in defaults if each.index[0].date() < days[wanted][-1].date()]
+    elif isinstance(features, Sequence):
+        features = feature_sources(features, refresh=refresh, lag=wait)
     market = Market(prices[wanted], features, lag=lag, transforms=transforms, max_age=max_age)
     market.notes = _merged(market.notes)
     return market

@@ -46,6 +46,11 @@ def test_start_and_end_are_included():
     assert prices.index.equals(PRICES.loc["2021-02-03":"2021-03-01"].index)
 
 
+def test_a_default_feature_that_begins_after_the_end_is_not_used(yahoo):
+    yahoo.replies["CHF=X"] = chart("CHF=X", PRICES[60:], "Europe/London", "00:00:00")
+    assert load_yahoo("SPY", end="2021-03-31").features.shape[1] == 7
+
+
 def test_todays_bar_is_dropped_by_the_exchanges_date(monkeypatch):
     evening = (PRICES.index[-1] + pd.Timedelta(hours=22)).tz_localize("America/New_York")
     monkeypatch.setattr(downloads, "_now", lambda: evening.tz_convert("UTC"))
