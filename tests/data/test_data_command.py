@@ -46,3 +46,9 @@ def test_series_are_shown_with_their_names_as_text():
 
 def test_the_sample_is_the_default():
     assert "NASDAQ: 4,589 rows" in run()
+
+
+def test_names_that_the_terminal_cannot_encode():
+    PRICES["close"].rename("Цена").to_csv("index.csv")
+    result = CliRunner(charset="cp1252").invoke(command, ["index.csv"], catch_exceptions=False)
+    assert "????" in result.stdout
