@@ -51,14 +51,21 @@ class AttributeWatch:
         self._journal.attribute = name
         # Every order method of a strategy ends in one of these two.
         strategy.buy, strategy.sell = self._reading(strategy.buy), self._reading(strategy.sell)
+        plain_next = strategy.next
 
-    def after_next(self) -> None:
+        def next_and_read() -> None:  # also when it is called from prenext
+            plain_next()
+            self.take_forecast()
+
+        strategy.next = next_and_read
+
+    def take_forecast(self) -> None:
         for feed, p_up in read_p_up(self._strategy, self._name).items():
             self._journal.state(feed, p_up, self._horizon)
 
     def close(self) -> None:
         strategy, journal = self._strategy, self._journal
-        del strategy.buy, strategy.sell
+        del strategy.buy, strategy.sell, strategy.next
         if journal.first_step is None or hasattr(strategy, self._name.partition(".")[0]):
             return
         if len(strategy.cerebro.runningstrats) == 1:

@@ -19,7 +19,7 @@ class Journal:
         self.step = -1  # how many times the broker has run, less one
         self.first_step: int | None = None  # on which the strategy could act
         self.first_order_step: int | None = None  # on which the broker first saw an order
-        self.waits_for_forecast = False  # if so, it can act from its first forecast
+        self.declares_start = False  # if not, it can act once Backtrader's warm-up is over
         self.forecasts = array("d")  # feed, step, p_up, horizon
         self.fills = array("d")  # feed, then the fields of `record.FILL`, with step for bar
         self.interest = array("d")  # feed, step, amount
@@ -32,6 +32,10 @@ class Journal:
         self.notes: Counter[str] = Counter()  # "{count}" in a note becomes its count
         self.next_call: dict[str, Any] | None = None
         self.attribute: str | None = None
+
+    def note_start(self) -> None:
+        if self.first_step is None:
+            self.first_step = self.step
 
     def state(self, feed: int, p_up: float, horizon: int) -> None:
         self.latest[feed] = (self.step, p_up)

@@ -135,9 +135,7 @@ class Ledger:
         if journal.first_order_step is None:
             journal.first_order_step = journal.step + 1
         feed = self._feed_index.get(id(order.p.data), -1)
-        probability = stated_probability(order, journal, feed)
-        if probability == probability:
-            self._probabilities[order.ref] = probability
+        self._probabilities[order.ref] = stated_probability(order, journal, feed)
 
     def _bears_interest(self, feed: Any) -> bool:
         return bool(self._accrued.get(feed) or self.broker.getcommissioninfo(feed).p.interest)
@@ -157,7 +155,11 @@ class Ledger:
             return
         phase, quote = place_in_bar(order, fill, self.broker)
         ref, step = order.ref, journal.step + 1
-        probability = self._probabilities.get(ref, math.nan)
+        if ref not in self._probabilities:  # with quicknotify, its acceptance may have been missed
+            self._accept(order)
+        probability = self._probabilities[ref]
+        if order.status == _COMPLETED:
+            del self._probabilities[ref]
         for size, fee in ((fill.closed, closing_fee), (fill.opened, fill.openedcomm)):
             if size:
                 row = (feed, step, size, fill.price, quote, fee, phase, ref, probability)

@@ -3,6 +3,7 @@
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import backtrader as bt
 import numpy as np
@@ -20,6 +21,7 @@ class Reading:
 
     record: Record
     feeds: list[int]  # where its instruments stand among the run's feeds
+    slow_feeds: set[int]  # those whose bars each span several of another feed's
     start_value: float
     paid_in: float
     unassigned: float
@@ -50,7 +52,7 @@ def read(ledger: Ledger) -> list[Reading]:
     for journal, instruments in zip(ledger.journals, held, strict=True):
         record = Record(bars.time, value, value_before, own_unassigned, (*instruments.values(),))
         span = record.between(bars.first_bar(journal), len(record) - 1)
-        readings.append(Reading(span, list(instruments), *totals))
+        readings.append(Reading(span, list(instruments), bars.slow_feeds, *totals))
     return readings
 
 
@@ -69,13 +71,14 @@ class _Bars:
         self._prices = steps if starts_bar.all() else steps[self.last_steps]
         numbers = np.fmax.reduce([self._prices[:, feed, 0] for feed in clocks])
         self.time = _times(np.nan_to_num(numbers, nan=1.0), ledger.feeds[0]._tz)
+        self._numbers, self.slow_feeds = numbers, _slow_feeds(ledger.feeds, self._prices)
 
     def summed(self, per_step: Floats) -> Floats:
         return sum_by(self.of_step, per_step, len(self.time))
 
     def first_bar(self, journal: Journal) -> int:
         steps = [journal.forecasts[1]] if journal.forecasts else []
-        if journal.first_step is not None and not journal.waits_for_forecast:
+        if journal.first_step is not None:
             steps.append(journal.first_step)
         bars = [int(self.of_step[int(step)]) for step in steps if 0 <= step < len(self.of_step)]
         if journal.first_order_step is not None:
@@ -109,6 +112,13 @@ class _Bars:
         close = np.where(np.isnan(close), open_, close)
         is_new = _is_new(prices) & ~np.isnan(close)
         stated = self._rows(forecasts, FORECAST)
+        if index in self.slow_feeds:
+            # Once the clock has passed its last bar, its next has opened: wait for the one after.
+            late = self._numbers[stated["bar"]] > prices[stated["bar"], 0]
+            arrivals = np.append(np.flatnonzero(is_new), len(close) - 1)
+            following = np.searchsorted(arrivals[:-1], stated["bar"][late], side="right")
+            stated["bar"][late] = arrivals[following]
+            stated = stated[np.argsort(stated["bar"], kind="stable")]
         # Of several forecasts for one bar of the feed and one horizon, the last stands.
         subjects = np.cumsum(is_new)[stated["bar"]] + stated["horizon"] * (len(close) + 1)
         from_end = np.unique(subjects[::-1], return_index=True)[1]
@@ -149,6 +159,21 @@ def _is_new(prices: Floats) -> Bools:
     changed = (prices[1:] != prices[:-1]) & ~np.isnan(prices[1:])
     is_new[1:] &= changed[:, 0] | changed[:, 1] | changed[:, 2]
     return is_new
+
+
+def _slow_feeds(feeds: list[Any], prices: Floats) -> set[int]:
+    """By their timeframe or, since that is often left at its default, by their spacing."""
+    if len(feeds) == 1:
+        return set()
+    gaps = [np.diff(prices[:, index, 0]) for index in range(len(feeds))]
+    spacings = [np.median(gap[gap > 0]) if (gap > 0).any() else np.nan for gap in gaps]
+    fastest = int(np.argmin(np.nan_to_num(spacings, nan=np.inf)))
+    frames = [(feed._timeframe, feed._compression) for feed in feeds]
+    return {
+        index
+        for index, spacing in enumerate(spacings)
+        if spacing > (1.5 if frames[index] != frames[fastest] else 3.5) * spacings[fastest]
+    }
 
 
 def _times(numbers: Floats, zone: object) -> Times:

@@ -1,7 +1,10 @@
 """Make each strategy's report: its record, with the assumptions that the run was made under."""
 
+import inspect
 import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ import numpy as np
 from btscore.analyzers.journal import Journal
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.reading import Reading, read
+from btscore.bets.record import Instrument
 from btscore.data.opens import fill_prices
 from btscore.reports.report import Report
 
@@ -39,7 +43,7 @@ def _report(ledger: Ledger, strategy: Any, journal: Journal, reading: Reading) -
             "refused_orders": journal.refused,
             "strategies_in_account": len(ledger.strategies),
         },
-        remarks=_remarks(ledger, journal, reading, feeds),
+        remarks=_remarks(ledger, journal, reading),
         record=reading.record,
         next_call=journal.next_call,
     )
@@ -55,9 +59,12 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple) and len(value) <= 50:
         return [plain(item) for item in value]
-    if hasattr(value, "shape"):
+    if hasattr(type(value), "shape"):
         return f"{type(value).__name__} of shape {value.shape}"
-    text = value if isinstance(value, str) else getattr(value, "__name__", None) or repr(value)
+    text = type(value).__name__
+    with suppress(Exception):  # describing a parameter must never end a run
+        is_named = isinstance(value, type) or inspect.isroutine(value)
+        text = value if isinstance(value, str) else value.__name__ if is_named else repr(value)
     return re.sub(r" at 0x[0-9a-fA-F]+", "", str(text))[:200]
 
 
@@ -102,22 +109,34 @@ def _borrowing(scheme: Any) -> str:
     return f"{scheme.p.interest * 100:g}% a year" + (", longs too" * bool(scheme.p.interest_long))
 
 
-def _remarks(ledger: Ledger, journal: Journal, reading: Reading, feeds: list[Any]) -> list[str]:
+def _remarks(ledger: Ledger, journal: Journal, reading: Reading) -> list[str]:
     remarks = [note.format(count=f"{count:,}") for note, count in journal.notes.items()]
     if ledger.broke_down:
         remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
     if (np.diff(reading.record.time) < np.timedelta64(0, "ms")).any():
         remarks.append("The bars are not in order of time. Sort the feed oldest first.")
-    for feed, instrument in zip(feeds, reading.record.instruments, strict=True):
-        if (market := feed.__dict__.get("market")) is not None:
-            remarks.extend(market.notes)
-        elif len(instrument.fills):
-            open_, close = (
-                x[~np.isnan(instrument.open)] for x in (instrument.open, instrument.close)
-            )
-            if (fill_prices(open_, close) != open_).any():
-                remarks.append(
-                    f"Opens of {instrument.name} repeat the last close, so orders filled at the "
-                    "price they were decided on. btscore.Market fills them at the next close."
-                )
+    for index, instrument in zip(reading.feeds, reading.record.instruments, strict=True):
+        feed = ledger.feeds[index]
+        if len(instrument.fills):
+            remarks.extend(_unreal_fills(feed, instrument, index in reading.slow_feeds))
+        if type(feed).__module__ == "btscore.data.feed":
+            remarks.extend(feed.market.notes)
     return list(dict.fromkeys(remarks))
+
+
+def _unreal_fills(feed: Any, instrument: Instrument, is_slow: bool) -> Iterator[str]:
+    """Ways in which Backtrader fills at prices that nobody could get."""
+    if is_slow:
+        yield (
+            f"Look-ahead risk: orders on {instrument.name} fill in a bar that began before they "
+            "were made, which a faster feed may have shown. Place orders on the fastest feed."
+        )
+    for name in {type(item).__name__ for item, *_ in feed._filters} & {"HeikinAshi", "Renko"}:
+        yield f"Orders on {instrument.name} filled at {name} prices, which are not real ones."
+    is_new = ~np.isnan(instrument.open)
+    open_, close = instrument.open[is_new], instrument.close[is_new]
+    if (fill_prices(open_, close) != open_).any():
+        yield (
+            f"Opens of {instrument.name} repeat the last close, so orders filled at the price they "
+            "were decided on. btscore.Market fills them at the next close."
+        )

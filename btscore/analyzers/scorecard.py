@@ -43,18 +43,12 @@ class _LedgerAnalyzer(bt.Analyzer):
             raise InputError(f"Analyzers of one strategy name two p_up: {watched!r} and {name!r}.")
         self._watch = AttributeWatch(self.strategy, name, check_horizon(self.p.horizon))
 
-    def prenext(self) -> None:
-        pass
-
     def nextstart(self) -> None:
-        journal = journal_of(self.strategy)
-        if journal.first_step is None:
-            journal.first_step = journal.step
+        if not (journal := journal_of(self.strategy)).declares_start:
+            journal.note_start()
+        if self._watch is not None:  # the strategy's own nextstart need not call next
+            self._watch.take_forecast()
         self.next()
-
-    def next(self) -> None:
-        if self._watch is not None:
-            self._watch.after_next()
 
     def stop(self) -> None:
         # Keep only the report: optimisations pickle each analyzer.

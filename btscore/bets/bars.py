@@ -37,7 +37,9 @@ def bar_bets(record: Record) -> Bets:
 def _active(instrument: Instrument) -> Bools:
     fills = instrument.fills
     traded = (instrument.traded != 0) | (fills["fee"] != 0)
-    active = previous(instrument.position) != 0
+    # A step of the clock on which only other feeds had a bar is no bet on this one.
+    had_bar = ~np.isnan(instrument.open) | (instrument.interest != 0)
+    active = (previous(instrument.position) != 0) & had_bar
     active[fills["bar"][traded]] = True
     return active
 

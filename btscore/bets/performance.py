@@ -56,8 +56,11 @@ def bars_per_year(time: Times) -> float | None:
     days = np.unique(time.astype("datetime64[D]"))
     if span >= _DAYS_PER_YEAR or span / len(days) > 3:
         return (len(time) - 1) / span * _DAYS_PER_YEAR
-    saturdays = np.is_busday(days, weekmask="Sat").any()
-    return len(time) / len(days) * (_DAYS_PER_YEAR if saturdays else 252)
+    if np.is_busday(days, weekmask="Sat").any():
+        return len(time) / len(days) * _DAYS_PER_YEAR
+    weeks = len(np.unique((days - np.datetime64("1970-01-04")).astype(np.int64) // 7))
+    # A market that opens on Sunday evening still has five trading days in its week.
+    return len(time) / min(len(days), 5 * weeks) * 252
 
 
 def sharpe_ratio(returns: Floats, frequency: float | None) -> float | None:

@@ -59,6 +59,7 @@ def stdout_kept_clean(active: bool) -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(original, 1)
         os.close(original)
+        atexit.register(os.dup2, 2, 1)  # runs before any that users' code registered
 
 
 def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:

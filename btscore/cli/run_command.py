@@ -7,7 +7,6 @@ import click
 
 from btscore.cli import options, output
 from btscore.cli.data_options import market_from_options, market_options
-from btscore.strategies.account import Account
 
 _EXAMPLES = """\b
 Examples:
@@ -33,13 +32,15 @@ def command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any)
     A STRATEGY is FILE.py:Class, or one of bayes, bayes-calibrated, buy-and-hold, sma-cross and
     take-profit. By default all five run, on the NASDAQ Composite sample.
     """
-    from btscore.running.backtest import run_together, until
+    from btscore.running.backtest import run_together
     from btscore.running.entries import BUILT_IN, entry_of, parse_values, with_settings
+    from btscore.running.setup import until
+    from btscore.strategies.account import Account
 
     account = Account(**parse_values(options.take(given, options.ACCOUNT)))
     parameters = parse_values(options.take_parameters(given))
     with output.stdout_kept_clean(as_json):
-        entries = [entry_of(name) for name in dict.fromkeys(strategies or BUILT_IN)]
+        entries = [entry_of(name, given["p_up"]) for name in dict.fromkeys(strategies or BUILT_IN)]
         entries = with_settings(entries, parameters)
         market = until(market_from_options(given), given["end"])
         output.prepare(out)
@@ -48,7 +49,6 @@ def command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any)
             market,
             account,
             start=given["start"],
-            p_up=given["p_up"],
             skip_unsuited=not strategies,
         )
     if all(entry.is_built_in for entry in entries):

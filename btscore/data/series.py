@@ -36,7 +36,7 @@ def series_of(table: Table, *, keep: str | None = None) -> pd.DataFrame:
 def as_features(frame: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[str]]:
     """`frame` with price bars cut to their named closes, and the columns that stood beside bars."""
     found = columns.instruments(frame.columns)
-    bars = {name: roles for name, roles in found.items() if {"open", "high"} & roles.keys()}
+    bars = {name: roles for name, roles in found.items() if _are_bars(roles)}
     if bars:
         closes = {
             name or source: frame[roles.get("adjusted") or roles["close"]]
@@ -48,3 +48,9 @@ def as_features(frame: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[st
     if frame.shape[1] == 1 and "" in found:
         return frame.set_axis([source], axis=1), []
     return frame, []
+
+
+def _are_bars(roles: dict[str, str]) -> bool:
+    """Columns named a, b, c... include a "c" and an "h", so single letters must give a full bar."""
+    named = any(len(roles.get(role, "")) > 1 for role in ("open", "high"))
+    return named or {"open", "high", "low"} <= roles.keys()

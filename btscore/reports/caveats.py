@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from btscore.reports.report import Report, time_labels
+from btscore.reports.wording import counted
 
 
 def caveats(report: Report) -> Iterator[str]:
@@ -18,7 +19,7 @@ def caveats(report: Report) -> Iterator[str]:
         date = time_labels(report.record.time, [ruin])[0]
         yield f"The account was wiped out on {date}. Later bets have no return to weigh."
     if refused := accounting["refused_orders"]:
-        yield f"The broker refused {_count(refused, 'order')}."
+        yield f"The broker refused {counted(refused, 'order')}."
     if abs(unassigned := accounting["unassigned"]) >= 0.005:
         yield f"Unassigned: {unassigned:+,.2f} of the account's change in value belongs to no bet."
     if abs(paid_in := accounting["paid_in"]) >= 0.005:
@@ -40,8 +41,4 @@ def counted_apart(report: Report) -> Iterator[str]:
         (forecasts["count_without_return"], "forecast", "from a price of zero, with no return"),
     ):
         if count:
-            yield f"{_count(int(count), noun)} {fate}"
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+            yield f"{counted(int(count), noun)} {fate}"

@@ -117,10 +117,11 @@ class Report:
         return [*caveats(self), *self.remarks]
 
     def between(self, start: Any = None, end: Any = None) -> "Report":
-        """The report over its bars from `start` to `end`, both included."""
+        """The report from the close of its first bar at or after `start`, up to `end`."""
         time = self.record.time
         first = 0 if start is None else int(np.searchsorted(time, np.datetime64(start)))
-        stop = len(time) if end is None else int(np.searchsorted(time, np.datetime64(end), "right"))
+        last = np.datetime64("9999" if end is None else end)  # a date stands for its whole day
+        stop = int(np.searchsorted(time.astype(last.dtype), last, "right"))
         if (first, stop) == (0, len(time)):
             return self
         call = self.next_call if stop == len(time) else None

@@ -2,18 +2,19 @@
 
 import io
 import math
-import traceback
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
+import backtrader as bt
 import numpy as np
 
 from btscore.analyzers.journal import as_probability, journal_of
 from btscore.analyzers.scorecard import Scorecard
 from btscore.data.market import Market
-from btscore.running.backtest import cerebro_for, rare_collections
+from btscore.data.prices import FIELDS
 from btscore.running.entries import Entry
+from btscore.running.setup import cerebro_for, rare_collections
 from btscore.strategies.account import Account
 
 
@@ -33,56 +34,82 @@ class Decision:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trace:
-    decisions: list[Decision]  # in order of row
-    overran: int | None  # the row on which it asked for a bar past the last one
+    decisions: list[Decision] = field(default_factory=list)  # in order of row
+    peeks: list[int] = field(default_factory=list)  # rows on which it read a later price
+    wrapped: bool = False  # it read a price from before the first bar
+    last_row: int = 0  # that it finished
+
+
+class _WatchedLine(bt.LineBuffer):
+    """Notes reads of later bars, and of bars before the first, which would give the last."""
+
+    def __getitem__(self, ago: int) -> float:
+        if ago > 0:
+            self.trace.peeks.append(self.idx)
+        elif ago < 0 <= self.idx < -ago:
+            self.trace.wrapped = True
+            ago = ago if self.wraps else -self.idx
+        return super().__getitem__(ago)
+
+    def get(self, ago: int = 0, size: int = 1) -> Any:
+        if ago > 0:
+            self.trace.peeks.append(self.idx)
+        return super().get(ago, size)
+
+
+class _Finished(Exception):
+    pass
 
 
 class _StopAfter(Scorecard):
     params = (("row", 0),)
 
     def next(self) -> None:
-        super().next()
         if len(self.data) > self.p.row:
-            self.strategy.cerebro.runstop()
+            raise _Finished  # unlike runstop(), this spares the strategy's stop()
+
+    prenext = next
 
 
-def trace(entry: Entry, market: Market, account: Account, p_up: str | None, last_row: int) -> Trace:
-    """The decisions up to `last_row`. What the strategy prints is dropped."""
-    cerebro = cerebro_for(market, account, stdstats=not entry.is_built_in)
-    cerebro.addstrategy(entry.strategy, **entry.parameters)
-    cerebro.addanalyzer(_StopAfter, row=last_row, p_up=p_up)
-    broker, feed = cerebro.broker, cerebro.datas[0]
-    decisions: list[Decision] = []
+def trace(
+    entry: Entry, market: Market, account: Account, last_row: int, *, wraps: bool = False
+) -> Trace:
+    """The decisions up to `last_row`. What the strategy prints is dropped.
+
+    Unless it `wraps` as in Backtrader, a read from before the first bar gives the first bar.
+    """
+    cerebro = cerebro_for(entry, market, account)
+    cerebro.addanalyzer(_StopAfter, row=last_row, **entry.scorecard_options)
+    broker, feed, seen = cerebro.broker, cerebro.datas[0], Trace(last_row=last_row)
+    for line in (getattr(feed.lines, name) for name in FIELDS):
+        line.__class__, line.trace, line.wraps = _WatchedLine, seen, wraps
     submit, cancel = broker.submit, broker.cancel
 
     def noting_submit(order: Any, check: bool = True) -> Any:
-        decisions.append(_order(order, len(feed) - 1))
+        seen.decisions.append(_order(order, len(feed) - 1))
         return submit(order, check)
 
     def noting_cancel(order: Any, bracket: bool = False) -> Any:
         if not bracket:
-            decisions.append(Decision(len(feed) - 1, "cancel an order"))
+            seen.decisions.append(Decision(len(feed) - 1, "cancel an order"))
         return cancel(order, bracket)
 
     broker.submit, broker.cancel = noting_submit, noting_cancel
-    overran = None
     try:
-        with redirect_stdout(io.StringIO()), rare_collections():
+        with suppress(_Finished), redirect_stdout(io.StringIO()), rare_collections():
             cerebro.run()
-    except IndexError as error:
-        if _read_a_later_bar(error):
-            overran = len(feed) - 1
-        elif len(feed) < len(market.prices) or not decisions:
+    except IndexError:  # to be expected of a strategy that reads ahead, at the end of the data
+        row = len(feed) - 1
+        if row not in seen.peeks[-1:] and not (row == len(market.prices) - 1 and seen.decisions):
             raise
+        seen.last_row = row - 1
     for strategy in cerebro.runningstrats:
-        for _, step, stated, horizon in np.reshape(
-            journal_of(strategy).forecasts, (-1, 4)
-        ).tolist():
-            decisions.append(Decision(int(step), "P(up) {} for {} bars", (stated, horizon)))
-    decisions.sort(key=lambda decision: decision.row)
-    return Trace([decision for decision in decisions if decision.row <= last_row], overran)
+        for _, step, p_up, horizon in np.reshape(journal_of(strategy).forecasts, (-1, 4)).tolist():
+            seen.decisions.append(Decision(int(step), "P(up) {} for {} bars", (p_up, horizon)))
+    seen.decisions.sort(key=lambda decision: decision.row)
+    return seen
 
 
 def _order(order: Any, row: int) -> Decision:
@@ -97,11 +124,5 @@ def _order(order: Any, row: int) -> Decision:
     ):
         if value is not None:
             words += f" {label} {{}}"
-            numbers.append(float(value))
+            numbers.append(float(value[0] if isinstance(value, bt.LineRoot) else value))
     return Decision(row, words, tuple(numbers))
-
-
-def _read_a_later_bar(error: IndexError) -> bool:
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    in_a_line = frame.f_globals["__name__"] == "backtrader.linebuffer"
-    return in_a_line and frame.f_locals.get("ago", 0) > 0

@@ -1,19 +1,16 @@
 """Strategies by name: the built-in ones, and `file.py:Class`."""
 
 import ast
-import importlib.util
 import inspect
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import backtrader as bt
 
 from btscore.errors import InputError, unknown
+from btscore.running.modules import unused_module
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
 
@@ -27,12 +24,39 @@ class Entry:
     name: str
     strategy: Any
     parameters: dict[str, Any] = field(default_factory=dict)
+    file: Path | None = None  # that defines the class under `name`
+    p_up: str | None = None  # the attribute that holds its P(up)
 
     @property
     def parameter_names(self) -> list[str]:
+        """Those of the class, and the horizon of `p_up`."""
+        return list(dict.fromkeys([*self._defaults, *["horizon"] * bool(self.p_up)]))
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """What to make the strategy with."""
+        defaults = self._defaults
+        for name, default in defaults.items():
+            if default is inspect.Parameter.empty and name not in self.parameters:
+                raise InputError(f"{self.name} needs a value for {name}: --param {name}=VALUE.")
+        return {name: value for name, value in self.parameters.items() if name in defaults}
+
+    @property
+    def scorecard_options(self) -> dict[str, Any]:
+        horizon = (self._defaults | self.parameters).get("horizon", 1)
+        return {"p_up": self.p_up, "horizon": horizon} if self.p_up else {}
+
+    @property
+    def _defaults(self) -> dict[str, Any]:
         _, *arguments = inspect.signature(self.strategy.__init__).parameters.values()
-        named = (item.name for item in arguments if item.kind not in _VARIADIC)
-        return [*self.strategy.params._getkeys(), *named]
+        named = {item.name: item.default for item in arguments if item.kind not in _VARIADIC}
+        return dict(self.strategy.params._getpairs()) | named
+
+    def fresh_class(self) -> Any:
+        """The class for one run, with no memory of another if it came from a file."""
+        if self.file is None:
+            return self.strategy
+        return getattr(unused_module(self.file, use=True), self.name)
 
     @property
     def is_built_in(self) -> bool:
@@ -57,8 +81,13 @@ BUILT_IN = {
 }
 
 
-def entry_of(strategy: Any) -> Entry:
+def entry_of(strategy: Any, p_up: str | None = None) -> Entry:
     """`strategy` is a class, a built-in name, `file.py:Class`, or a file with one strategy."""
+    entry = _look_up(strategy)
+    return entry if entry.is_built_in else replace(entry, p_up=p_up)
+
+
+def _look_up(strategy: Any) -> Entry:
     if _is_strategy(strategy):
         return Entry(strategy.__name__, strategy)
     if not isinstance(strategy, str):
@@ -71,7 +100,7 @@ def entry_of(strategy: Any) -> Entry:
     path = Path(file + suffix).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    module = _import_file(path.resolve())
+    module = unused_module(path.resolve())
     found = {key: value for key, value in vars(module).items() if _is_strategy(value)}
     own = [key for key, value in found.items() if value.__module__ == module.__name__]
     name = name[1:] or (own[0] if len(own) == 1 else "")
@@ -80,7 +109,7 @@ def entry_of(strategy: Any) -> Entry:
         raise InputError(f"{path} defines {len(own)} strategies. {listed}.")
     if name not in found:
         raise unknown(f"strategy in {path}:", name, own)
-    return Entry(name, found[name])
+    return Entry(name, found[name], file=path.resolve())
 
 
 def with_settings(entries: Sequence[Entry], settings: dict[str, Any]) -> list[Entry]:
@@ -116,23 +145,3 @@ def parse_value(text: str) -> Any:
 
 def _is_strategy(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, bt.Strategy)
-
-
-@cache
-def _import_file(path: Path) -> ModuleType:
-    # Backtrader looks a strategy's module up in sys.modules, where its name must not displace one.
-    name = path.stem.replace(".", "_")
-    while name in sys.modules or name in sys.stdlib_module_names:
-        name += "_"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    assert spec.loader is not None
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    folder = str(path.parent)
-    sys.path.insert(0, folder)
-    try:
-        spec.loader.exec_module(module)
-    finally:  # move it last, where its files cannot shadow what btscore imports later
-        sys.path.remove(folder)
-        sys.path.append(folder)
-    return module

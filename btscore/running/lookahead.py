@@ -1,10 +1,9 @@
 """Look for look-ahead: a decision must not change when only later data does."""
 
 import textwrap
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,10 @@ CANNOT_SEE = (
 )
 # Closing out on the last bars is common and harmless, so a cut-off run may differ on these.
 _LAST_BARS = 3
+_WRAPPED = (
+    "after reading from before the first bar, as close[-1] does there. Backtrader answers that "
+    "with the last rows of the data. Wait until len(self) is large enough."
+)
 
 
 @dataclass(frozen=True)
@@ -59,54 +62,49 @@ def check(
     """
     if not isinstance(market, Market):
         market = load_sample() if market is None else Market(market)
-    return check_entry(entry_of(strategy).given(params or {}), market, Account(), p_up, dates)
+    return check_entry(entry_of(strategy, p_up).given(params or {}), market, Account(), dates)
 
 
-def check_entry(
-    entry: Entry, market: Market, account: Account, p_up: str | None, dates: int
-) -> Finding:
+def check_entry(entry: Entry, market: Market, account: Account, dates: int) -> Finding:
     if whole_number("dates", dates, 1) > 1000:
         raise InputError(f"dates must be at most 1,000, not {dates:,}.")
     labels, last = time_labels(market.prices.index.to_numpy()), len(market.prices) - 1
-    run: Callable[..., Trace] = partial(trace, entry, account=account, p_up=p_up)
-    baseline = run(market, last_row=last)
-    rows = _rows_to_try(baseline.decisions, last, dates)
+    baseline = trace(entry, market, account, last)
+    rows = _rows_to_try(baseline, last, dates)
     finding = partial(Finding, entry.name, dates_tried=[labels[row] for row in rows])
 
-    def unrepeatable() -> Finding | None:
-        change = _first_change(baseline.decisions, run(market, last_row=last).decisions, last)
-        if change is None:
-            return None
-        row, before, after = change
-        message = (
-            f"{entry.name} is not repeatable, so it cannot be checked. On {labels[row]} one run "
-            f"decided: {before}; another on the same data: {after}. "
-            "Seed its randomness in __init__."
-        )
-        return finding(False, False, message, labels[row])
+    def change_in(other: Trace, through: int = last) -> tuple[int, str, str] | None:
+        through = min(through, baseline.last_row, other.last_row)
+        return _first_change(baseline.decisions, other.decisions, through)
 
-    overran, failed = baseline.overran, 0
-    for row in rows:
-        for name, future in FUTURES.items():
-            try:
-                other = run(future(market, row), last_row=row)
-            except Exception:  # it ran on the real data, so this future does not suit it
-                failed += 1
-                continue
-            overran = other.overran if overran is None else overran
-            through = row - _LAST_BARS * (name == "cut off")
-            through = through if other.overran is None else min(through, other.overran - 1)
-            if change := _first_change(baseline.decisions, other.decisions, through):
+    def found(row: int, how: str) -> Finding:
+        for _ in range(2):  # since rare randomness can repeat itself by chance
+            if change := change_in(trace(entry, market, account, last)):
                 at, before, after = change
                 message = (
-                    f"Look-ahead found in {entry.name}. On {labels[at]} it decided: {before}. "
-                    f"With the data after {labels[row]} {name}, it decided instead: {after}."
+                    f"{entry.name} is not repeatable, so it cannot be checked. On {labels[at]} one "
+                    f"run decided: {before}; another on the same data: {after}. Seed its "
+                    "randomness, and keep what it learns on self."
                 )
-                # Twice, since rare randomness can repeat itself by chance.
-                return unrepeatable() or unrepeatable() or finding(True, True, message, labels[at])
-    if overran is not None:
-        message = f"Look-ahead found in {entry.name}. On {labels[overran]} it read a later bar."
-        return finding(True, True, message, labels[overran])
+                return finding(False, False, message, labels[at])
+        message = f"Look-ahead found in {entry.name}. On {labels[row]} {how}"
+        return finding(True, True, message, labels[row])
+
+    failed = 0
+    for row, (name, future) in product(rows, FUTURES.items()):
+        try:
+            other = trace(entry, future(market, row), account, row)
+        except Exception:  # it ran on the real data, so this future does not suit it
+            failed += 1
+            continue
+        if change := change_in(other, row - _LAST_BARS * (name == "cut off")):
+            at, before, after = change
+            altered = f"With the data after {labels[row]} {name}"
+            return found(at, f"it decided: {before}. {altered}, it decided instead: {after}.")
+    if baseline.peeks:
+        return found(baseline.peeks[0], "it read a later bar, as close[1] does.")
+    if baseline.wrapped and (change := change_in(trace(entry, market, account, last, wraps=True))):
+        return found(change[0], f"it decided: {change[2]}, {_WRAPPED}")
     if failed and failed == len(rows) * len(FUTURES):
         raise InputError(f"{entry.name} cannot be checked: it fails on any data but the original.")
     return finding(False, True, _all_clear(entry.name, baseline.decisions, rows, failed))
@@ -124,15 +122,18 @@ def _all_clear(name: str, decisions: list[Decision], rows: list[int], failed: in
     )
 
 
-def _rows_to_try(decisions: list[Decision], last: int, count: int) -> list[int]:
-    """Mostly bars with an order, since a peek at the next bar shows only on the bar itself."""
-    decided = sorted({decision.row for decision in decisions if 0 <= decision.row < last})
-    if not decided:
+def _rows_to_try(baseline: Trace, last: int, count: int) -> list[int]:
+    """Mostly bars with a peek or an order: reading the next bar shows only on the bar itself."""
+    decided = [decision.row for decision in baseline.decisions]
+    ordered = [decision.row for decision in baseline.decisions if "P(up)" not in decision.words]
+    pools = (
+        sorted({r for r in rows if 0 <= r < last}) for rows in (baseline.peeks, ordered, decided)
+    )
+    chosen = next(filter(None, pools), None)
+    if chosen is None:
         return []
-    ordered = sorted({item.row for item in decisions if "P(up)" not in item.words} & {*decided})
-    chosen = ordered or decided
     picks = np.linspace(0, len(chosen) - 1, count - count // 3).round().astype(int)
-    evenly = np.linspace(decided[0], last, count // 3 + 2)[1:-1].astype(int)
+    evenly = np.linspace(chosen[0], last, count // 3 + 2)[1:-1].astype(int)
     return sorted({*(chosen[pick] for pick in picks), *evenly.tolist()})
 
 

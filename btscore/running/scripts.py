@@ -6,10 +6,11 @@ import os
 import pickle
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +19,7 @@ from unittest import mock
 
 import backtrader as bt
 
-from btscore.analyzers.journal import check_horizon
+from btscore.analyzers.journal import check_horizon, journal_of
 from btscore.analyzers.scorecard import Scorecard
 from btscore.errors import InputError
 from btscore.reports.report import Report
@@ -26,6 +27,7 @@ from btscore.storage import write_atomic
 from btscore.text import printable
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_streams: list[Any] = []
 
 
 def run_script(
@@ -39,7 +41,11 @@ def run_script(
         # Only this process and its children can write to the folder.
         delivered = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.pickle")]
     delivered.sort(key=lambda item: item[0])
-    return _told_apart([report for _, report in delivered]), exit_code
+    reports = _told_apart([report for _, report in delivered])
+    if getattr(sys.modules.get("joblib.externals.loky.reusable_executor"), "_executor", None):
+        remark = "The script started joblib workers. Any backtests in them are not counted here."
+        reports = [replace(report, remarks=[remark, *report.remarks]) for report in reports]
+    return reports, exit_code
 
 
 def _execute(script: str, args: Sequence[str]) -> int:
@@ -51,7 +57,7 @@ def _execute(script: str, args: Sequence[str]) -> int:
     sys.modules.update(__main__=module, __mp_main__=module)
     search_path = [str(path.resolve().parent), *sys.path[0 if sys.flags.safe_path else 1 :]]
     try:
-        with mock.patch.multiple(sys, argv=[script, *args], path=search_path, stdout=sys.stdout):
+        with mock.patch.multiple(sys, argv=[script, *args], path=search_path), _until_it_ends():
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
@@ -69,6 +75,23 @@ def _execute(script: str, args: Sequence[str]) -> int:
     finally:
         sys.modules.update(__main__=main, __mp_main__=main)
     return 0
+
+
+@contextmanager
+def _until_it_ends() -> Iterator[None]:
+    """Wait for the script's threads, as Python would, and take standard output back."""
+    stdout, threads = sys.stdout, set(threading.enumerate())
+    try:
+        yield
+    finally:
+        for thread in set(threading.enumerate()) - threads:
+            home = getattr(getattr(thread, "_target", None) or thread, "__module__", None) or ""
+            if not thread.daemon and not home.startswith(("concurrent.", "joblib.")):  # idle pools
+                thread.join()
+        with suppress(ValueError, AttributeError):
+            sys.stdout.flush()
+        _streams.append(sys.stdout)  # a wrapper, once dropped, would close the stream under it
+        sys.stdout = stdout
 
 
 class _Unseen(Scorecard):
@@ -92,7 +115,7 @@ class _Unseen(Scorecard):
 
         def step(bars_to_wait: int, once: bool = False) -> None:
             step_others(bars_to_wait, once)
-            if bars_to_wait <= 0:
+            if bars_to_wait <= 0 and journal_of(strategy).first_step is None:
                 self.nextstart()
 
         strategy._next_analyzers = step

@@ -15,7 +15,7 @@ from btscore.bets.record import Record
 from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import Report
-from btscore.running.backtest import backtest, first_usable_row
+from btscore.running.backtest import backtest, ready_row
 from btscore.running.entries import Entry, entry_of
 from btscore.search.grid import INSTRUMENT, Grid
 from btscore.search.measures import WIDTH, Measurer
@@ -43,7 +43,7 @@ class Job:
 
     @cached_property
     def entry(self) -> Entry:
-        return entry_of(self.strategy)
+        return entry_of(self.strategy, self.p_up)
 
     @property
     def is_simulated(self) -> bool:
@@ -62,7 +62,7 @@ class Job:
 
     def report(self, number: int) -> Report:
         """That setting, run in Backtrader."""
-        return backtest(*self.parts(number), start=self.start, p_up=self.p_up)
+        return backtest(*self.parts(number), start=self.start)
 
     def forecasts(self, number: int, model: Model, market: Market) -> Floats:
         """Computed once for all the neighbours that share them."""
@@ -99,7 +99,7 @@ def ready_times(job: Job, numbers: range) -> list[np.datetime64]:
     for number in numbers:
         with _noting_failure({}, number):  # it fails again, and is reported, when it is measured
             entry, market, account = job.parts(number)
-            times.append(market.prices.index.to_numpy()[first_usable_row(entry, market, account)])
+            times.append(market.prices.index.to_numpy()[ready_row(entry, market, account)])
     return times
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 import btscore
 from btscore.arrays import Floats
+from btscore.running.modules import modules_beside
 from btscore.search.job import Job
 from btscore.search.measures import WIDTH
 from btscore.storage import write_atomic
@@ -48,18 +49,9 @@ def _fingerprint(job: Job) -> str | None:
     code = []
     if not job.entry.is_built_in:
         try:
-            folder = Path(inspect.getfile(job.entry.strategy)).resolve().parent
-            files = (
-                getattr(module, "__dict__", {}).get("__file__")
-                for module in [*sys.modules.values()]
-            )
-            paths = sorted(
-                {Path(file) for file in files if file and Path(file).is_relative_to(folder)}
-            )
-            code = [path.read_bytes() for path in paths if "site-packages" not in path.parts]
+            file = Path(inspect.getfile(job.entry.strategy)).resolve()
+            code = [path.read_bytes() for path in sorted({file, *modules_beside(file).values()})]
         except (OSError, TypeError):
-            return None
-        if not code:
             return None
     data = [
         (list(m.features), *(x.to_numpy() for x in (m.prices.index, m.prices, m.features)), m.stale)

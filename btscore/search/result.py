@@ -54,11 +54,18 @@ class Sweep:
         self.best = int(self.order[0])
         self.winner = job.grid.setting(self.best)
         report = job.report(self.best)
+        swept, rerun = rows.column("final_value")[self.best], report.performance["final_value"]
+        self.repeatable = math.isclose(swept, rerun or 0.0, rel_tol=1e-6)
         remarks = [
             f"Chosen as the best of {job.grid.size:,} settings by {self.rank}. This report's "
             "p-values and intervals do not allow for that search."
-        ]
-        self.report = replace(report, remarks=remarks * (job.grid.size > 1) + report.remarks)
+        ] * (job.grid.size > 1)
+        if not self.repeatable:
+            remarks.append(
+                f"The winner ended at {swept:,.2f} in the sweep and {rerun:,.2f} when rerun. It is "
+                "random, or remembers earlier runs and so their future. Do not trust this table."
+            )
+        self.report = replace(report, remarks=remarks + report.remarks)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -78,7 +85,8 @@ class Sweep:
         # Costs and cash do not change timing, so they are no further tries at it.
         tries = math.prod(len(v) for key, v in grid.values.items() if key not in ACCOUNT_KEYS)
         skill = self.report.skill
-        corrected = None if skill["reason"] else min(skill["p_value"] * tries, 1.0)
+        tested = self.repeatable and not skill["reason"]
+        corrected = min(skill["p_value"] * tries, 1.0) if tested else None
         rated = ~np.isnan(rows.column("sharpe"))
         deflated = by_luck = None
         if rated[best]:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.data.table import distinct
 from btscore.errors import InputError, unknown
-from btscore.running.backtest import first_bar, until
 from btscore.running.entries import entry_of
+from btscore.running.setup import first_row, time_of, until
 from btscore.search.grid import INSTRUMENT, Grid, default_grid
 from btscore.search.job import Job, measure, ready_times
 from btscore.search.measures import BLOCKS, WIDTH, Rows, ranking_named
@@ -91,7 +92,7 @@ def sweep(
 
 
 def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> Job:
-    entry = entry_of(strategy)
+    entry = entry_of(strategy, p_up)
     grid = default_grid(entry) if grid is None else grid
     if not isinstance(grid, Mapping):
         raise InputError(f"grid must map parameters to lists of values, not {grid!r:.60}.")
@@ -115,12 +116,12 @@ def _on_common_dates(job: Job, start: Any, run: Any) -> Job:
     last = min(market.prices.index[-1] for market in job.markets.values())
     markets = {name: until(market, last) for name, market in job.markets.items()}
     job = replace(job, markets=markets)
-    times = [first_bar(market, start) for market in markets.values()]
+    times = [time_of(market, first_row(market, start)) for market in markets.values()]
     if job.is_simulated:
         warmups = job.grid.values.get("warmup", [signals.DEFAULTS["warmup"]])
-        for market in markets.values():
-            index = market.prices.index.to_numpy()
-            times += [index[n] for n in warmups if isinstance(n, int) and 0 <= n < len(index)]
+        for market, warmup in product(markets.values(), warmups):
+            with suppress(InputError):  # those settings fail when they are measured
+                times.append(time_of(market, signals.Model(warmup=warmup).first_row(market)))
     else:
         numbers = range(job.grid.size)
         probes = [numbers[at : at + _PROBES_PER_TASK] for at in numbers[::_PROBES_PER_TASK]]

@@ -60,7 +60,8 @@ def _verdicts(sweep: "Sweep") -> list[Verdict]:
         [sweep.job.grid.describe(sweep.best)],
     )
     if luck["skill_p_value"] is None:
-        details = [f"Its timing was not tested: {report.skill['reason']}."]
+        reason = report.skill["reason"] or "its result is not repeatable"
+        details = [f"Its timing was not tested: {reason}."]
     else:
         details = [
             f"Timing: {p_equals(luck['skill_p_value'])} after allowing for the search "

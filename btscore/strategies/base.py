@@ -6,10 +6,13 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
+from btscore.analyzers.journal import journal_of
 from btscore.data.clock import to_numbers
+from btscore.errors import InputError
 from btscore.strategies.sizing import order_units
 
 _FILLED = (bt.Order.Partial, bt.Order.Completed)
+_MILLISECOND = 1 / 86_400_000
 
 
 def unit_value(broker: Any, feed: Any) -> float:
@@ -17,8 +20,12 @@ def unit_value(broker: Any, feed: Any) -> float:
     return abs(feed.close[0]) * broker.getcommissioninfo(feed).p.mult
 
 
-def date_number(date: Any) -> float:
-    return float(to_numbers(np.array([pd.Timestamp(date).to_datetime64()]))[0])
+def timestamp(name: str, date: Any) -> pd.Timestamp:
+    try:
+        given = str(date) if isinstance(date, int) else date  # a year, typed as a parameter
+        return pd.to_datetime(given, format="ISO8601").tz_localize(None)
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(f"The {name} must be a date such as 2010-01-31, not {date!r}.") from None
 
 
 class WeightStrategy(bt.Strategy):
@@ -31,11 +38,19 @@ class WeightStrategy(bt.Strategy):
         self.wiped_out = False
         self._order: Any = None
         self._times = self.data.datetime
-        self._start_time = -np.inf if self.p.start is None else date_number(self.p.start)
+        self._start_time = -np.inf
+        if self.p.start is not None:
+            start = timestamp("start", self.p.start).to_datetime64()
+            self._start_time = float(to_numbers(np.array([start]))[0]) - _MILLISECOND
+        self._journal = journal_of(self)
+        self._journal.declares_start = True
         self._decided = 0.0
 
     def decide(self, now: float) -> None:
         raise NotImplementedError
+
+    def note_start(self) -> None:
+        self._journal.note_start()
 
     def next(self) -> None:
         now = self._times[0]
@@ -46,6 +61,7 @@ class WeightStrategy(bt.Strategy):
             self.wiped_out = True
             self.move_to(0.0)
         else:
+            self.note_start()
             self.decide(now)
 
     def units_to(self, weight: float, band: float = 0.0, whole: bool = False) -> float:

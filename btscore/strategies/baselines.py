@@ -7,7 +7,6 @@ import backtrader as bt
 from btscore.bayes.inputs import whole_number
 from btscore.errors import check_range
 from btscore.strategies.base import WeightStrategy
-from btscore.strategies.signals import UnsuitedError
 
 
 class _Baseline(WeightStrategy):
@@ -36,11 +35,6 @@ class SmaCross(_Baseline):
     def __init__(self) -> None:
         super().__init__()
         periods = [whole_number(name, getattr(self.p, name), 1) for name in ("fast", "slow")]
-        if 0 < self.data.buflen() < max(periods):
-            raise UnsuitedError(
-                f"A moving average of {max(periods)} bars needs as many; the data has "
-                f"{self.data.buflen()}. Lower the parameters fast and slow."
-            )
         self._fast, self._slow = (bt.indicators.SMA(period=period) for period in periods)
 
     def decide(self, now: float) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from btscore.analyzers.journal import journal_of
 from btscore.data.clock import to_numbers
+from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import time_labels
 from btscore.strategies import signals, sizing
@@ -26,12 +26,13 @@ class BayesStrategy(WeightStrategy):
         # Each row depends on earlier rows only, so computing all at once sees no future.
         p_up = self._model.forecasts(market)
         self._weights = self._model.weights(market, p_up, self._sizing).tolist()
-        self._p_ups = p_up.tolist()
+        self._p_ups, self.first_row = p_up.tolist(), self._model.first_row(market)
         times = to_numbers(market.prices.index.to_numpy()).tolist()
         self._rows = {time: row for row, time in enumerate(times)}
         self._row: int | None = None
-        self._journal = journal_of(self)
-        self._journal.waits_for_forecast = True
+
+    def note_start(self) -> None:
+        """Its report starts with its first forecast instead."""
 
     def prenext(self) -> None:
         if len(self.data):  # other feeds need not have started
@@ -39,7 +40,7 @@ class BayesStrategy(WeightStrategy):
 
     def decide(self, now: float) -> None:
         row = self._rows.get(now)
-        if row is None or row < self._model.warmup:
+        if row is None or row < self.first_row:
             return
         self._row, p_up = row, self._p_ups[row]
         if p_up == p_up:
@@ -66,7 +67,7 @@ class BayesStrategy(WeightStrategy):
 
 def _market_of(feed: Any) -> Any:
     market = feed.__dict__.get("market")
-    if market is None:
+    if not isinstance(market, Market):
         raise InputError(
             "BayesStrategy needs features, and its first feed has none. "
             "Use btscore.Market(prices, features).feed()."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Floats
+from btscore.bayes.inputs import whole_number
 from btscore.bayes.labels import direction_labels
 from btscore.bayes.walk import walk_forward
 from btscore.bets.performance import bars_per_year
@@ -55,15 +56,27 @@ class Model:
                 raise unknown("feature or source", name, groups)
         return list(dict.fromkeys(column for name in names for column in groups[name]))
 
+    def first_row(self, market: Market) -> int:
+        """The row of the first forecast. Warm-up counts from when the features begin."""
+        ready = _begin(market) + whole_number("warmup", self.warmup, 0)
+        usable = np.flatnonzero(~market.stale[ready:])
+        if ready >= len(market.stale):
+            raise UnsuitedError(
+                f"{market.name} has {len(market.stale) - _begin(market):,} bars with features, too "
+                f"few for a warm-up of {self.warmup:,}. Use more data, or lower warmup (--warmup)."
+            )
+        if not len(usable):
+            raise UnsuitedError(
+                f"A feature of {market.name} ends before the warm-up of {self.warmup:,} bars does. "
+                "Leave it out, or lower warmup (--warmup)."
+            )
+        return ready + int(usable[0])
+
     def forecasts(self, market: Market) -> Floats:
         """P(up) after each bar; NaN during warm-up and while a feature is out of date."""
         inputs, options = self._arguments(market)
-        p_up = walk_forward(*inputs, **options)
-        if np.isnan(p_up).all():
-            raise UnsuitedError(
-                f"{market.name} has {len(p_up):,} bars, too few for a warm-up of {self.warmup:,}. "
-                "Use more data, or lower warmup (--warmup)."
-            )
+        self.first_row(market)
+        p_up = np.append(np.full(_begin(market), np.nan), walk_forward(*inputs, **options))
         p_up[market.stale] = np.nan
         return p_up
 
@@ -72,7 +85,7 @@ class Model:
         from btscore.bayes.explanation import log_odds_terms
 
         inputs, options = self._arguments(market)
-        split = log_odds_terms(*inputs, row, **options)
+        split = log_odds_terms(*inputs, row - _begin(market), **options)
         if split is None:
             return None
         terms = dict(zip(self.feature_names(market), split[1].tolist(), strict=True))
@@ -90,7 +103,13 @@ class Model:
     def _arguments(self, market: Market) -> tuple[tuple[Floats, Floats], dict[str, Any]]:
         columns = market.features[self.feature_names(market)].to_numpy()
         labels = direction_labels(market.prices["open"].to_numpy(), self.horizon)
-        return (columns, labels), {key: getattr(self, key) for key in DEFAULTS if key != "features"}
+        options = {key: getattr(self, key) for key in DEFAULTS if key != "features"}
+        return (columns[_begin(market) :], labels[_begin(market) :]), options
+
+
+def _begin(market: Market) -> int:
+    """The first row on which there are features."""
+    return int(np.argmin(market.stale))
 
 
 DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Model)}

@@ -43,8 +43,8 @@ class ProbabilitySizer(bt.Sizer):
         self._wiped_out = False
 
     def _getsizing(self, comminfo: Any, cash: float, data: Any, isbuy: bool) -> float:
-        position, value = self.broker.getposition(data).size, self.broker.getvalue()
         direction = 1 if isbuy else -1
+        position, value = _committed(self.broker, data, direction), self.broker.getvalue()
         if value <= 0:
             self._wiped_out = True
             journal_of(self.strategy).notes["Trading stopped when the account was wiped out."] = 1
@@ -95,6 +95,18 @@ class ProbabilitySizer(bt.Sizer):
             p_ups, closes, self._sizing, horizon=horizon, bars_per_year=frequency or 252
         )
         return float(weights[-1])
+
+
+def _committed(broker: Any, data: Any, direction: int) -> float:
+    """The position after the market orders under way, and the resting ones that would add to it."""
+    position, resting = broker.getposition(data).size, 0.0
+    for order in (*broker.submitted, *broker.pending):
+        if order is not None and order.data is data and order.parent is None:
+            if order.exectype in (bt.Order.Market, bt.Order.Close):
+                position += order.executed.remsize
+            elif order.executed.remsize * direction > 0:
+                resting += order.executed.remsize
+    return position + resting * (position * direction >= 0)
 
 
 def _order_keywords() -> dict[str, Any]:

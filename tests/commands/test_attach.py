@@ -106,3 +106,18 @@ def test_a_script_that_runs_nothing(attach):
     done = attach("make()")
     assert (done.returncode, done.stdout) == (2, "")
     assert "ran no Backtrader strategy" in done.stderr
+
+
+def test_threads_exit_handlers_and_a_rewrapped_stream(attach):
+    done = attach(
+        """
+        import atexit, io, threading, time
+        sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8")
+        atexit.register(print, "goodbye")
+        cerebro = make()
+        cerebro.addstrategy(Cross)
+        threading.Thread(target=lambda: (time.sleep(0.3), cerebro.run())).start()
+        """
+    )
+    assert (done.returncode, len(json.loads(done.stdout))) == (0, 1)
+    assert "goodbye" in done.stderr

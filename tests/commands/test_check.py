@@ -69,6 +69,21 @@ class WaitsForLimits(bt.Strategy):
             self.sell(exectype=bt.Order.StopTrail, trailpercent=0.03)
 
 
+class ClosesInStop(bt.Strategy):
+    def next(self):
+        if len(self) % 20 == 1:
+            self.buy(price=self.data.close, size=1)
+
+    def stop(self):
+        self.close()
+
+
+class Wraps(bt.Strategy):
+    def next(self):
+        if self.data.close[0] != self.data.close[-1]:
+            self.buy(size=0.01)
+
+
 class Unseeded(Follower):
     def signal(self):
         return random.random() < 0.5
@@ -80,10 +95,10 @@ class Unseeded(Follower):
 def test_leaks_are_found(strategy):
     finding = btscore.check(strategy, MARKET)
     assert finding.found
-    assert f"On {finding.date} it decided" in finding.message
+    assert f"On {finding.date} it " in finding.message
 
 
-@pytest.mark.parametrize("strategy", [*BUILT_IN, WaitsForLimits])
+@pytest.mark.parametrize("strategy", [*BUILT_IN, WaitsForLimits, ClosesInStop])
 def test_no_false_alarm(strategy):
     params = {"warmup": 60} if str(strategy).startswith("bayes") else {}
     params = {"fast": 5, "slow": 20} if strategy == "sma-cross" else params
@@ -109,3 +124,15 @@ def test_the_command_exits_with_1_on_a_leak(tmp_path):
     )
     done = command("check", "leak.py", "--end", "2000-01-01", "--json", cwd=tmp_path)
     assert (done.returncode, json.loads(done.stdout)["found"]) == (1, True)
+
+
+def test_reading_before_the_first_bar_is_named():
+    finding = btscore.check(Wraps, MARKET)
+    assert (finding.found, finding.date) == (True, "2020-01-06")
+    assert "before the first bar" in finding.message
+
+
+def test_a_crash_is_not_reported_as_look_ahead(tmp_path):
+    (tmp_path / "broken.py").write_text("1 / 0")
+    done = command("check", "broken.py", cwd=tmp_path)
+    assert (done.returncode, "ZeroDivisionError" in done.stderr) == (2, True)

@@ -83,18 +83,31 @@ class Remembers(bt.Strategy):
             self.buy_bracket(size=10, exectype=bt.Order.Market, stopprice=1, limitprice=1e6)
 
 
+class KeepsAFlag(bt.Strategy):
+    long = False
+
+    def next(self):
+        if len(self) % 4 == 2:
+            (self.sell if self.long else self.buy)(size=10)
+            self.long = not self.long
+
+
 class Slow(Once):
     def __init__(self):
         bt.indicators.SMA(period=150)
 
 
 def test_all_start_when_the_slowest_can_and_none_orders_earlier():
-    market, entries = random_market(0), [Entry(c.__name__, c) for c in (Once, Remembers, Slow)]
+    market, entries = (
+        random_market(0),
+        [Entry(c.__name__, c) for c in (Once, Remembers, KeepsAFlag, Slow)],
+    )
     reports, _ = run_together(
         [BUILT_IN["bayes"].given({"warmup": 100}), *entries], market, Account()
     )
     for report in reports:
         assert report.record.time[0] == market.prices.index[149]
+        assert set(report.bets("trade")["side"]) == {1} or report.name == "bayes"
         assert report.bets("trade")["opened"][0] == market.prices.index[150]
         assert (report.record.value[0], report.accounting["refused_orders"]) == (100_000, 0)
 
@@ -115,6 +128,8 @@ def test_all_start_when_the_slowest_can_and_none_orders_earlier():
         (["bayes", "--end", "1999-06-01"], "too few for a warm-up"),
         (["--cash", "-5"], "cash must be"),
         (["--commission", "5"], "0.0001 is 1 bp"),
+        (["buy-and-hold", "-p", "start=foo"], "must be a date"),
+        (["sma-cross", "--end", "1999-03-01"], "need 200 bars; the data has 39"),
         (["--frobnicate"], "No such option"),
     ],
 )
@@ -126,3 +141,42 @@ def test_a_mistake_gets_a_plain_line(args, message, tmp_path, capsys, monkeypatc
     assert (stop.value.code, printed.out) == (2, "")
     assert message in printed.err
     assert len(printed.err.splitlines()) == 1
+
+
+LEARNER = """
+import backtrader as bt
+from memory import SEEN
+
+class Learner(bt.Strategy):
+    def __init__(self, size):
+        self.size = size
+
+    def next(self):
+        row, close = len(self), self.data.close[0]
+        SEEN[row] = close
+        self.belief = 0.6 if SEEN.get(row + 2, close) >= SEEN.get(row + 1, close) else 0.4
+        self.order_target_size(target=self.size if self.belief > 0.5 else -self.size)
+"""
+
+
+def test_no_run_inherits_what_an_earlier_one_learnt(tmp_path):
+    (tmp_path / "learner.py").write_text(LEARNER)
+    (tmp_path / "memory.py").write_text("SEEN = {}")
+    shared = ["--end", "2001-01-01", "--p-up", "belief", "--horizon", "5", "--json"]
+    done = command("run", "learner.py", "learner.py:Learner", "sma-cross", *shared, cwd=tmp_path)
+    assert "Learner needs a value for size" in done.stderr
+    done = command("run", "learner.py", "learner.py:Learner", "-p", "size=1", *shared, cwd=tmp_path)
+    for report in json.loads(done.stdout):
+        assert report["scores"]["trade"]["count"] == 1
+        assert report["scores"]["forecast"]["count_past_end"] == 6
+    done = command("sweep", "learner.py", "-p", "size=1:4", "--jobs", "1", *shared, cwd=tmp_path)
+    assert [row["trade_count"] for row in json.loads(done.stdout)["table"]] == [1] * 4
+
+
+def test_a_strategy_that_trades_at_the_open_is_run_so_and_flagged():
+    class AtTheOpen(bt.Strategy):
+        def next_open(self):
+            self.order_target_size(target=1)
+
+    [report], _ = run_together([Entry("open", AtTheOpen)], random_market(0), Account())
+    assert (report.scores["trade"]["count"], report.cheat_on_open) == (1, True)

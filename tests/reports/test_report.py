@@ -141,3 +141,15 @@ def test_a_part_of_a_report_adds_up_to_the_accounts_change(report, first, last):
         assert part.bets(view)["pnl"].sum() == pytest.approx(value[last] - value[first])
     assert part.performance["total_return"] == pytest.approx(value[last] / value[first] - 1)
     assert part.bets("forecast")["closed"].max() <= time[last]
+
+
+def test_an_end_date_includes_its_whole_day():
+    frame = random_bars(0, 72, index=pd.date_range("2020-01-06", periods=72, freq="h"))
+    report = play(cerebro_with(frame), {0: 1}).report()
+    assert report.between(end="2020-01-07").data["end"] == "2020-01-07T23:00:00"
+
+
+def test_sunday_evening_is_no_extra_trading_day():
+    hours = pd.date_range("2020-01-05", periods=24 * 7 * 8, freq="h")
+    trading = hours[(hours + pd.Timedelta(hours=2)).day_of_week < 5]
+    assert bars_per_year(trading.to_numpy()) == pytest.approx(24 * 252)

@@ -128,3 +128,16 @@ def test_a_fill_at_a_missing_price_ends_the_report():
 def test_the_span_starts_when_the_strategy_can_act():
     report = run().analyzers.scorecard.report()
     assert (report.data["start"], report.data["bars"]) == ("2020-01-17", 291)
+
+
+def test_odd_parameters_and_feed_attributes_do_no_harm():
+    class Settings(dict):
+        __getattr__ = dict.__getitem__
+
+    class Configured(bt.Strategy):
+        params = (("settings", Settings(a=1)), ("rule", np.mean), ("table", np.zeros(3)))
+
+    cerebro = cerebro_with(bars([1, 2]))
+    cerebro.datas[0].market = "NASDAQ"
+    expected = {"settings": "{'a': 1}", "rule": "mean", "table": "ndarray of shape (3,)"}
+    assert play(cerebro, Configured).report().parameters == expected

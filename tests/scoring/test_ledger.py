@@ -135,7 +135,7 @@ def test_a_missing_close_is_bridged():
     gappy = bars([50, 50, np.nan, 60, 61])
     card = play(cerebro_with(gappy), {0: 10})
     assert_trades(card, (1, 110, 10_000))
-    assert list(card.bets("bar")["account_return"]) == pytest.approx([0, 0, 0.01, 10 / 10_100])
+    assert list(card.bets("bar")["account_return"]) == pytest.approx([0, 0.01, 10 / 10_100])
 
 
 def test_tradeids_are_ignored():
@@ -378,3 +378,18 @@ def test_no_way_of_sizing_beats_a_driftless_walk(style):
     scores = card.get_analysis()["trade"]
     assert scores["return_weighted_accuracy"] == pytest.approx(0.5, abs=0.05)
     assert abs(scores["accuracy"] - 0.5) > 0.15
+
+
+def test_a_feed_that_is_not_held_adds_no_bar_bets():
+    held, other = (
+        random_bars(0, 40),
+        random_bars(1, 56, index=pd.date_range("2020-01-06", periods=56)),
+    )
+    alone, beside = (play(cerebro_with(*frames), {0: 10}) for frames in ([held], [held, other]))
+    assert alone.get_analysis()["bar"] == beside.get_analysis()["bar"]
+
+
+def test_fills_at_made_up_prices_are_flagged():
+    cerebro = cerebro_with(random_bars(0, 20))
+    cerebro.datas[0].addfilter(bt.filters.HeikinAshi)
+    assert "HeikinAshi prices" in play(cerebro, {0: 10}).report().notes[0]

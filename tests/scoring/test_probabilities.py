@@ -147,3 +147,44 @@ def test_under_replay_a_forecast_runs_from_the_next_piece_of_the_bar():
     cerebro.replaydata(bt.feeds.PandasData(dataname=frame), timeframe=bt.TimeFrame.Weeks)
     returns = play(cerebro, Hopeful).bets("forecast")["account_return"]
     assert list(returns) == pytest.approx(list(frame["open"].pct_change()[2:]))
+
+
+@pytest.mark.parametrize("daily_first", [False, True])
+def test_a_slow_feed_is_not_forecast_from_an_open_that_has_passed(daily_first):
+    class SeesTheWeek(bt.Strategy):
+        def next(self):
+            days, weeks = self.datas if daily_first else self.datas[::-1]
+            btscore.forecast(self, 0.9 if days.close[0] > weeks.close[0] else 0.1, weeks)
+            if not self.getposition(weeks):
+                self.buy(weeks)
+
+    frame, cerebro = random_bars(0, 1500), cerebro_with()
+    if daily_first:
+        cerebro.adddata(bt.feeds.PandasData(dataname=frame))
+    cerebro.resampledata(bt.feeds.PandasData(dataname=frame), timeframe=bt.TimeFrame.Weeks)
+    if not daily_first:
+        cerebro.adddata(bt.feeds.PandasData(dataname=frame))
+    report = play(cerebro, SeesTheWeek).report()
+    assert report.scores["forecast"]["count"] > 290
+    assert report.scores["forecast"]["accuracy"] == pytest.approx(0.5, abs=0.07)
+    assert report.notes[0].startswith("Look-ahead risk")
+
+
+def test_an_attribute_is_read_when_prenext_calls_next():
+    plan = dict.fromkeys(range(6), lambda s: setattr(s, "belief", 0.6))
+    card = play(cerebro_with(RISING, RISING[4:]), plan, p_up="belief")
+    assert card.get_analysis()["forecast"]["count"] == 4
+
+
+def test_an_order_made_in_a_quick_notice_keeps_its_probability():
+    class Chained(bt.Strategy):
+        def nextstart(self):
+            self.buy(size=1, probability=0.6)
+
+        def notify_order(self, order):
+            if order.status == order.Completed and order.isbuy():
+                self.sell(size=2, probability=0.7)
+
+    cerebro = cerebro_with(RISING, quicknotify=True)
+    cerebro.broker.set_checksubmit(False)
+    assert probabilities(play(cerebro, Chained)) == [0.6, 0.7]

@@ -150,3 +150,17 @@ def test_the_command(tmp_path):
     folder = tmp_path / "btscore-reports"
     assert btscore.load_report(folder / "sweep-winner.json").scores == printed["winner"]["scores"]
     assert '"heatmap"' in (folder / "sweep.html").read_text(encoding="utf-8")
+
+
+def test_a_class_that_remembers_earlier_runs_gets_no_verdict():
+    class Remembers(bt.Strategy):
+        params = (("size", 1),)
+        runs = 0
+
+        def nextstart(self):
+            Remembers.runs += 1
+            self.buy(size=self.p.size * self.runs)
+
+    result = btscore.sweep({"size": [1, 2]}, MARKET, strategy=Remembers, jobs=1)
+    assert result.luck["skill_p_value"] is None
+    assert "Do not trust this table" in " ".join(str(result).split())

@@ -149,3 +149,20 @@ def test_a_feed_without_features_names_market():
         cerebro.run()
     with pytest.raises(ValueError, match="too few for a warm-up of 504"):
         run(random_market(0), warmup=504)
+
+
+def test_warm_up_counts_from_when_the_features_begin():
+    market = random_market(6)
+    late = run(btscore.Market(market.prices, market.features[150:], lag=0))
+    whole = run(btscore.Market(market.prices[150:], market.features[150:], lag=0))
+    assert late.record.time[0] == market.prices.index[250]
+    assert (late.scores, late.next_call) == (whole.scores, whole.next_call)
+    with pytest.raises(ValueError, match="ends before the warm-up"):
+        run(btscore.Market(market.prices, market.features[:50], lag=0))
+
+
+def test_features_named_by_letters_are_not_taken_for_price_bars():
+    prices = random_bars(0, 60)
+    values = np.random.default_rng(0).normal(size=(60, 8))
+    market = btscore.Market(prices, pd.DataFrame(values, prices.index, [*"abcdefgh"]), lag=0)
+    assert np.array_equal(market.features, values)

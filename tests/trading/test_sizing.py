@@ -93,3 +93,14 @@ def test_the_sizer_agrees_with_the_pure_function(options):
 def test_the_sizer_invents_no_probability():
     with pytest.raises(ValueError, match="found no probability"):
         final_position({0: lambda s: s.buy()})
+
+
+def test_the_sizer_counts_orders_that_are_under_way():
+    def reverse(s):
+        s.close()
+        s.sell(probability=0.7)
+        s.sell(probability=0.7)
+
+    assert final_position({0: lambda s: s.buy(probability=0.9), 1: reverse}) == pytest.approx(-40)
+    plan = dict.fromkeys(range(3), lambda s: s.sell(price=105, exectype=2, probability=0.7))
+    assert final_position(plan, bars([100, 100, 100, 106])) == pytest.approx(-40)

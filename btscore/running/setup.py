@@ -1,0 +1,104 @@
+"""A Cerebro for one strategy on one market, and the dates it may trade on."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+
+from btscore.data.market import Market
+from btscore.errors import InputError
+from btscore.running.entries import Entry
+from btscore.running.futures import cut_off
+from btscore.strategies.account import Account
+from btscore.strategies.base import timestamp
+from btscore.strategies.costs import set_costs
+from btscore.strategies.signals import UnsuitedError
+
+
+def cerebro_for(
+    entry: Entry, market: Market, account: Account, *, start_row: int = 0, wake_row: int = 0
+) -> Any:
+    """Orders before `start_row` are rejected, and `next` is not called before `wake_row`."""
+    strategy = entry.fresh_class()
+    cerebro = bt.Cerebro(
+        stdstats=not entry.is_built_in,  # users' strategies may read the standard observers
+        cheat_on_open=strategy.next_open is not bt.Strategy.next_open,
+    )
+    cerebro.broker = _Broker(cash=account.cash, start_row=start_row)
+    set_costs(
+        cerebro,
+        commission=account.commission,
+        slippage=account.slippage,
+        borrowing=account.borrowing,
+    )
+    # Strategies written for PandasData find their frame under `dataname`.
+    cerebro.adddata(market.feed(dataname=market.prices.copy(deep=False)))
+    cerebro.addstrategy(strategy, **entry.keywords)
+    cerebro.addanalyzer(_WarmUp, name=entry.name, wake_row=wake_row)
+    return cerebro
+
+
+def first_row(market: Market, start: Any) -> int:
+    """The first row at or after `start`."""
+    index = market.prices.index
+    row = 0 if start is None else int(index.searchsorted(timestamp("start", start)))
+    if row == len(index):
+        raise InputError(f"The start, {start}, is after the last bar, {index[-1]:%Y-%m-%d}.")
+    return row
+
+
+def time_of(market: Market, row: int) -> np.datetime64:
+    return market.prices.index[row].to_datetime64()
+
+
+def until(market: Market, end: Any) -> Market:
+    """The market up to `end`. A date includes the whole of that day."""
+    if end is None:
+        return market
+    last, index = timestamp("end", end), market.prices.index
+    rows = int(((index.normalize() if last == last.normalize() else index) <= last).sum())
+    if not rows:
+        raise InputError(f"The end, {end}, is before the first bar, {index[0]:%Y-%m-%d}.")
+    return cut_off(market, rows - 1)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Backtrader keeps every order, so frequent collections walk them all and free nothing."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+class _Broker(bt.brokers.BackBroker):
+    params = (("start_row", 0),)
+    turned_away = 0
+
+    def submit(self, order: Any, check: bool = True) -> Any:
+        if not self.p.start_row or len(order.p.data) > self.p.start_row:
+            return super().submit(order, check)
+        self.turned_away += 1
+        order.addinfo(before_start=True)
+        order.reject()
+        self.notify(order)
+        return order
+
+
+class _WarmUp(bt.Analyzer):
+    """Checks, and may lengthen, the warm-up period that Backtrader has just worked out."""
+
+    params = (("name", ""), ("wake_row", 0))
+
+    def start(self) -> None:
+        periods, bars = self.strategy._minperiods, self.data.buflen()
+        if periods[0] > bars:
+            raise UnsuitedError(
+                f"The indicators of {self.p.name} need {periods[0]:,} bars; the data has {bars:,}."
+            )
+        periods[0] = max(periods[0], self.p.wake_row + 1)
