@@ -20,3 +20,7 @@ def spreadsheet_cell(text: str) -> str:
     """`text` with a leading quote if a spreadsheet would run it as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{int(count):,} {noun}{'s' * int(count != 1)}"

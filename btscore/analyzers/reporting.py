@@ -46,6 +46,12 @@ def _report(ledger: Ledger, strategy: Any, journal: Journal, reading: Reading) -
         remarks=_remarks(ledger, journal, reading),
         record=reading.record,
         next_call=journal.next_call,
+        unreal_fills=any(
+            len(item.fills) and (index in reading.slow_feeds or _price_filters(feed))
+            for index, feed, item in zip(
+                reading.feeds, feeds, reading.record.instruments, strict=True
+            )
+        ),
     )
 
 
@@ -124,6 +130,10 @@ def _remarks(ledger: Ledger, journal: Journal, reading: Reading) -> list[str]:
     return list(dict.fromkeys(remarks))
 
 
+def _price_filters(feed: Any) -> set[str]:
+    return {type(item).__name__ for item, *_ in feed._filters} & {"HeikinAshi", "Renko"}
+
+
 def _unreal_fills(feed: Any, instrument: Instrument, is_slow: bool) -> Iterator[str]:
     """Ways in which Backtrader fills at prices that nobody could get."""
     if is_slow:
@@ -131,7 +141,7 @@ def _unreal_fills(feed: Any, instrument: Instrument, is_slow: bool) -> Iterator[
             f"Look-ahead risk: orders on {instrument.name} fill in a bar that began before they "
             "were made, which a faster feed may have shown. Place orders on the fastest feed."
         )
-    for name in {type(item).__name__ for item, *_ in feed._filters} & {"HeikinAshi", "Renko"}:
+    for name in _price_filters(feed):
         yield f"Orders on {instrument.name} filled at {name} prices, which are not real ones."
     is_new = ~np.isnan(instrument.open)
     open_, close = instrument.open[is_new], instrument.close[is_new]

@@ -7,7 +7,6 @@ from btscore.arrays import Bools, Floats
 from btscore.data.opens import fill_prices, trailing_count, unlikely_repeats
 from btscore.data.prices import FIELDS
 from btscore.data.spacing import (
-    counted,
     frequency,
     is_intraday,
     median_step,
@@ -16,6 +15,7 @@ from btscore.data.spacing import (
     wall_clock,
 )
 from btscore.errors import DataError
+from btscore.text import counted
 
 _SLIGHT = 0.02  # how far, as a share of the close, a price may stray outside high and low
 _JUMP = 1.8  # a close this many times the last, or as small a part of it, is pointed out

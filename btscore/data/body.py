@@ -10,9 +10,9 @@ from btscore.data.columns import role_of
 from btscore.data.dates import date_columns, split_times
 from btscore.data.layout import Layout
 from btscore.data.numbers import are_missing, are_numbers, as_text, mostly_numbers
-from btscore.data.spacing import counted
 from btscore.data.table import Table, source_name
 from btscore.errors import DataError
+from btscore.text import counted
 
 _EVENT = r"[\d.,:/]+\s+(Dividends?|Stock Splits?|Capital Gains?)"
 

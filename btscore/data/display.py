@@ -5,8 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from btscore.data.spacing import counted
-from btscore.text import printable
+from btscore.text import counted, printable
 
 _HEADINGS = {"first": "from", "last": "to", "first_value": "first", "last_value": "last"}
 

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from btscore.data.spacing import counted
 from btscore.errors import DownloadError
 from btscore.storage import cache_folder, write_atomic
+from btscore.text import counted
 
 
 def history(symbol: str, refresh: bool) -> tuple[pd.DataFrame, str]:

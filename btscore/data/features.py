@@ -12,9 +12,10 @@ from btscore.arrays import Bools, Floats, Times
 from btscore.data.align import MAX_LAG_DAYS, Aligned, Lag, align, parse_lag
 from btscore.data.columns import find, listed, match
 from btscore.data.series import as_features
-from btscore.data.spacing import DAY, EARLIEST, counted, is_intraday, stamp, step, wall_clock
+from btscore.data.spacing import DAY, EARLIEST, is_intraday, stamp, step, wall_clock
 from btscore.data.transforms import Transform, default_transform, parse_transform
 from btscore.errors import DataError, InputError
+from btscore.text import counted
 
 Lags = Lag | Mapping[str, Lag] | None
 Transforms = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None

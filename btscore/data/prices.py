@@ -7,9 +7,9 @@ import pandas as pd
 
 from btscore.arrays import Floats
 from btscore.data import columns
-from btscore.data.spacing import counted
 from btscore.data.table import Table
 from btscore.errors import DataError
+from btscore.text import counted
 
 FIELDS = ["open", "high", "low", "close", "volume"]
 

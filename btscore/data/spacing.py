@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Times
+from btscore.text import counted
 
 DAY = np.timedelta64(1, "D")
 _HOUR = np.timedelta64(1, "h")
@@ -78,7 +79,3 @@ def _stamped_the_evening_before(index: pd.DatetimeIndex) -> bool:
 def stamp(time: object) -> str:
     """A time as text, without a midnight."""
     return str(pd.Timestamp(time).tz_localize(None)).removesuffix(" 00:00:00")
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

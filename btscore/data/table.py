@@ -10,8 +10,9 @@ import pandas as pd
 
 from btscore.arrays import Bools, Floats
 from btscore.data import columns
-from btscore.data.spacing import counted, stamp
+from btscore.data.spacing import stamp
 from btscore.errors import DataError, InputError
+from btscore.text import counted
 
 MAX_ROWS = 20_000_000
 

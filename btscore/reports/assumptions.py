@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from btscore.reports.caveats import counted_apart
 from btscore.reports.report import Report
-from btscore.reports.wording import counted, listed
-from btscore.text import printable
+from btscore.reports.wording import listed
+from btscore.text import counted, printable
 
 if TYPE_CHECKING:
     from btscore.reports.comparison import Comparison

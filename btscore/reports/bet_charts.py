@@ -17,7 +17,8 @@ from btscore.reports.chart_parts import (
     titled,
 )
 from btscore.reports.page import Chart, Figure
-from btscore.reports.wording import SCORE_NAMES, counted
+from btscore.reports.wording import SCORE_NAMES
+from btscore.text import counted
 
 
 def rolling(styled: Styled) -> Chart:

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from btscore.reports.report import Report
-from btscore.reports.wording import counted, percent
-from btscore.text import printable
+from btscore.reports.wording import percent
+from btscore.text import counted, printable
 
 _DRIVERS = 3
 

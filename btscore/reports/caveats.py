@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from btscore.reports.report import Report, time_labels
-from btscore.reports.wording import counted
+from btscore.text import counted
 
 
 def caveats(report: Report) -> Iterator[str]:

@@ -21,8 +21,9 @@ from btscore.reports.chart_parts import (
 )
 from btscore.reports.page import Chart, Figure, line_style
 from btscore.reports.standing import Standing
-from btscore.reports.wording import SCORE_NAMES, counted
+from btscore.reports.wording import SCORE_NAMES
 from btscore.reports.yardsticks import holding_returns
+from btscore.text import counted
 
 _MOST_FEATURES = 12
 _SIDE_BY_SIDE = (

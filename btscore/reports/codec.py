@@ -25,6 +25,7 @@ _KEPT = {
     "costs": dict,
     "cheat_on_close": bool,
     "cheat_on_open": bool,
+    "unreal_fills": bool,
     "accounting": dict,
     "remarks": list,
     "next_call": dict | None,

@@ -36,6 +36,7 @@ class Report:
     remarks: list[str]  # made during the run; `notes` adds what the numbers show
     record: Record
     next_call: dict[str, Any] | None = None
+    unreal_fills: bool = False  # at prices from the past, or made up by a filter
     version: str = field(default=btscore.__version__)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,6 +78,9 @@ class Report:
     @cached_property
     def skill(self) -> dict[str, Any]:
         """The test for timing skill: `p_value`, `found`, `z`, and the `reason` if they are None."""
+        if self.unreal_fills:
+            reason = "orders filled at prices that nobody could get"
+            return {"p_value": None, "found": None, "z": None, "reason": reason}
         return timing_skill(self.record)
 
     @cached_property

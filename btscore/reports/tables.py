@@ -8,7 +8,8 @@ from btscore.bets.skill import FEW_BETS, TOO_FEW
 from btscore.reports import wording
 from btscore.reports.console import Table
 from btscore.reports.standing import Standing
-from btscore.reports.wording import SCORE_NAMES, Format, change, counted, percent, ratio
+from btscore.reports.wording import SCORE_NAMES, Format, change, percent, ratio
+from btscore.text import counted
 
 if TYPE_CHECKING:
     from btscore.reports.comparison import Comparison

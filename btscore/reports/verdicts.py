@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from btscore.bets.skill import FEW_BETS, LEVEL, TOO_FEW
 from btscore.reports.standing import Standing
 from btscore.reports.wording import (
-    counted,
     ends,
     listed,
     loss,
@@ -18,6 +17,7 @@ from btscore.reports.wording import (
     score_name,
     with_interval,
 )
+from btscore.text import counted
 
 if TYPE_CHECKING:
     from btscore.reports.comparison import Comparison

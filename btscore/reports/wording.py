@@ -73,7 +73,3 @@ def listed(names: Sequence[str], room: int = 70) -> str:
     if fitting < len(names) - 1:
         return f"{', '.join(names[:fitting])} and {len(names) - fitting:,} others"
     return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -9,8 +9,9 @@ from btscore.reports import wording
 from btscore.reports.console import WIDTH, Screen, Table
 from btscore.reports.page import render_fragment, render_page
 from btscore.reports.verdicts import Verdict
-from btscore.reports.wording import change, counted, p_equals, percent, ratio
+from btscore.reports.wording import change, p_equals, percent, ratio
 from btscore.search.charts import charts_of
+from btscore.text import counted
 
 if TYPE_CHECKING:
     from btscore.search.result import Sweep
