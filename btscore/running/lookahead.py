@@ -1,11 +1,15 @@
 """Look for look-ahead: a decision must not change when only later data does."""
 
+import sys
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product, zip_longest
+from multiprocessing import current_process
 from typing import Any
 
+import joblib
 import numpy as np
 
 from btscore.bayes.inputs import whole_number
@@ -16,6 +20,7 @@ from btscore.reports.report import time_labels
 from btscore.running.decisions import Decision, Trace, trace
 from btscore.running.entries import Entry, entry_of
 from btscore.running.futures import FUTURES
+from btscore.running.workers import completed
 from btscore.strategies.account import Account
 
 CANNOT_SEE = (
@@ -90,14 +95,11 @@ def check_entry(entry: Entry, market: Market, account: Account, dates: int) -> F
         message = f"Look-ahead found in {entry.name}. On {labels[row]} {how}"
         return finding(True, True, message, labels[row])
 
-    failed = 0
-    for row, (name, future) in product(rows, FUTURES.items()):
-        try:
-            other = trace(entry, future(market, row), account, row)
-        except Exception:  # it ran on the real data, so this future does not suit it
+    trials, failed = list(product(rows, FUTURES)), 0
+    for (row, name), other in zip(trials, _traces(entry, market, account, trials), strict=True):
+        if other is None:
             failed += 1
-            continue
-        if change := change_in(other, row - _LAST_BARS * (name == "cut off")):
+        elif change := change_in(other, row - _LAST_BARS * (name == "cut off")):
             at, before, after = change
             altered = f"With the data after {labels[row]} {name}"
             return found(at, f"it decided: {before}. {altered}, it decided instead: {after}.")
@@ -105,9 +107,32 @@ def check_entry(entry: Entry, market: Market, account: Account, dates: int) -> F
         return found(baseline.peeks[0], "it read a later bar, as close[1] does.")
     if baseline.wrapped and (change := change_in(trace(entry, market, account, last, wraps=True))):
         return found(change[0], f"it decided: {change[2]}, {_WRAPPED}")
-    if failed and failed == len(rows) * len(FUTURES):
+    if failed and failed == len(trials):
         raise InputError(f"{entry.name} cannot be checked: it fails on any data but the original.")
     return finding(False, True, _all_clear(entry.name, baseline.decisions, rows, failed))
+
+
+def _traces(
+    entry: Entry, market: Market, account: Account, trials: list[tuple[int, str]]
+) -> Iterator[Trace | None]:
+    """The trace of each trial, in order. Only forked workers can be sure to know the strategy."""
+    jobs = joblib.cpu_count() if sys.platform == "linux" and not current_process().daemon else 1
+    tasks = [range(number, number + 1) for number in range(len(trials))]
+    job, ready, waited_for = (entry, market, account, trials), {}, 0
+    for task, result in completed(job, _try, tasks, jobs=jobs, scheduler=None):
+        ready[task.start] = result
+        while waited_for in ready:
+            yield ready.pop(waited_for)
+            waited_for += 1
+
+
+def _try(job: Any, task: range) -> Trace | None:
+    entry, market, account, trials = job
+    row, name = trials[task.start]
+    try:
+        return trace(entry, FUTURES[name](market, row), account, row)
+    except Exception:  # it ran on the real data, so this future does not suit it
+        return None
 
 
 def _all_clear(name: str, decisions: list[Decision], rows: list[int], failed: int) -> str:

@@ -19,12 +19,12 @@ from btscore.data.table import distinct
 from btscore.errors import InputError, unknown
 from btscore.running.entries import entry_of
 from btscore.running.setup import first_row, time_of, until
+from btscore.running.workers import completed
 from btscore.search.grid import INSTRUMENT, Grid, default_grid
 from btscore.search.job import Job, measure, ready_times
 from btscore.search.measures import BLOCKS, WIDTH, Rows, ranking_named
 from btscore.search.progress import Checkpoints, progress_bar
 from btscore.search.result import Sweep
-from btscore.search.workers import completed
 from btscore.storage import cache_folder
 from btscore.strategies import signals
 from btscore.strategies.account import ACCOUNT_KEYS

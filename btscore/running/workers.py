@@ -15,12 +15,12 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from btscore.errors import InputError
-from btscore.search.job import Job
 
+Job = Any  # what all tasks share, sent to each worker once
 Work = Callable[[Job, range], Any]
 Submit = Callable[[Work, range], "Future[Any]"]
 
-_held: list[Job] = []  # in a worker process: the job, sent once
+_held: list[Job] = []  # in a worker process
 
 
 def completed(
@@ -54,9 +54,7 @@ def _local(job: Job, workers: int) -> Iterator[tuple[Submit, int]]:
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
             yield lambda work, task: pool.submit(_work_on_held, work, task), 2 * workers
     except BrokenExecutor:
-        raise InputError(
-            "A worker process died. Finished settings are kept: run the sweep again to resume."
-        ) from None
+        raise InputError("A worker process died. A sweep resumes if you run it again.") from None
     finally:
         for child in set(multiprocessing.active_children()) - others:
             child.terminate()
