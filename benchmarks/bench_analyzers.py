@@ -55,12 +55,13 @@ def peak_bytes(bars: int, analyzers: tuple[type, ...]) -> int:
 
 
 def main() -> None:
-    sizes = [(5000, 1, 9), (5000, 50, 2), *[(500_000, 1, 1)] * arguments(__doc__).full]
+    sizes = [(5000, 1, 9), (5000, 50, 2), *[(500_000, 1, 3)] * arguments(__doc__).full]
     for bars, feeds, repeats in sizes:
         frames = [walk(bars, seed) for seed in range(feeds)]
         for style, every in (("trades rarely", 100), ("orders every bar", 1)):
             jobs = [partial(run, frames, every, ALL_FOUR[:count]) for count in (0, 1, 4)]
-            plain, one, four = best_times(jobs, repeats, time.process_time)
+            turns = 1 if bars // every > 100_000 else repeats  # that one takes minutes
+            plain, one, four = best_times(jobs, turns, time.process_time)
             print(
                 f"{bars:,} bars x {feeds}, {style}: {plain:.2f} s alone; "
                 f"Scorecard {one / plain - 1:+.1%}; all four {four / plain - 1:+.1%}",

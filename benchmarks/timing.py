@@ -3,6 +3,7 @@
 import argparse
 import gc
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,8 @@ BTSCORE = str(Path(sys.executable).with_name("btscore"))
 
 def arguments(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--peers", help="a Python that has vectorbt, river and arch")
+    # Absolute, since processes run in other folders; not resolved, which would leave its venv.
+    parser.add_argument("--peers", type=os.path.abspath, help="a Python with vectorbt, river, arch")
     parser.add_argument("--full", action="store_true", help="add the largest inputs")
     return parser.parse_args()
 
