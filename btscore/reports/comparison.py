@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import orjson
 import btscore
 from btscore.errors import InputError, ReportError
 from btscore.reports.codec import dumps
+from btscore.reports.naming import qualified_names
 from btscore.reports.report import Report, load_report
 from btscore.reports.rivals import Contest, contests, rank_reversals
 from btscore.reports.standing import Standing, standings
@@ -148,17 +149,8 @@ def compare(reports: Iterable[Source] | Source) -> Comparison:
 
 
 def _distinct_names(reports: Sequence[Report]) -> list[str]:
-    """Namesakes get the parameters in which they differ, and failing that a number."""
-    settings: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for report in reports:
-        for key, value in report.parameters.items():
-            settings[report.name, key].add(str(value))
-    names = []
-    for report in reports:
-        own = report.parameters.items()
-        differing = [f"{key}={value}" for key, value in own if len(settings[report.name, key]) > 1]
-        suffix = f"({', '.join(differing)})" if differing else ""
-        names.append(printable(report.name + suffix).strip() or "unnamed")
+    """Names that still collide get a number."""
+    names = [printable(name).strip() or "unnamed" for name in qualified_names(reports)]
     counts, taken, numbers = Counter(names), set(names), Counter[str]()
     for index, name in enumerate(names):
         while counts[name] > 1 and names[index] in taken:

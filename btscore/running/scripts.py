@@ -22,6 +22,7 @@ import backtrader as bt
 from btscore.analyzers.journal import check_horizon, journal_of
 from btscore.analyzers.scorecard import Scorecard
 from btscore.errors import InputError
+from btscore.reports.naming import qualified_names
 from btscore.reports.report import Report
 from btscore.storage import write_atomic
 from btscore.text import printable
@@ -41,7 +42,9 @@ def run_script(
         # Only this process and its children can write to the folder.
         delivered = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.pickle")]
     delivered.sort(key=lambda item: item[0])
-    reports = _told_apart([report for _, report in delivered])
+    reports = [report for _, report in delivered]
+    names = qualified_names(reports)
+    reports = [replace(report, name=name) for report, name in zip(reports, names, strict=True)]
     if getattr(sys.modules.get("joblib.externals.loky.reusable_executor"), "_executor", None):
         remark = "The script started joblib workers. Any backtests in them are not counted here."
         reports = [replace(report, remarks=[remark, *report.remarks]) for report in reports]
@@ -175,26 +178,3 @@ def _plots_off_screen() -> Iterator[None]:
 
     with mock.patch.object(bt.Cerebro, "plot", plot), mock.patch.dict(os.environ, MPLBACKEND="Agg"):
         yield
-
-
-def _told_apart(reports: list[Report]) -> list[Report]:
-    """Name runs of one class by the parameters that differ, or else by their instruments."""
-    namesakes: dict[str, list[Report]] = {}
-    for report in reports:
-        namesakes.setdefault(report.name, []).append(report)
-    varied = {
-        name: [
-            key for key in _traits(group[0]) if len({str(_traits(r).get(key)) for r in group}) > 1
-        ]
-        for name, group in namesakes.items()
-    }
-    named = []
-    for report in reports:
-        traits = _traits(report)
-        listed = ", ".join(f"{key}={traits.get(key)}" for key in varied[report.name])
-        named.append(replace(report, name=f"{report.name}({listed})") if listed else report)
-    return named
-
-
-def _traits(report: Report) -> dict[str, Any]:
-    return {"data": "+".join(item.name for item in report.record.instruments), **report.parameters}
