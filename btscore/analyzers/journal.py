@@ -3,10 +3,9 @@
 import math
 from array import array
 from collections import Counter
-from numbers import Integral
 from typing import Any
 
-from btscore.errors import InputError, unknown
+from btscore.errors import InputError, unknown, whole_number
 
 # Stands for the feed of a single-number `p_up` attribute, which is settled when the run is read.
 UNNAMED_FEED = -1
@@ -36,6 +35,9 @@ class Journal:
     def note_start(self) -> None:
         if self.first_step is None:
             self.first_step = self.step
+
+    def note_wipe_out(self) -> None:
+        self.notes["Trading stopped when the account was wiped out."] = 1
 
     def state(self, feed: int, p_up: float, horizon: int) -> None:
         self.latest[feed] = (self.step, p_up)
@@ -68,15 +70,9 @@ def forecast(strategy: Any, p_up: float, data: Any = None, horizon: int = 1) -> 
             + percent_hint(p_up)
         )
     journal, feed = journal_of(strategy), feed_index(strategy, data)
-    journal.state(feed, probability, check_horizon(horizon))
+    journal.state(feed, probability, whole_number("horizon", horizon, 1))
     clock = strategy.datas[feed].datetime
     journal.latest_time[feed] = clock[0] if len(clock) else math.nan
-
-
-def check_horizon(horizon: Any) -> int:
-    if (type(horizon) is not int and not isinstance(horizon, Integral)) or horizon < 1:
-        raise InputError(f"horizon must be a whole number of bars, 1 or more, not {horizon!r}.")
-    return int(horizon)
 
 
 def as_probability(value: Any) -> float | None:

@@ -12,7 +12,7 @@ from typing import Any
 import backtrader as bt
 
 from btscore.analyzers.journal import Journal, journal_of
-from btscore.analyzers.orders import bar_open, place_in_bar, stated_probability
+from btscore.analyzers.orders import bar_open, given_probability, place_in_bar, stated_probability
 from btscore.errors import InputError
 
 _ACCEPTED, _PARTIAL, _COMPLETED = bt.Order.Accepted, bt.Order.Partial, bt.Order.Completed
@@ -66,7 +66,7 @@ class Ledger:
     def check_unsent_orders(self) -> None:
         """Orders of the last bar never reach the broker's step, but a bad probability is bad."""
         for order in self.broker.notifs:
-            stated_probability(order, Journal(), 0)
+            given_probability(order)
 
     def _step(self) -> None:
         broker = self.broker
@@ -104,7 +104,7 @@ class Ledger:
             elif status == _ACCEPTED:
                 self._accept(order)
             elif status in _REFUSED and not order.info.get("before_start"):
-                stated_probability(order, Journal(), 0)
+                given_probability(order)
                 self._owner(order).refused += 1
 
         # The broker charges interest daily, then adds the sum to the fee of the next reducing

@@ -12,21 +12,22 @@ from btscore.errors import InputError
 
 def stated_probability(order: Any, journal: Journal, feed: int) -> float:
     """The chance that a trade opened by `order` wins, or NaN if none was stated."""
-    given = order.info.get("probability")  # reading it as an attribute would create it
-    if given is None:
-        p_up = journal.p_up_of_order.pop(order.ref, math.nan)
-        if p_up != p_up:
-            journal.orders_with_unnamed_feed.discard(order.ref)
-            p_up = journal.current_p_up(feed) if journal.attribute is None else p_up
-        probability = p_up if order.isbuy() else 1 - p_up
-    else:
+    probability = given_probability(order)
+    p_up = journal.p_up_of_order.pop(order.ref, math.nan)
+    if probability is not None or math.isnan(p_up):  # it takes nothing from the attribute
         journal.orders_with_unnamed_feed.discard(order.ref)
-        probability = _checked(order, given)
+    if probability is None:
+        p_up = journal.current_p_up(feed) if journal.attribute is None else p_up
+        probability = p_up if order.isbuy() else 1 - p_up
     # A bracket copies its keywords to its exits, which were never bets of their own.
     return probability if order.p.parent is None else math.nan
 
 
-def _checked(order: Any, given: Any) -> float:
+def given_probability(order: Any) -> float | None:
+    """The order's own `probability=`. A bad one raises an error that names the order."""
+    given = order.info.get("probability")  # reading it as an attribute would create it
+    if given is None:
+        return None
     if hasattr(given, "lines"):
         raise InputError(
             f"{_name(order)} has a line as its probability. Pass its present value: line[0]."

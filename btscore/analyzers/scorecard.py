@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import backtrader as bt
 
 from btscore.analyzers.attribute import AttributeWatch
-from btscore.analyzers.journal import check_horizon, journal_of
+from btscore.analyzers.journal import journal_of
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.reporting import report_of
 from btscore.bets.scores import Scores, check_view
-from btscore.errors import InputError
+from btscore.errors import InputError, whole_number
 from btscore.reports.report import Report
 
 if TYPE_CHECKING:
@@ -41,7 +41,9 @@ class _LedgerAnalyzer(bt.Analyzer):
             raise InputError(f"p_up must be the name of an attribute, as a string, not {name!r}.")
         if watched is not None:
             raise InputError(f"Analyzers of one strategy name two p_up: {watched!r} and {name!r}.")
-        self._watch = AttributeWatch(self.strategy, name, check_horizon(self.p.horizon))
+        self._watch = AttributeWatch(
+            self.strategy, name, whole_number("horizon", self.p.horizon, 1)
+        )
 
     def nextstart(self) -> None:
         if not (journal := journal_of(self.strategy)).declares_start:

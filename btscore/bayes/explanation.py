@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from btscore.arrays import Floats
 from btscore.bayes.calibration import calibrated_log_odds
 from btscore.bayes.evidence import feature_terms, log_odds, prior_terms
-from btscore.bayes.inputs import labelled_columns, whole_number
+from btscore.bayes.inputs import labelled_columns
 from btscore.bayes.schedule import plan
 from btscore.bayes.walk import settings_of
-from btscore.errors import InputError
+from btscore.errors import InputError, whole_number
 
 
 def log_odds_terms(

@@ -1,7 +1,5 @@
 """Checks on the arguments that the models share."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,13 +7,6 @@ from btscore.arrays import Floats
 from btscore.errors import InputError
 
 LARGEST_VALUE = 1e100  # squares of larger ones come close to overflow
-
-
-def whole_number(name: str, value: object, minimum: int) -> int:
-    """`value` as an int of at least `minimum`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise InputError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
-    return int(value)
 
 
 def numbers(name: str, values: ArrayLike) -> Floats:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from btscore.arrays import Floats
-from btscore.bayes.inputs import numbers, whole_number
-from btscore.errors import InputError
+from btscore.bayes.inputs import numbers
+from btscore.errors import InputError, whole_number
 
 
 def direction_labels(opens: Floats, horizon: int) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from btscore.arrays import Floats, Ints
-from btscore.bayes.inputs import whole_number
+from btscore.errors import whole_number
 
 
 class Schedule(NamedTuple):

@@ -6,8 +6,8 @@ from numbers import Real
 
 from numpy.typing import ArrayLike
 
-from btscore.bayes.inputs import distribution, whole_number
-from btscore.errors import InputError, unknown
+from btscore.bayes.inputs import distribution
+from btscore.errors import InputError, unknown, whole_number
 
 MODELS = ("gaussian", "joint", "kde", "discrete", "student")
 

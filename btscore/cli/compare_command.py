@@ -5,8 +5,6 @@ from pathlib import Path
 import click
 
 from btscore.cli import options, output
-from btscore.storage import write_new
-from btscore.text import printable
 
 _EXAMPLES = """\b
 Examples:
@@ -37,5 +35,4 @@ def command(reports: tuple[str, ...], out: Path, as_json: bool) -> None:
 
     output.prepare(out)
     print_comparison(comparison)
-    page = write_new(out / "comparison.html", comparison.html().encode())
-    click.echo(f"\nPage: {printable(page)}")
+    click.echo(f"\n{output.save_page(comparison, out)}")

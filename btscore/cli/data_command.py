@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from btscore.cli.data_options import market_options, market_settings
+from btscore.cli.options import FOLDER
 from btscore.text import printable
 
 EXAMPLES = """\b
@@ -24,7 +25,7 @@ Examples:
 @click.option(
     "--out",
     metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="Save the summary, and the rows as they were read.",
 )
 def command(source: str | None, as_json: bool, out: Path | None, **options: Any) -> None:

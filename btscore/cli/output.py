@@ -16,6 +16,7 @@ from btscore.storage import write_new
 from btscore.text import file_stem, printable
 
 if TYPE_CHECKING:
+    from btscore.reports.comparison import Comparison
     from btscore.reports.report import Report
 
 
@@ -87,5 +88,9 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:
         return
     comparison = compare(reports)
     print_run(comparison)
-    page = write_new(out / "comparison.html", comparison.html().encode())
-    click.echo(f"\n{saved}\nPage: {printable(page)}")
+    click.echo(f"\n{saved}\n{save_page(comparison, out)}")
+
+
+def save_page(comparison: "Comparison", out: Path) -> str:
+    """Save the page, and give the line that says where."""
+    return f"Page: {printable(write_new(out / 'comparison.html', comparison.html().encode()))}"

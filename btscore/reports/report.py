@@ -199,7 +199,11 @@ def load_report(path: str | os.PathLike[str]) -> Report:
     return read_report(Path(path))
 
 
+def time_unit(time: Times) -> str:
+    """The largest of days, seconds and milliseconds that holds these times exactly."""
+    return next(u for u in ("D", "s", "ms") if (time.astype(f"datetime64[{u}]") == time).all())
+
+
 def time_labels(time: Times, rows: Any = slice(None)) -> list[str]:
     """ISO text for those rows: dates alone where all of `time` is at midnight."""
-    unit = next(u for u in ("D", "s", "ms") if (time.astype(f"datetime64[{u}]") == time).all())
-    return np.datetime_as_string(time[rows], unit=unit).tolist()  # type: ignore[call-overload]
+    return np.datetime_as_string(time[rows], unit=time_unit(time)).tolist()  # type: ignore[call-overload]

@@ -11,12 +11,12 @@ import backtrader as bt
 from btscore.analyzers.scorecard import Scorecard
 from btscore.data.market import Market
 from btscore.errors import InputError
-from btscore.reports.report import Report, time_labels
+from btscore.reports.report import Report, time_labels, time_unit
 from btscore.running.entries import Entry
 from btscore.running.setup import cerebro_for, first_row, rare_collections, time_of
 from btscore.strategies.account import Account
 from btscore.strategies.bayes import BayesStrategy
-from btscore.strategies.signals import UnsuitedError
+from btscore.strategies.signals import Model, UnsuitedError
 
 _MOST_REHEARSALS = 12
 
@@ -66,14 +66,17 @@ def backtest(entry: Entry, market: Market, account: Account, *, start: Any = Non
         )
     if turned_away := cerebro.broker.turned_away:
         remarks.append(f"{turned_away:,} orders made before the first trading date were rejected.")
-    time = report.record.time  # holds dates alone where there is one bar a day
-    unit = "D" if (time == time.astype("datetime64[D]")).all() else "ms"
+    unit = time_unit(report.record.time)  # days, where there is one bar a day
     report = report.between(index[row].astype(f"datetime64[{unit}]"))
     return replace(report, name=entry.name, remarks=remarks + report.remarks)
 
 
 def ready_row(entry: Entry, market: Market, account: Account) -> int:
     """The first row on which a strategy could act, found without showing it a bar."""
+    if entry.strategy is BayesStrategy:  # making one would compute all its forecasts
+        model = Model.of(entry.parameters)
+        model.feature_names(market)  # raises if the market has none
+        return max(model.first_row(market), first_row(market, entry.parameters.get("start")))
     with _rehearsal(entry, market, account, 0, 0) as cerebro:
         cerebro.run()
     if not cerebro.runningstrats:

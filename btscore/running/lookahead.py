@@ -12,10 +12,9 @@ from typing import Any
 import joblib
 import numpy as np
 
-from btscore.bayes.inputs import whole_number
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
-from btscore.errors import InputError
+from btscore.errors import InputError, whole_number
 from btscore.reports.report import time_labels
 from btscore.running.decisions import Decision, Trace, trace
 from btscore.running.entries import Entry, entry_of

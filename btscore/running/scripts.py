@@ -19,9 +19,9 @@ from unittest import mock
 
 import backtrader as bt
 
-from btscore.analyzers.journal import check_horizon, journal_of
+from btscore.analyzers.journal import journal_of
 from btscore.analyzers.scorecard import Scorecard
-from btscore.errors import InputError
+from btscore.errors import InputError, whole_number
 from btscore.reports.naming import qualified_names
 from btscore.reports.report import Report
 from btscore.storage import write_atomic
@@ -35,7 +35,7 @@ def run_script(
     script: str, args: Sequence[str], *, p_up: str | None = None, horizon: int = 1
 ) -> tuple[list[Report], int]:
     """The reports of all runs that finished, and the script's exit code."""
-    check_horizon(horizon)
+    whole_number("horizon", horizon, 1)
     with tempfile.TemporaryDirectory() as folder:
         with _scoring_every_run(folder, p_up, horizon), _plots_off_screen():
             exit_code = _execute(script, args)

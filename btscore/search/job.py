@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, tee
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest, ready_row
 from btscore.running.entries import Entry, entry_of
+from btscore.running.setup import time_of
 from btscore.search.grid import INSTRUMENT, Grid
 from btscore.search.measures import WIDTH, Measurer
 from btscore.strategies.account import ACCOUNT_KEYS, Account
@@ -99,7 +99,7 @@ def ready_times(job: Job, numbers: range) -> list[np.datetime64]:
     for number in numbers:
         with _noting_failure({}, number):  # it fails again, and is reported, when it is measured
             entry, market, account = job.parts(number)
-            times.append(market.prices.index.to_numpy()[ready_row(entry, market, account)])
+            times.append(time_of(market, ready_row(entry, market, account)))
     return times
 
 
@@ -110,8 +110,7 @@ def _simulated(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iter
         for number in numbers:
             with _noting_failure(errors, number):
                 entry, _, account = job.parts(number)
-                given = SimpleNamespace(**entry.parameters)
-                model, rule = Model.of(given), Sizing.of(given)
+                model, rule = Model.of(entry.parameters), Sizing.of(entry.parameters)
                 p_up = job.forecasts(number, model, market)
                 yield (
                     number,

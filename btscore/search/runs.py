@@ -12,11 +12,10 @@ from typing import Any
 import joblib
 import numpy as np
 
-from btscore.bayes.inputs import whole_number
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.data.table import distinct
-from btscore.errors import InputError, unknown
+from btscore.errors import InputError, unknown, whole_number
 from btscore.running.entries import entry_of
 from btscore.running.setup import first_row, time_of, until
 from btscore.running.workers import completed
@@ -105,9 +104,8 @@ def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> J
         raise InputError("market must be a btscore.Market, or a list of them.")
     names = distinct([item.name for item in given])
     markets = {name: until(item, end) for name, item in zip(names, given, strict=True)}
-    if isinstance(strategy, str) and not entry.is_built_in:  # workers have other working folders
-        file, _, name = strategy.rpartition(".py")
-        strategy = f"{Path(file).expanduser().absolute()}.py{name}"
+    if entry.file is not None:  # workers have other working folders
+        strategy = f"{entry.file}:{entry.name}"
     return Job(strategy, Grid({INSTRUMENT: names, **grid}), markets, p_up)
 
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore.bayes.inputs import whole_number
-from btscore.errors import check_range
+from btscore.errors import check_range, whole_number
 from btscore.strategies.base import WeightStrategy
 
 

@@ -22,7 +22,8 @@ class BayesStrategy(WeightStrategy):
     def __init__(self) -> None:
         super().__init__()
         self._market = market = _market_of(self.data)
-        self._model, self._sizing = signals.Model.of(self.p), sizing.Sizing.of(self.p)
+        given = self.p._getkwargs()
+        self._model, self._sizing = signals.Model.of(given), sizing.Sizing.of(given)
         # Each row depends on earlier rows only, so computing all at once sees no future.
         p_up = self._model.forecasts(market)
         self._weights = self._model.weights(market, p_up, self._sizing).tolist()
@@ -52,7 +53,7 @@ class BayesStrategy(WeightStrategy):
     def stop(self) -> None:
         row = self._row
         if self.wiped_out:
-            self._journal.notes["Trading stopped when the account was wiped out."] = 1
+            self._journal.note_wipe_out()
         elif row is not None and self._p_ups[row] == self._p_ups[row]:
             order = self.units_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
             self._journal.next_call = {

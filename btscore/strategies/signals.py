@@ -1,17 +1,17 @@
 """A market's forecasts and target weights, for `BayesStrategy` and the simulator alike."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from btscore.arrays import Floats
-from btscore.bayes.inputs import whole_number
 from btscore.bayes.labels import direction_labels
 from btscore.bayes.walk import walk_forward
 from btscore.bets.performance import bars_per_year
 from btscore.data.market import Market
-from btscore.errors import InputError, unknown
+from btscore.errors import InputError, unknown, whole_number
 from btscore.strategies.sizing import Sizing, target_weights
 
 
@@ -32,8 +32,8 @@ class Model:
     calibrate: bool = False
 
     @classmethod
-    def of(cls, parameters: Any) -> "Model":
-        return cls(**{name: getattr(parameters, name, value) for name, value in DEFAULTS.items()})
+    def of(cls, parameters: Mapping[str, Any]) -> "Model":
+        return cls(**{name: parameters[name] for name in DEFAULTS if name in parameters})
 
     def feature_names(self, market: Market) -> list[str]:
         known = list(market.features.columns)

@@ -11,7 +11,6 @@ from btscore.analyzers.attribute import read_p_up
 from btscore.analyzers.journal import (
     UNNAMED_FEED,
     as_probability,
-    check_horizon,
     describe,
     feed_index,
     journal_of,
@@ -19,7 +18,7 @@ from btscore.analyzers.journal import (
 )
 from btscore.bets.performance import bars_per_year
 from btscore.data.clock import from_numbers
-from btscore.errors import InputError
+from btscore.errors import InputError, whole_number
 from btscore.strategies import sizing
 from btscore.strategies.base import unit_value
 
@@ -37,8 +36,8 @@ class ProbabilitySizer(bt.Sizer):
     params: Any = (("p_up", None), ("horizon", 1), *sizing.DEFAULTS.items())
 
     def __init__(self) -> None:
-        self._sizing = sizing.Sizing.of(self.p)
-        self._horizon = check_horizon(self.p.horizon)
+        self._sizing = sizing.Sizing.of(self.p._getkwargs())
+        self._horizon = whole_number("horizon", self.p.horizon, 1)
         self._running: dict[int, dict[int, float]] = {}  # p_up by bar, for each feed
         self._wiped_out = False
 
@@ -47,7 +46,7 @@ class ProbabilitySizer(bt.Sizer):
         position, value = _committed(self.broker, data, direction), self.broker.getvalue()
         if value <= 0:
             self._wiped_out = True
-            journal_of(self.strategy).notes["Trading stopped when the account was wiped out."] = 1
+            journal_of(self.strategy).note_wipe_out()
         feed = feed_index(self.strategy, data)
         p_up = math.nan if self._wiped_out else self._p_up(feed, isbuy)
         weight = 0.0 if math.isnan(p_up) else self._weight(feed, data, p_up)

@@ -1,6 +1,7 @@
 """From probabilities to positions, as pure functions. Sizes are signed: negative is short."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -48,8 +49,8 @@ class Sizing:
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}.")
 
     @classmethod
-    def of(cls, parameters: Any) -> "Sizing":
-        return cls(**{name: getattr(parameters, name, value) for name, value in DEFAULTS.items()})
+    def of(cls, parameters: Mapping[str, Any]) -> "Sizing":
+        return cls(**{name: parameters[name] for name in DEFAULTS if name in parameters})
 
     @property
     def needs_history(self) -> bool:
