@@ -24,7 +24,7 @@ class Journal:
         self.interest = array("d")  # feed, step, amount
         self.units: dict[int, float] = {}  # held, by feed
         self.latest: dict[int, tuple[int, float]] = {}  # step and p_up, by feed
-        self.latest_time: dict[int, float] = {}  # of the feed, for a sizer with no ledger
+        self.last_call: dict[int, tuple[float, float]] = {}  # of `forecast`: feed time and p_up
         self.p_up_of_order: dict[int, float] = {}  # read from an attribute as the order was made
         self.orders_with_unnamed_feed: set[int] = set()
         self.refused = 0
@@ -72,7 +72,7 @@ def forecast(strategy: Any, p_up: float, data: Any = None, horizon: int = 1) -> 
     journal, feed = journal_of(strategy), feed_index(strategy, data)
     journal.state(feed, probability, whole_number("horizon", horizon, 1))
     clock = strategy.datas[feed].datetime
-    journal.latest_time[feed] = clock[0] if len(clock) else math.nan
+    journal.last_call[feed] = (clock[0] if len(clock) else math.nan, probability)
 
 
 def as_probability(value: Any) -> float | None:

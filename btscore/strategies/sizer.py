@@ -67,9 +67,10 @@ class ProbabilitySizer(bt.Sizer):
             if stated or hasattr(self.strategy, self.p.p_up.partition(".")[0]):
                 return stated.get(UNNAMED_FEED, stated.get(feed, math.nan))
         journal, data = journal_of(self.strategy), self.strategy.datas[feed]
-        if feed in journal.latest and journal.latest_time[feed] == data.datetime[0]:
-            return journal.latest[feed][1]
-        if feed not in journal.latest and not self.broker.getposition(data).size:
+        if feed in journal.last_call:
+            time, p_up = journal.last_call[feed]
+            return p_up if time == data.datetime[0] else math.nan
+        if not self.broker.getposition(data).size:
             raise InputError(
                 f"ProbabilitySizer found no probability for an order of {describe(self.strategy)}. "
                 "Pass probability=, call btscore.forecast first, or name an attribute as p_up."

@@ -104,3 +104,13 @@ def test_the_sizer_counts_orders_that_are_under_way():
     assert final_position({0: lambda s: s.buy(probability=0.9), 1: reverse}) == pytest.approx(-40)
     plan = dict.fromkeys(range(3), lambda s: s.sell(price=105, exectype=2, probability=0.7))
     assert final_position(plan, bars([100, 100, 100, 106])) == pytest.approx(-40)
+
+
+def test_the_sizer_does_not_take_an_analyzers_attribute_for_a_forecast():
+    cerebro = cerebro_with(bars([100] * 4))
+    cerebro.addsizer(btscore.ProbabilitySizer)
+    cerebro.addanalyzer(btscore.Scorecard, p_up="beliefs")
+    plan = {0: lambda s: setattr(s, "beliefs", {"A": 0.7}), 1: lambda s: s.buy()}
+    cerebro.addstrategy(Scripted, plan=plan)
+    with pytest.raises(ValueError, match="found no probability"):
+        cerebro.run()
