@@ -52,6 +52,20 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--adjust/--no-adjust",
         {"default": True, "help": "Scale prices to Adj Close where a file has it (the default)."},
     ),
+    "opens": (
+        "--opens",
+        {
+            "type": click.Choice(["real", "stale"]),
+            "help": "Keep every open, or cut every bar to its close. By default, judged by bar.",
+        },
+    ),
+    "splits": (
+        "--splits",
+        {
+            "type": click.Choice(["adjust", "none"]),
+            "help": "Whether a gap that looks like a split is one, where a file leaves it open.",
+        },
+    ),
     "day_first": (
         "--day-first/--month-first",
         {"default": None, "help": "How to read 01/02/2024 where a file leaves it open."},

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Bools, Floats
-from btscore.data.opens import fill_prices, trailing_count, unlikely_repeats
+from btscore.arrays import Bools, Floats, trailing_sum
+from btscore.data.opens import stale_opens
 from btscore.data.prices import FIELDS
 from btscore.data.spacing import (
     frequency,
@@ -21,7 +21,9 @@ _SLIGHT = 0.02  # how far, as a share of the close, a price may stray outside hi
 _JUMP = 1.8  # a close this many times the last, or as small a part of it, is pointed out
 
 
-def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[str]]:
+def tradable_bars(
+    prices: pd.DataFrame, source: str, opens: str | None = None
+) -> tuple[pd.DataFrame, list[str]]:
     """Complete bars on a naive index, and a note for each kind of repair."""
     notes: list[str] = []
 
@@ -59,12 +61,12 @@ def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list
     note(unsound, "cut to the close, since the open or close lies far outside high and low")
     open, high, low = (np.where(unsound, np.nan, x) for x in (open, high, low))
 
-    fills = fill_prices(open, close, doubt_start=True)
-    copies = unlikely_repeats(open, close)
-    fills[copies] = close[copies]
-    missing = np.isnan(open)
+    # Moving the open alone would let a limit order choose between its price and the close.
+    missing, stale = np.isnan(open), stale_opens(times, open, close, opens)
     note(missing & ~early & ~unsound, "with no open, where orders fill at the close")
-    note(~missing & (fills != open), "opening at the last close, where orders fill at the close")
+    why = "as asked" if opens else "for a stale open; if the opens are real, say --opens real"
+    note(stale & ~missing, f"cut to the close, {why}")
+    fills, high, low = (np.where(missing | stale, close, x) for x in (open, high, low))
     top, bottom = np.maximum(fills, close), np.minimum(fills, close)
     slack = 1e-9 * np.abs(close)
     note((high < top - slack) | (low > bottom + slack), "widened to hold the open and close")
@@ -74,7 +76,7 @@ def tradable_bars(prices: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list
         note(np.isnan(volume), "with no volume, set to 0")
     size, last = np.abs(close[1:]), np.abs(close[:-1])
     jumps = np.append(False, (size > _JUMP * last) | (last > _JUMP * size))
-    note(jumps, "near or past double or half the last close, kept: check for splits or bad ticks")
+    note(jumps, "near or past double or half the last close, kept")
 
     if (first := frequency(step(times))) != (usual := frequency(median_step(times))):
         notes.append(f"{source}: bars start {first} apart, but most are {usual} apart.")
@@ -103,4 +105,4 @@ def _close_precedes_range(open: Floats, high: Floats, low: Floats, close: Floats
     gap = np.abs(open - np.append(np.nan, close[:-1]))
     suspect = (8 * body < gap) & (8 * body < high - low)
     seen = np.minimum(np.arange(len(close)), 30)
-    return trailing_count(suspect, 30) >= np.maximum(0.6 * seen, 6)
+    return trailing_sum(suspect, 30) >= np.maximum(0.6 * seen, 6)

@@ -38,6 +38,8 @@ _ADJUSTED = [
 _FILLER = {"price", "px", "index", "value", "traded", "daily", "mid"}
 _NOT_A_PRICE = {"prev", "previous", "prior", "time", "date", "change", "chg", "interest", "int"}
 _NOT_A_PRICE |= {"return", "returns", "ret", "pct", "diff", "lag", "next", "ma", "sma", "ema"}
+SPLIT_NAMES = {"split", "splits", "stock split", "stock splits"}
+SPLIT_NAMES |= {f"split {word}" for word in ("ratio", "factor", "coefficient")}
 TICKER_NAMES = {"ticker", "symbol", "sym", "instrument", "code", "name", "series id", "ts code"}
 
 

@@ -10,9 +10,13 @@ import pandas as pd
 from btscore.arrays import Bools
 from btscore.data.bars import tradable_bars
 from btscore.data.features import Lags, Transforms, build_features
-from btscore.data.prices import prices_of
+from btscore.data.opens import check_opens
+from btscore.data.prices import prices_of, split_adjusted
 from btscore.data.series import series_of
+from btscore.data.spacing import stamp
+from btscore.data.splits import check_splits, ratio_in_words, suspected_splits
 from btscore.data.table import distinct, from_frame
+from btscore.errors import DataError
 
 
 class Market:
@@ -29,6 +33,10 @@ class Market:
         max_age: days for which an observation stays usable; 7, or two periods of a slow series.
         ticker: the instrument to take, if `prices` holds several.
         name: what feeds and reports call the instrument.
+        opens: "real" keeps every open, and "stale" cuts every bar to its close. By default a bar
+            is cut where its open only repeats, or lags at, the close before a pause in trading.
+        splits: what a gap that looks like a split is, in prices with no adjusted close: "adjust"
+            takes it for one, and "none" for a real move. Unless stated, it is left in doubt.
 
     Attributes:
         prices: open, high, low, close and volume. `open` is where a market order fills.
@@ -36,6 +44,7 @@ class Market:
         stale: for each bar, whether some series has ended or is in a long gap, or none has begun.
         read_from: the column that each price came from.
         recipes: each feature's source, transform and lag.
+        possible_splits: the ratio of each gap that is left in doubt, by its time.
         notes: what was dropped, repaired or assumed.
     """
 
@@ -49,10 +58,18 @@ class Market:
         max_age: int | None = None,
         ticker: str | None = None,
         name: str | None = None,
+        opens: str | None = None,
+        splits: str | None = None,
     ) -> None:
+        check_opens(opens)
+        check_splits(splits)
         self.name = str(name or ticker or _name_of(prices, "prices"))
         given = prices_of(from_frame(prices, self.name), ticker=ticker)
-        self.prices, repairs = tradable_bars(given, self.name)
+        self.prices, repairs = tradable_bars(given, self.name, opens)
+        self.possible_splits: dict[pd.Timestamp, float] = {}
+        is_adjusted = prices.attrs.get("adjusted") or given.attrs["adjusted"]
+        if splits == "adjust" or not (splits or is_adjusted):
+            repairs += self._settle_splits(adjust=splits == "adjust")
         self.read_from: dict[str, str] = prices.attrs.get("columns", given.attrs["columns"])
         index = self.prices.index
         sources = _sources(features)
@@ -63,6 +80,30 @@ class Market:
         self.recipes = built.recipes
         read = [note for frame in sources.values() for note in frame.attrs["notes"]]
         self.notes = list(dict.fromkeys([*given.attrs["notes"], *repairs, *read, *built.notes]))
+
+    def _settle_splits(self, *, adjust: bool) -> list[str]:
+        found = suspected_splits(self.prices["open"].to_numpy(), self.prices["close"].to_numpy())
+        dated = {self.prices.index[bar]: ratio for bar, ratio in found.items()}
+        if adjust:
+            self.prices = split_adjusted(self.prices, found)
+        else:
+            self.possible_splits = dated
+        fate = "adjusted for" if adjust else "left in doubt (see --splits) what may be"
+        return [
+            f"{self.name}: {fate} a {ratio_in_words(ratio)} split on {stamp(time)}."
+            for time, ratio in dated.items()
+        ]
+
+    def require_settled_splits(self, first_row: int = 0) -> None:
+        """Refuse a gap after `first_row` that may be a split or a crash."""
+        index = self.prices.index
+        for time, ratio in self.possible_splits.items():
+            if index[first_row] < time <= index[-1]:
+                raise DataError(
+                    f"The gap in {self.name} on {stamp(time)} looks like a {ratio_in_words(ratio)} "
+                    "split, and there is no adjusted close. Say --splits adjust if it is one, or "
+                    "--splits none if the move was real (in Python, splits= on the Market)."
+                )
 
     def feed(self, **params: Any) -> Any:
         """A Backtrader feed of these prices that carries the features. Takes any feed parameter."""

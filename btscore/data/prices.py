@@ -7,6 +7,7 @@ import pandas as pd
 
 from btscore.arrays import Floats
 from btscore.data import columns
+from btscore.data.splits import shares_today, splits_left_in
 from btscore.data.table import Table
 from btscore.errors import DataError
 from btscore.text import counted
@@ -40,11 +41,14 @@ def prices_of(
             table.note(f"took {roles['close']} as the close")
     if not adjust:
         roles.pop("adjusted", None)
+    split_label = _split_label(list(table.cells), roles["close"]) if adjust else None
 
     numbers = table.numbers(list(roles.values()))
     values = {role: numbers[label] for role, label in roles.items()}
     if "adjusted" in values and np.isnan(values["adjusted"]).all():
         del values["adjusted"]
+    if split_label is not None and "adjusted" not in values:
+        values["split"] = _split_ratios(table, split_label)
     priced = ~np.isnan(values["close"] + values.get("adjusted", 0.0))
     if not priced.any():
         raise DataError(f"{table.source}: the column {roles['close']!r} holds no prices.")
@@ -57,9 +61,43 @@ def prices_of(
     if "adjusted" in frame and (changed := (frame["adjusted"] != frame["close"]).sum()):
         frame = frame.assign(**_adjusted({role: frame[role].to_numpy() for role in frame}))
         table.note(f"scaled the prices of {counted(changed, 'row')} to {roles['adjusted']}")
+    if "split" in frame and (
+        splits := splits_left_in(frame["close"].to_numpy(), frame["split"].to_numpy())
+    ):
+        frame = split_adjusted(frame, splits)
+        table.note(f"adjusted for {counted(len(splits), 'split')} in the column {split_label}")
+    close_role = columns.role_of(roles["close"])
+    adjusted = "adjusted" in frame or "split" in frame or "adjusted" in (close_role or ())[:1]
     frame = frame.reindex(columns=FIELDS)
-    frame.attrs = {"notes": table.notes, "columns": roles}
+    frame.attrs = {"notes": table.notes, "columns": roles, "adjusted": adjusted}
     return frame
+
+
+def split_adjusted(bars: pd.DataFrame, splits: dict[int, float]) -> pd.DataFrame:
+    """`bars` in the shares of the last row, given the ratio of the split on some rows."""
+    shares = shares_today(splits, len(bars))
+    scaled = {name: bars[name] / shares for name in FIELDS[:4] if name in bars}
+    return bars.assign(**scaled, **{name: bars[name] * shares for name in {"volume"} & {*bars}})
+
+
+def _split_label(labels: list[str], close: str) -> str | None:
+    """The column of split ratios that belongs with `close`: "Stock Splits/SPY" to "Close/SPY"."""
+    for label in labels:
+        name, _, ticker = label.partition("/")
+        if " ".join(columns.words(name)) in columns.SPLIT_NAMES and close.endswith(ticker):
+            return label
+        ticker, _, name = label.rpartition("/")
+        if " ".join(columns.words(name)) in columns.SPLIT_NAMES and close.startswith(ticker + "/"):
+            return label
+    return None
+
+
+def _split_ratios(table: Table, label: str) -> Floats:
+    """A column of numbers, or of ratios written as 3:2, 3/2 or 3-for-2."""
+    sides = table.cells[label].astype("str").str.extract(r"^\s*(\d+)\s*(?:[:/]|\W?for\W?)\s*(\d+)")
+    if sides[0].isna().all():
+        return table.numbers([label])[label]
+    return (sides[0].astype(float) / sides[1].astype(float)).to_numpy()
 
 
 def _require_one(close: str, labels: list[str], source: str) -> None:

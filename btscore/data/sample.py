@@ -1,12 +1,11 @@
 """The sample: the NASDAQ Composite with Treasury yields and dollar exchange rates, 1999-2017."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 
 from btscore.data.market import Market
-from btscore.errors import DataError
+from btscore.data.rates import arch_file
 
 _BUNDLED = Path(__file__).with_name("bundled")
 
@@ -27,10 +26,7 @@ def sample_inputs() -> tuple[pd.DataFrame, list[pd.DataFrame]]:
     fx = fx.rename(columns={"USD": "EUR"})  # dollars per unit
     yields.attrs, fx.attrs = {"name": "yields", "lag": 0}, {"name": "fx", "lag": 0}
 
-    arch = find_spec("arch")  # importing it would take over a second
-    if arch is None or arch.origin is None:
-        raise DataError("The sample's prices come with the arch package: pip install arch.")
-    prices = pd.read_csv(Path(arch.origin).parent / "data/nasdaq/nasdaq.csv.gz", index_col=0)
+    prices = pd.read_csv(arch_file("nasdaq"), index_col=0)
     dates = (text.split("/") for text in prices.index.tolist())  # several times strptime's speed
     prices.index = pd.DatetimeIndex([f"{y}-{m:0>2}-{d:0>2}" for m, d, y in dates])
     prices = prices.loc[yields.index[0] : yields.index[-1]]

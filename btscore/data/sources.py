@@ -43,6 +43,8 @@ def load_market(
     ticker: str | None = None,
     close: str | None = None,
     adjust: bool = True,
+    opens: str | None = None,
+    splits: str | None = None,
     **reading: Any,
 ) -> Market:
     """The market in the file `prices`, at Yahoo under `symbol`, or else the sample."""
@@ -54,6 +56,7 @@ def load_market(
     typed = {text: as_ticker(text) or source_name(text) for text in features}
     lags = {typed.get(name, name): days for name, days in (lag or {}).items()}
     shaping: dict[str, Any] = {"lag": lags, "transforms": transforms, "max_age": max_age}
+    shaping["opens"] = opens
     named = [as_ticker(text) or _read_series(text, reading) for text in features]
 
     if symbol is not None:
@@ -71,7 +74,7 @@ def load_market(
         from btscore.data.yahoo import feature_sources
 
         named = feature_sources(named, refresh=refresh)
-    return Market(bars, named or defaults, **shaping)
+    return Market(bars, named or defaults, splits=splits, **shaping)
 
 
 def _read_series(path: str, reading: Mapping[str, Any]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from btscore.data.clock import period
 from btscore.data.downloads import history
 from btscore.data.features import Lags, Transforms
 from btscore.data.market import Market
@@ -28,6 +29,7 @@ def load_yahoo(
     lag: Lags = None,
     transforms: Transforms = None,
     max_age: int | None = None,
+    opens: str | None = None,
 ) -> Market:
     """Daily bars of `symbol`, adjusted for splits and dividends, with features.
 
@@ -36,8 +38,8 @@ def load_yahoo(
             rates; `[]` for none.
         start, end: the first and last dates to keep, both included. By default all there are.
         refresh: download every ticker again, instead of using the cache.
-        lag, transforms, max_age: as for `Market`. Tickers have no lag for an instrument that
-            opens in the American morning, when every market's previous day is over, and else 1.
+        lag, transforms, max_age, opens: as for `Market`. Tickers have no lag for an instrument
+            that opens in the American morning, when every market's previous day is over, else 1.
 
     Raises:
         DownloadError: an unknown ticker, a rate limit, no network, or a reply that is not prices.
@@ -61,7 +63,8 @@ def load_yahoo(
         features = [each for each in defaults if each.index[0].date() < days[wanted][-1].date()]
     elif isinstance(features, Sequence):
         features = feature_sources(features, refresh=refresh, lag=wait)
-    market = Market(prices[wanted], features, lag=lag, transforms=transforms, max_age=max_age)
+    shaping: dict[str, Any] = {"lag": lag, "transforms": transforms, "max_age": max_age}
+    market = Market(prices[wanted], features, opens=opens, splits="none", **shaping)
     market.notes = _merged(market.notes)
     return market
 
@@ -94,10 +97,8 @@ def _prices(symbol: str, refresh: bool) -> pd.DataFrame:
 def _day(value: str | date | None, argument: str) -> pd.Timestamp | None:
     if value is None:
         return None
-    try:
-        return pd.Timestamp(date.fromisoformat(str(value)[:10]))
-    except ValueError:
-        raise InputError(f"{argument} must be a date such as 2020-01-31, not {value!r}.") from None
+    first, last = period(argument, value)
+    return pd.Timestamp(first if argument == "start" else last).normalize()
 
 
 def _merged(notes: list[str]) -> list[str]:

@@ -8,7 +8,6 @@ import pytest
 from data.made_up import bars, counter
 
 from btscore import Market, load_sample
-from btscore.data.opens import fill_prices
 from btscore.data.sample import sample_inputs
 from btscore.errors import DataError, InputError
 
@@ -219,27 +218,6 @@ def test_a_range_that_lies_after_the_close_is_removed():
     assert Market(leaky).prices.iloc[10:, :4].eq(start[10:], axis=0).all(axis=None)
     assert Market(leaky, name="JPY=X").prices.iloc[:, :4].eq(start, axis=0).all(axis=None)
     assert list(Market(PRICES, {"fx": leaky}).features) == ["fx log change"]
-
-
-@pytest.mark.parametrize("share", [0, 0.3, 0.7, 0.9, 1])
-def test_fill_prices_is_idempotent_and_looks_only_back(share):
-    rng = np.random.default_rng(1)
-    close = np.cumsum(rng.integers(-2, 3, 400)).astype(float)
-    open = np.where(rng.random(400) < share, np.roll(close, 1), close + 0.5)
-    open[rng.random(400) < 0.02] = np.nan
-    fills = fill_prices(open, close)
-    np.testing.assert_array_equal(fill_prices(fills, close), fills)
-    for cut in (0, 1, 7, 200):
-        np.testing.assert_array_equal(fill_prices(open[:cut], close[:cut]), fills[:cut])
-    if share <= 0.3:
-        np.testing.assert_array_equal(fills, np.where(np.isnan(open), close, open))
-    if share == 1:
-        np.testing.assert_array_equal(fills[10:], close[10:])
-
-
-def test_coincidences_in_a_short_feed_keep_their_opens():
-    open, close = np.array([[10.0, 11, 12, 14, 13, 16], [11, 12, 13, 12, 15, 17]])
-    np.testing.assert_array_equal(fill_prices(open, close), open)
 
 
 @pytest.mark.parametrize("start", ["2021-01-04", "2021-06-07"])
