@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from btscore import compare, load_report
-from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, previous
+from btscore.arrays import previous
+from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record
 from btscore.reports.report import Report
 
 PEER = """

@@ -17,10 +17,9 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 from btscore import compare
-from btscore.arrays import Floats
-from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, previous
+from btscore.arrays import Floats, previous
+from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record
 from btscore.bets.scores import score_terms
-from btscore.bets.skill import timing_skill
 from btscore.reports.holding import check_sharpe
 from btscore.reports.intervals import scores_with_intervals
 from btscore.reports.report import Report
@@ -196,7 +195,7 @@ def skill_rates(count: int, bars: int) -> dict[str, float]:
     found = dict.fromkeys(RULES, 0)
     for m in batches(count, bars):
         for name, (rule, _, _) in RULES.items():
-            found[name] += sum(bool(timing_skill(record)["found"]) for record in trade(m, rule))
+            found[name] += sum(bool(report_of(record).skill["found"]) for record in trade(m, rule))
     return {name: times / count for name, times in found.items()}
 
 

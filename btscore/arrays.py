@@ -23,9 +23,9 @@ def previous(values: Floats, first: float = 0.0) -> Floats:
     return np.concatenate([[first], values[:-1]])[: len(values)]
 
 
-def latest(values: Floats, present: Bools) -> Floats:
+def latest(values: Floats | Bools, present: Bools) -> Floats:
     """Each row's latest value among the `present` rows; NaN before the first."""
-    return np.concatenate([[np.nan], values[present]])[np.cumsum(present)]
+    return np.concatenate([[np.nan], values[present]], dtype=np.float64)[np.cumsum(present)]
 
 
 def sum_by(groups: Ints, values: Floats, count: int) -> Floats:

@@ -1,6 +1,7 @@
 """Read P(up) from an attribute of a strategy that knows nothing of btscore."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import wraps
 from operator import attrgetter
 from typing import Any
@@ -49,6 +50,17 @@ class AttributeWatch:
         self._strategy, self._name, self._horizon = strategy, name, horizon
         self._journal = journal_of(strategy)
         self._journal.attribute = name
+        # By feed, until the attribute first leaves its initial value: that, and the orders made.
+        self._initial: dict[int, tuple[float, list[int]]] = {}
+        plain_start = strategy.start
+
+        def start_and_read() -> None:
+            plain_start()
+            with suppress(InputError):  # it is no probability yet
+                stated = read_p_up(strategy, name)
+                self._initial = {feed: (p_up, []) for feed, p_up in stated.items()}
+
+        strategy.start = start_and_read
         # Every order method of a strategy ends in one of these two.
         strategy.buy, strategy.sell = self._reading(strategy.buy), self._reading(strategy.sell)
         plain_next = strategy.next
@@ -60,12 +72,21 @@ class AttributeWatch:
         strategy.next = next_and_read
 
     def take_forecast(self) -> None:
-        for feed, p_up in read_p_up(self._strategy, self._name).items():
+        for feed, p_up in self._read().items():
             self._journal.state(feed, p_up, self._horizon)
+
+    def _read(self) -> dict[int, float]:
+        """The probabilities now. Once one changes, its initial value has proved a placeholder."""
+        stated, journal = read_p_up(self._strategy, self._name), self._journal
+        for feed in [x for x, (p_up, _) in self._initial.items() if stated.get(x, p_up) != p_up]:
+            placeholder, orders = self._initial.pop(feed)
+            journal.placeholders[feed] = (placeholder, journal.step)
+            journal.orders_with_placeholder.update(orders)
+        return stated
 
     def close(self) -> None:
         strategy, journal = self._strategy, self._journal
-        del strategy.buy, strategy.sell, strategy.next
+        del strategy.buy, strategy.sell, strategy.next, strategy.start
         if journal.first_step is None or hasattr(strategy, self._name.partition(".")[0]):
             return
         if len(strategy.cerebro.runningstrats) == 1:
@@ -78,13 +99,15 @@ class AttributeWatch:
         def place_and_read(*args: Any, **kwargs: Any) -> Any:
             order = place_order(*args, **kwargs)
             if order is not None:
-                stated = read_p_up(self._strategy, self._name)
+                stated = self._read()
                 feed = UNNAMED_FEED
                 if feed in stated:
                     self._journal.orders_with_unnamed_feed.add(order.ref)
                 else:
                     feed = feed_index(self._strategy, order.data)
                 self._journal.p_up_of_order[order.ref] = stated.get(feed, float("nan"))
+                if feed in self._initial and order.info.get("probability") is None:
+                    self._initial[feed][1].append(order.ref)
             return order
 
         return place_and_read

@@ -3,12 +3,49 @@
 import math
 from array import array
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
+from btscore.bets.record import FILL, FORECAST
+from btscore.data.benchmark import Benchmark, benchmark_of
+from btscore.data.clock import period
+from btscore.data.opens import check_opens
+from btscore.data.rates import Rate, short_rate
 from btscore.errors import InputError, unknown, whole_number
 
 # Stands for the feed of a single-number `p_up` attribute, which is settled when the run is read.
 UNNAMED_FEED = -1
+# The columns of the logs, in which `bar` is a step. An order was `made` after that step.
+FILL_ROW = ("feed", *(FILL.names or ()), "limit", "made")
+FORECAST_ROW = ("feed", *(FORECAST.names or ()))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a run is to be judged. `Scorecard` explains each."""
+
+    risk_free: Rate = field(default_factory=short_rate)
+    benchmark: Benchmark | None = None
+    opens: str | None = None
+    splits: str | None = None
+    cash_flows: str | None = None
+    start: Any = None
+
+    @classmethod
+    def of(cls, risk_free: Any = None, benchmark: Any = None, **given: Any) -> "Settings":
+        """From a user's values, which are checked. Files are read now."""
+        settings = cls(short_rate(risk_free), benchmark_of(benchmark), **given)
+        check_opens(settings.opens)
+        if settings.splits not in (None, "none"):
+            raise InputError(
+                f'splits can only be "none" here, not {settings.splits!r}: scoring changes no '
+                'price. To adjust them, use btscore.Market(prices, splits="adjust").feed().'
+            )
+        if settings.cash_flows not in (None, "deposits", "income"):
+            raise unknown("cash_flows", settings.cash_flows, ("deposits", "income"))
+        if settings.start is not None:
+            period("start", settings.start)
+        return settings
 
 
 class Journal:
@@ -19,14 +56,17 @@ class Journal:
         self.first_step: int | None = None  # on which the strategy could act
         self.first_order_step: int | None = None  # on which the broker first saw an order
         self.declares_start = False  # if not, it can act once Backtrader's warm-up is over
-        self.forecasts = array("d")  # feed, step, p_up, horizon
-        self.fills = array("d")  # feed, then the fields of `record.FILL`, with step for bar
+        self.forecasts = array("d")  # see FORECAST_ROW
+        self.fills = array("d")  # see FILL_ROW
         self.interest = array("d")  # feed, step, amount
         self.units: dict[int, float] = {}  # held, by feed
         self.latest: dict[int, tuple[int, float]] = {}  # step and p_up, by feed
         self.last_call: dict[int, tuple[float, float]] = {}  # of `forecast`: feed time and p_up
         self.p_up_of_order: dict[int, float] = {}  # read from an attribute as the order was made
         self.orders_with_unnamed_feed: set[int] = set()
+        self.orders_with_placeholder: set[int] = set()
+        self.placeholders: dict[int, tuple[float, int]] = {}  # value and last step, by feed
+        self.settings = Settings()
         self.refused = 0
         self.notes: Counter[str] = Counter()  # "{count}" in a note becomes its count
         self.next_call: dict[str, Any] | None = None

@@ -10,13 +10,26 @@ from array import array
 from typing import Any
 
 import backtrader as bt
+import numpy as np
 
 from btscore.analyzers.journal import Journal, journal_of
-from btscore.analyzers.orders import bar_open, given_probability, place_in_bar, stated_probability
+from btscore.analyzers.orders import (
+    bar_field,
+    given_probability,
+    limit_of,
+    place_in_bar,
+    stated_probability,
+)
+from btscore.analyzers.watch import LookAheadWatch
+from btscore.arrays import Floats
+from btscore.bets.doubts import Kind, doubt_code
+from btscore.bets.record import Phase
 from btscore.errors import InputError
 
 _ACCEPTED, _PARTIAL, _COMPLETED = bt.Order.Accepted, bt.Order.Partial, bt.Order.Completed
 _REFUSED = (bt.Order.Margin, bt.Order.Rejected)
+_STOPS = (bt.Order.Stop, bt.Order.StopTrail, bt.Order.StopLimit, bt.Order.StopTrailLimit)
+_FIELDS = ("datetime", "open", "high", "low", "close", "volume")
 
 
 class Ledger:
@@ -29,7 +42,6 @@ class Ledger:
         self.strategies = cerebro.runningstrats
         self.journals = [journal_of(strategy) for strategy in self.strategies]
         self.feeds = list(cerebro.datas)
-        self.prices = array("d")  # per step and feed: time, open, close
         self.account = array("d")  # per step: value, cash paid in before it, and at its end
         self.start_value: float | None = None
         self.broke_down = False  # a NaN price has made the broker's cash NaN for good
@@ -38,11 +50,15 @@ class Ledger:
 
         self._journal_by_owner = {id(s): journal_of(s) for s in self.strategies}
         self._feed_index = {id(feed): index for index, feed in enumerate(self.feeds)}
-        self._lines = [line for f in self.feeds for line in (f.datetime, f.open, f.close)]
+        # Per step and feed: its row if the feeds are loaded whole, and else each of _FIELDS.
+        self._seen, self._preloaded = array("d"), bool(cerebro._dopreload)
+        fields = _FIELDS[:1] if self._preloaded else _FIELDS
+        self._lines = [getattr(feed.lines, name) for feed in self.feeds for name in fields]
+        self.watch = LookAheadWatch(cerebro)
         self._lines_are_current = False
         self._cash = 0.0
         self._accrued: dict[Any, float] = {}
-        self._probabilities: dict[int, float] = {}
+        self._accepted: dict[int, tuple[float, int]] = {}  # probability and step made, by order
         self._step_broker = broker.next
         broker.next, broker._btscore_ledger = self._step, self
 
@@ -59,6 +75,7 @@ class Ledger:
     def detach(self) -> None:
         broker = self.broker
         if broker.__dict__.get("_btscore_ledger") is self:
+            self.watch.close()
             del broker._btscore_ledger, broker.next
             if broker.next != self._step_broker:  # the user had wrapped it too
                 broker.next = self._step_broker
@@ -68,35 +85,55 @@ class Ledger:
         for order in self.broker.notifs:
             given_probability(order)
 
+    def prices(self) -> Floats:
+        """Each feed's time, open, high, low, close and volume by step; NaN before it starts."""
+        if not self._preloaded:
+            return np.array(self._seen).reshape(-1, len(self.feeds), len(_FIELDS))
+        rows = np.array(self._seen, dtype=np.int64).reshape(-1, len(self.feeds))
+        prices = np.empty((*rows.shape, len(_FIELDS)))
+        for index, feed in enumerate(self.feeds):
+            for column, name in enumerate(_FIELDS):
+                values = np.append(getattr(feed.lines, name).array, np.nan)
+                prices[:, index, column] = values[rows[:, index]]
+        return prices
+
     def _step(self) -> None:
         broker = self.broker
         if self.start_value is None:
             self.start_value = self._cash = broker.cash
         credited, promised = broker.cash - self._cash, sum(broker._cash_addition)
+        earlier_notices = len(broker.notifs)
+        self.watch.reveal_bar()
         self._step_broker()
         self._cash = cash = broker.cash
         if cash != cash or self.broke_down:
             self.broke_down = True
             return
         self.account.extend((broker.getvalue(), credited, promised))
-        if self._lines_are_current:
-            self.prices.extend([line[0] for line in self._lines])
+        if self._preloaded:
+            self._seen.extend([line._idx for line in self._lines])
+        elif self._lines_are_current:
+            self._seen.extend([line.array[line._idx] for line in self._lines])
         else:
             self._read_prices_with_care()
         if broker.notifs or broker.d_credit != self._accrued:
-            self._read_broker()
+            self._read_broker(earlier_notices)
         for journal in self.journals:
             journal.step += 1
 
     def _read_prices_with_care(self) -> None:
         for feed in self.feeds:  # one that has not started would show its last row
-            row = (feed.datetime[0], bar_open(feed), feed.close[0]) if len(feed) else None
-            self.prices.extend(row or (math.nan,) * 3)
+            if len(feed):
+                open_, high, low, volume = (bar_field(feed, _FIELDS[at]) for at in (1, 2, 3, 5))
+                self._seen.extend((feed.datetime[0], open_, high, low, feed.close[0], volume))
+            else:
+                self._seen.extend([math.nan] * len(_FIELDS))
         self._lines_are_current = all(len(feed) and not feed.replaying for feed in self.feeds)
 
-    def _read_broker(self) -> None:
+    def _read_broker(self, earlier_notices: int) -> None:
         fills: list[tuple[Journal, Any, Any]] = []
-        for order in self.broker.notifs:
+        stops = {}  # that the broker itself has just cancelled, by feed and side
+        for number, order in enumerate(self.broker.notifs):
             status = order.status
             if status in (_COMPLETED, _PARTIAL):
                 journal = self._owner(order)
@@ -106,6 +143,10 @@ class Ledger:
             elif status in _REFUSED and not order.info.get("before_start"):
                 given_probability(order)
                 self._owner(order).refused += 1
+            elif status == bt.Order.Canceled:
+                self._accepted.pop(order.ref, None)
+                if number >= earlier_notices and order.exectype in _STOPS and order.active():
+                    stops[id(order.p.data), order.ordtype] = order.created.price
 
         # The broker charges interest daily, then adds the sum to the fee of the next reducing
         # fill. Take it out of that fee, and book each day's part on its own day.
@@ -125,7 +166,8 @@ class Ledger:
             if amount and id(feed) in self._feed_index:
                 self._share_interest(self._feed_index[id(feed)], amount)
         for (journal, order, fill), fee in zip(fills, fees, strict=True):
-            self._book(journal, order, fill, fee)
+            stop = stops.get((id(order.p.data), order.ordtype), math.nan)
+            self._book(journal, order, fill, fee, stop)
 
     def _owner(self, order: Any) -> Journal:
         return self._journal_by_owner.get(id(order.p.owner)) or self.journals[0]
@@ -135,7 +177,7 @@ class Ledger:
         if journal.first_order_step is None:
             journal.first_order_step = journal.step + 1
         feed = self._feed_index.get(id(order.p.data), -1)
-        self._probabilities[order.ref] = stated_probability(order, journal, feed)
+        self._accepted[order.ref] = stated_probability(order, journal, feed), journal.step
 
     def _bears_interest(self, feed: Any) -> bool:
         return bool(self._accrued.get(feed) or self.broker.getcommissioninfo(feed).p.interest)
@@ -149,21 +191,28 @@ class Ledger:
             if share:
                 journal.interest.extend((feed, journal.step + 1, amount * share / sum(shares)))
 
-    def _book(self, journal: Journal, order: Any, fill: Any, closing_fee: float) -> None:
+    def _book(
+        self, journal: Journal, order: Any, fill: Any, closing_fee: float, stop: float
+    ) -> None:
         feed = self._feed_index.get(id(_position_feed(order)))
         if feed is None:  # not added to Cerebro, so it has no bars; its P&L stays unassigned
             return
         phase, quote = place_in_bar(order, fill, self.broker)
         ref, step = order.ref, journal.step + 1
-        if ref not in self._probabilities:  # with quicknotify, its acceptance may have been missed
+        if ref not in self._accepted:  # with quicknotify, its acceptance may have been missed
             self._accept(order)
-        probability = self._probabilities[ref]
+        probability, made = self._accepted[ref]
         if order.status == _COMPLETED:
-            del self._probabilities[ref]
+            del self._accepted[ref]
+        doubt, limit = 0, math.nan
+        if order.exectype == bt.Order.Market:
+            doubt = doubt_code(Kind.OWN_CLOSE) if phase == Phase.PREVIOUS_CLOSE else 0
+        elif order.p.data._compensate is None:
+            limit = limit_of(order, fill.price)
+        marks = (probability, doubt, stop if limit == limit else math.nan, limit, made)
         for size, fee in ((fill.closed, closing_fee), (fill.opened, fill.openedcomm)):
             if size:
-                row = (feed, step, size, fill.price, quote, fee, phase, ref, probability)
-                journal.fills.extend(row)
+                journal.fills.extend((feed, step, size, fill.price, quote, fee, phase, ref, *marks))
         journal.units[feed] = journal.units.get(feed, 0.0) + fill.size
 
 

@@ -49,10 +49,18 @@ def _name(order: Any) -> str:
     )
 
 
-def bar_open(feed: Any) -> float:
-    """The open that the broker fills at: under replay, that of the latest piece of the bar."""
-    tick = feed.__dict__.get("tick_open")
-    return feed.open[0] if tick is None else tick
+def bar_field(feed: Any, name: str) -> float:
+    """A value of the bar that the broker fills in: under replay, of the latest piece of it."""
+    tick = feed.__dict__.get(f"tick_{name}")
+    return getattr(feed.lines, name)[0] if tick is None else tick
+
+
+def limit_of(order: Any, price: float) -> float:
+    """The limit at which an order rested before it filled at `price`, or NaN."""
+    if order.exectype == bt.Order.Limit:
+        return order.created.price
+    rests = order.exectype in (bt.Order.StopLimit, bt.Order.StopTrailLimit)
+    return price if rests and price == order.created.pricelimit != order.created.price else math.nan
 
 
 def place_in_bar(order: Any, fill: Any, broker: Any) -> tuple[Phase, float]:
@@ -65,7 +73,7 @@ def place_in_bar(order: Any, fill: Any, broker: Any) -> tuple[Phase, float]:
         return Phase.PREVIOUS_CLOSE if cheats else Phase.OPEN, price
     if kind == bt.Order.Close:
         return Phase.CLOSE if fill.dt == feed.datetime[0] else Phase.PREVIOUS_CLOSE, price
-    open_, level = bar_open(feed), order.created.price
+    open_, level = bar_field(feed, "open"), order.created.price
     beyond = (open_ - level) * (1 if order.isbuy() else -1)
     if kind in (bt.Order.Stop, bt.Order.StopTrail):
         return (Phase.OPEN, price) if beyond >= 0 else (Phase.INSIDE, level)

@@ -3,7 +3,6 @@
 import inspect
 import math
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,9 +11,8 @@ import numpy as np
 from btscore.analyzers.journal import Journal
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.reading import Reading, read
-from btscore.bets.record import Instrument
-from btscore.data.opens import fill_prices
 from btscore.reports.report import Report
+from btscore.text import counted
 
 
 def report_of(ledger: Ledger, strategy: Any) -> Report:
@@ -30,6 +28,7 @@ def report_of(ledger: Ledger, strategy: Any) -> Report:
 
 def _report(ledger: Ledger, strategy: Any, journal: Journal, reading: Reading) -> Report:
     broker, feeds = ledger.broker, [ledger.feeds[index] for index in reading.feeds]
+    settings, time = journal.settings, reading.record.time
     return Report(
         name=type(strategy).__name__,
         parameters={name: plain(value) for name, value in strategy.p._getkwargs().items()},
@@ -46,12 +45,9 @@ def _report(ledger: Ledger, strategy: Any, journal: Journal, reading: Reading) -
         remarks=_remarks(ledger, journal, reading),
         record=reading.record,
         next_call=journal.next_call,
-        unreal_fills=any(
-            len(item.fills) and (index in reading.slow_feeds or _price_filters(feed))
-            for index, feed, item in zip(
-                reading.feeds, feeds, reading.record.instruments, strict=True
-            )
-        ),
+        fatal_doubts=reading.doubts,
+        risk_free=settings.risk_free.over(time),
+        benchmark=settings.benchmark and settings.benchmark.over(time),
     )
 
 
@@ -119,34 +115,12 @@ def _remarks(ledger: Ledger, journal: Journal, reading: Reading) -> list[str]:
     remarks = [note.format(count=f"{count:,}") for note, count in journal.notes.items()]
     if ledger.broke_down:
         remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
-    if (np.diff(reading.record.time) < np.timedelta64(0, "ms")).any():
-        remarks.append("The bars are not in order of time. Sort the feed oldest first.")
-    for index, instrument in zip(reading.feeds, reading.record.instruments, strict=True):
-        feed = ledger.feeds[index]
-        if len(instrument.fills):
-            remarks.extend(_unreal_fills(feed, instrument, index in reading.slow_feeds))
+    if reading.idle_bars:
+        remarks.append(
+            f"Its first {counted(reading.idle_bars, 'bar')}, with no order or forecast, are left "
+            "out as warm-up. To count them, give a start."
+        )
+    for feed in (ledger.feeds[index] for index in reading.feeds):
         if type(feed).__module__ == "btscore.data.feed":
             remarks.extend(feed.market.notes)
     return list(dict.fromkeys(remarks))
-
-
-def _price_filters(feed: Any) -> set[str]:
-    return {type(item).__name__ for item, *_ in feed._filters} & {"HeikinAshi", "Renko"}
-
-
-def _unreal_fills(feed: Any, instrument: Instrument, is_slow: bool) -> Iterator[str]:
-    """Ways in which Backtrader fills at prices that nobody could get."""
-    if is_slow:
-        yield (
-            f"Look-ahead risk: orders on {instrument.name} fill in a bar that began before they "
-            "were made, which a faster feed may have shown. Place orders on the fastest feed."
-        )
-    for name in _price_filters(feed):
-        yield f"Orders on {instrument.name} filled at {name} prices, which are not real ones."
-    is_new = ~np.isnan(instrument.open)
-    open_, close = instrument.open[is_new], instrument.close[is_new]
-    if (fill_prices(open_, close) != open_).any():
-        yield (
-            f"Opens of {instrument.name} repeat the last close, so orders filled at the price they "
-            "were decided on. btscore.Market fills them at the next close."
-        )

@@ -1,12 +1,12 @@
 """The analyzers. All of them read one shared ledger, so four cost about as much as one."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import backtrader as bt
 
 from btscore.analyzers.attribute import AttributeWatch
-from btscore.analyzers.journal import journal_of
+from btscore.analyzers.journal import Settings, journal_of
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.reporting import report_of
 from btscore.bets.scores import Scores, check_view
@@ -17,23 +17,33 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _ignore(first: Any, second: Any = None, third: Any = None, fourth: Any = None) -> None:
+def _ignore(first: Any = None, second: Any = None, third: Any = None, fourth: Any = None) -> None:
     pass
 
 
+_SETTINGS = [item.name for item in fields(Settings)]
+
+
 class _LedgerAnalyzer(bt.Analyzer):
-    params: Any = (("p_up", None), ("horizon", 1))
+    params: Any = (("p_up", None), ("horizon", 1), *((name, None) for name in _SETTINGS))
 
     _ledger: Ledger | None = None
     _watch: AttributeWatch | None = None
     _final: Report | None = None
 
     def start(self) -> None:
+        # Analyzers of one strategy share a report, so a setting given to one holds for all.
+        given = {name: value for name in _SETTINGS if (value := getattr(self.p, name)) is not None}
+        if given:
+            journal = journal_of(self.strategy)
+            journal.settings = Settings.of(**vars(journal.settings) | given)
         self._ledger = Ledger.of(self.strategy.cerebro)
         # Backtrader's relays to children and handlers are most of an analyzer's cost.
         for notice in ("notify_cashvalue", "notify_fund", "notify_order"):
             if not self._children and getattr(type(self), notice) is getattr(bt.Analyzer, notice):
                 setattr(self, f"_{notice}", _ignore)
+        if not self._children and type(self).next is bt.Analyzer.next:
+            self._next = _ignore
         name, watched = self.p.p_up, journal_of(self.strategy).attribute
         if name is None or name == watched:
             return

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats
-from btscore.bets.record import Instrument, Record, previous
+from btscore.arrays import Bools, previous
+from btscore.bets.record import Instrument, Record
 from btscore.bets.table import Bets, without_noise
 
 
@@ -11,7 +11,7 @@ def bar_bets(record: Record) -> Bets:
     pnl, gross, net = np.zeros((3, len(record)))
     active_count, last_active = np.zeros((2, len(record)), dtype=np.int64)
     for index, instrument in enumerate(record.instruments):
-        largest, active = _largest_position(instrument), _active(instrument)
+        largest, active = instrument.largest_notional, _active(instrument)
         pnl += instrument.pnl
         gross += np.abs(largest)
         net += largest
@@ -42,14 +42,3 @@ def _active(instrument: Instrument) -> Bools:
     active = (previous(instrument.position) != 0) & had_bar
     active[fills["bar"][traded]] = True
     return active
-
-
-def _largest_position(instrument: Instrument) -> Floats:
-    """The signed notional of the largest position in each bar: carried in, or after a fill."""
-    fills = instrument.fills
-    filled = instrument.after_fills * np.abs(fills["price"]) * instrument.multiplier
-    longest = previous(instrument.notional)
-    shortest = longest.copy()
-    np.maximum.at(longest, fills["bar"], filled)
-    np.minimum.at(shortest, fills["bar"], filled)
-    return np.where(longest >= -shortest, longest, shortest)

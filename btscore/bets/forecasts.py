@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from btscore.arrays import Floats
 from btscore.bets.record import Instrument, Record
 from btscore.bets.table import Bets, merge
-from btscore.data.opens import fill_prices
 
 
 def forecast_bets(record: Record) -> Bets:
@@ -16,7 +14,7 @@ def _forecasts(instrument: Instrument, index: int) -> Bets:
     stated = instrument.forecasts
     # Horizons count the instrument's own bars, not those of other feeds.
     own_bars = np.flatnonzero(~np.isnan(instrument.open)) if len(stated) else stated["bar"]
-    prices = _next_prices(instrument.open[own_bars], instrument.close[own_bars])
+    prices = np.where(instrument.stale, instrument.close, instrument.open)[own_bars]
     entry = np.searchsorted(own_bars, stated["bar"], side="right")
     resolved = entry + stated["horizon"] < len(own_bars)
     entry, stated = entry[resolved], stated[resolved]
@@ -42,10 +40,3 @@ def _forecasts(instrument: Instrument, index: int) -> Bets:
         sideless=side == 0,
         unscored={"count_zero_move": int((~moved).sum()), "count_past_end": int((~resolved).sum())},
     )
-
-
-def _next_prices(open_: Floats, close: Floats) -> Floats:
-    prices = fill_prices(open_, close)
-    # It takes a few copied opens to tell them from chance. Scoring may go back over those few.
-    copied_early = (prices[:10] != open_[:10]).any()
-    return fill_prices(open_, close, doubt_start=True) if copied_early else prices

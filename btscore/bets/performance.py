@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from btscore.arrays import Floats, Times
-from btscore.bets.record import Record
+from btscore.arrays import Floats, Times, previous
+from btscore.bets.record import Asset, Record
+from btscore.data.clock import DAYS_PER_YEAR
 
 _DAY = np.timedelta64(1, "D")
-_DAYS_PER_YEAR = 365.25
+_FEWEST_BETS = 10  # after an idle beginning, for it to count as warm-up
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +18,10 @@ class Curve:
 
     pnl: Floats
     returns: Floats  # NaN once the account is wiped out
+    excess: Floats  # less the short rate on the money invested
     growth: Floats  # of one unit of money
     exposure: Floats  # net notional at the close / account value
+    gross: Floats  # the same without netting, at the previous close
     first_return: int  # 1 when the first bar holds only the first decision, else 0
 
     @property
@@ -32,39 +35,51 @@ class Curve:
 
 
 def curve_of(record: Record) -> Curve:
-    pnl, notional = record.unassigned.copy(), np.zeros(len(record))
+    pnl, (notional, gross, carry) = record.unassigned.copy(), np.zeros((3, len(record)))
     for instrument in record.instruments:
         pnl += instrument.pnl
         notional += instrument.notional
+        gross += np.abs(instrument.notional)
+        carry += instrument.overnight * instrument.multiplier * record.carry(instrument)
     value, value_after = record.value_before, record.value_before + pnl
     # Dividing by the signed value keeps growth equal to the account's, even below zero.
     growth = np.divide(value_after, value, out=np.ones(len(pnl)), where=value != 0).cumprod()
     exposure = notional / np.where(value_after > 0, value_after, np.nan)
     filled_at_once = any(0 in item.fills["bar"][:1] for item in record.instruments)
-    return Curve(pnl, record.on_account(pnl), growth, exposure, int(not filled_at_once))
+    returns, excess, gross = map(record.on_account, (pnl, pnl - carry, previous(gross)))
+    return Curve(pnl, returns, excess, growth, exposure, gross, int(not filled_at_once))
 
 
-def bars_per_year(time: Times) -> float | None:
-    """The data's own bar frequency.
+def asset_of(time: Times, close: Floats, *, is_future: bool = False) -> Asset:
+    """A stock is cash if it gains under 20% a year, with a yearly deviation under 0.5% and that."""
+    if is_future:
+        return Asset.FUTURE
+    years = float((time[-1] - time[0]) / _DAY) / DAYS_PER_YEAR if len(time) > 30 else 0.0
+    if years < 0.1 or not (close > 0).all():
+        return Asset.STOCK
+    moves = np.diff(np.log(close))
+    deviation, gain = moves.std() * (len(moves) / years) ** 0.5, moves.sum() / years
+    return Asset.CASH if deviation < min(0.005, gain) and gain < 0.2 else Asset.STOCK
 
-    It is counted where bars cover a year or are slower than daily. A shorter stretch would give
-    a noisy count, so there a year has 252 trading days, or 365.25 if bars fall on Saturdays.
+
+def warm_up_bars(record: Record, first_act: int) -> int:
+    """`first_act`, the bar of the first order or forecast, if the bars before it were a warm-up.
+
+    They were if they outlast every later idle stretch, and ten orders or forecasts follow.
     """
-    if len(time) < 2 or time[-1] == time[0]:
-        return None
-    span = float((time[-1] - time[0]) / _DAY)
-    days = np.unique(time.astype("datetime64[D]"))
-    if span >= _DAYS_PER_YEAR or span / len(days) > 3:
-        return (len(time) - 1) / span * _DAYS_PER_YEAR
-    if np.is_busday(days, weekmask="Sat").any():
-        return len(time) / len(days) * _DAYS_PER_YEAR
-    weeks = len(np.unique((days - np.datetime64("1970-01-04")).astype(np.int64) // 7))
-    # A market that opens on Sunday evening still has five trading days in its week.
-    return len(time) / min(len(days), 5 * weeks) * 252
+    if not 0 < first_act < len(record):
+        return 0
+    busy, bets = np.zeros(len(record), dtype=np.bool_), 0
+    for item in record.instruments:
+        busy |= item.position != 0
+        busy[item.fills["bar"]] = busy[item.forecasts["bar"]] = True
+        bets += len(np.unique(item.fills["order"])) + len(item.forecasts)
+    idle = np.diff(np.flatnonzero(busy), prepend=first_act, append=len(record)) - 1
+    return first_act if first_act > idle.max() and bets >= _FEWEST_BETS else 0
 
 
 def sharpe_ratio(returns: Floats, frequency: float | None) -> float | None:
-    """Mean over sample standard deviation, annualised, with no risk-free rate."""
+    """Mean over sample standard deviation, annualised, of returns in excess of cash."""
     if len(returns) < 2 or frequency is None:
         return None
     mean = float(returns.sum()) / len(returns)
@@ -76,12 +91,12 @@ def sharpe_ratio(returns: Floats, frequency: float | None) -> float | None:
 def performance(time: Times, curve: Curve, frequency: float | None) -> dict[str, float | None]:
     if not len(time):
         return dict.fromkeys(("total_return", "cagr", "sharpe", "max_drawdown"))
-    growth, years = float(curve.growth[-1]), float((time[-1] - time[0]) / _DAY) / _DAYS_PER_YEAR
+    growth, years = float(curve.growth[-1]), float((time[-1] - time[0]) / _DAY) / DAYS_PER_YEAR
     solvent = not curve.wiped_out
     compounds = solvent and years > 0 and np.log(growth) / years < 700  # else no float holds it
     return {
         "total_return": growth - 1,
         "cagr": growth ** (1 / years) - 1 if compounds else None,
-        "sharpe": sharpe_ratio(curve.returns[curve.first_return :], frequency) if solvent else None,
+        "sharpe": sharpe_ratio(curve.excess[curve.first_return :], frequency) if solvent else None,
         "max_drawdown": float(curve.drawdown.max()),
     }

@@ -1,14 +1,15 @@
 """What one strategy did, bar by bar. Every bet, score and statistic is computed from this."""
 
-from dataclasses import dataclass, fields, replace
-from enum import IntEnum
+from dataclasses import dataclass, field, fields, replace
+from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from btscore.arrays import Bools, Floats, Ints, Times
+from btscore.arrays import Bools, Floats, Ints, Times, previous, sum_by
+from btscore.data.clock import bars_per_year
 
 # A position this small beside the largest fill so far is rounding error, and counts as flat.
 _DUST = 1e-11
@@ -23,6 +24,14 @@ class Phase(IntEnum):
     CLOSE = 3
 
 
+class Asset(StrEnum):
+    """What holding an instrument gives up."""
+
+    STOCK = "stock"  # the interest on its price
+    FUTURE = "future"  # nothing: its return is an excess return already
+    CASH = "cash"  # its own return, since it accrues as bills do
+
+
 FILL = np.dtype(
     [
         ("bar", np.int64),
@@ -33,10 +42,25 @@ FILL = np.dtype(
         ("phase", np.int64),
         ("order", np.int64),  # shared by the fills of one order
         ("probability", np.float64),  # stated for the order: the chance that it wins, or NaN
+        ("doubt", np.int64),  # 0 for none, or see `doubts.FILL_DOUBTS`
+        ("stop", np.float64),  # for a doubtful target, the price of the stop that it cancelled
     ]
 )
 FORECAST = np.dtype([("bar", np.int64), ("p_up", np.float64), ("horizon", np.int64)])
 Rows = NDArray[np.void]
+# Series that may be left out, and the value that they then have on every bar.
+_OPTIONAL_PRICES = {"high": np.nan, "low": np.nan, "volume": np.nan, "stale": False}
+_OPTIONAL_CASH = {"cash_return": 0.0, "flows": 0.0}
+
+
+def _unrecorded() -> Any:
+    return np.empty(0)
+
+
+def _fill_in(owner: Any, defaults: dict[str, Any], bars: int) -> None:
+    for name, value in defaults.items():
+        if len(getattr(owner, name)) != bars or not bars:
+            object.__setattr__(owner, name, np.full(bars, value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +74,18 @@ class Instrument:
     interest: Floats  # charged to the strategy on each bar
     fills: Rows
     forecasts: Rows
+    high: Floats = field(default_factory=_unrecorded)
+    low: Floats = field(default_factory=_unrecorded)
+    volume: Floats = field(default_factory=_unrecorded)
+    stale: Bools = field(default_factory=_unrecorded)  # the bar's open is not a real price
+    splits: dict[int, float] = field(default_factory=dict)  # ratios of gaps in doubt, by bar
+    asset: Asset = Asset.STOCK
+
+    def __post_init__(self) -> None:
+        _fill_in(self, _OPTIONAL_PRICES, len(self.close))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # no caches
+        return {item.name: getattr(self, item.name) for item in fields(self)}  # no caches
 
     @cached_property
     def after_fills(self) -> Floats:
@@ -67,6 +100,24 @@ class Instrument:
         """The position at each bar's close."""
         fills_so_far = np.cumsum(np.bincount(self.fills["bar"], minlength=len(self.close)))
         return np.concatenate([[0.0], self.after_fills])[fills_so_far]
+
+    @cached_property
+    def overnight(self) -> Floats:
+        """The position from the previous close to each bar's open."""
+        early = self.fills["phase"] == Phase.PREVIOUS_CLOSE
+        held = previous(self.position)
+        return held + self.per_bar(self.traded * early) if early.any() else held
+
+    @cached_property
+    def largest_notional(self) -> Floats:
+        """The signed worth of the largest position in each bar: carried in, or after a fill."""
+        fills = self.fills
+        filled = self.after_fills * np.abs(fills["price"]) * self.multiplier
+        longest = previous(self.notional)
+        shortest = longest.copy()
+        np.maximum.at(longest, fills["bar"], filled)
+        np.minimum.at(shortest, fills["bar"], filled)
+        return np.where(longest >= -shortest, longest, shortest)
 
     @cached_property
     def notional(self) -> Floats:
@@ -99,22 +150,16 @@ class Instrument:
             interest[0] = 0.0
             fills = fills[np.searchsorted(fills["bar"], 1) :]
             if self.position[first] and last > first:
-                price, fee, interest[1] = self.close[first], interest[1], 0.0
-                held = (
-                    1,
-                    self.position[first],
-                    price,
-                    price,
-                    fee,
-                    Phase.PREVIOUS_CLOSE,
-                    -1,
-                    np.nan,
-                )
-                fills = np.concatenate([np.array([held], dtype=FILL), fills])
+                held = np.zeros(1, dtype=FILL)
+                held["bar"], held["order"], held["size"] = 1, -1, self.position[first]
+                held["price"] = held["quote"] = self.close[first]
+                held["fee"], held["probability"], interest[1] = interest[1], np.nan, 0.0
+                held["phase"] = Phase.PREVIOUS_CLOSE
+                fills = np.concatenate([held, fills])
         return replace(
             self,
-            open=self.open[bars],
-            close=self.close[bars],
+            **{name: getattr(self, name)[bars] for name in ("open", "close", *_OPTIONAL_PRICES)},
+            splits={bar - first: x for bar, x in self.splits.items() if first < bar <= last},
             interest=interest,
             fills=fills,
             forecasts=_rows_between(self.forecasts, first, last),
@@ -130,6 +175,24 @@ class Record:
     value_before: Floats  # at the previous close, with any cash credited since
     unassigned: Floats  # changes in value that no fill explains; zero in a shared account
     instruments: tuple[Instrument, ...]
+    cash_return: Floats = field(default_factory=_unrecorded)  # since the previous bar
+    flows: Floats = field(default_factory=_unrecorded)  # cash added, while its meaning is unknown
+
+    def __post_init__(self) -> None:
+        _fill_in(self, _OPTIONAL_CASH, len(self.time))
+
+    @cached_property
+    def bars_per_year(self) -> float | None:
+        return bars_per_year(self.time)
+
+    def carry(self, instrument: Instrument) -> Floats:
+        """The interest given up on each bar by holding one unit, in points of its price."""
+        if instrument.asset == Asset.FUTURE or not self.cash_return.any():
+            return np.zeros(len(self))
+        before = previous(instrument.close, np.nan)
+        is_cash = instrument.asset == Asset.CASH
+        carry = instrument.close - before if is_cash else before * self.cash_return
+        return np.where(np.isnan(carry), 0.0, carry)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -141,29 +204,19 @@ class Record:
         """
         bars = slice(first, last + 1)
         instruments = tuple(instrument.between(first, last) for instrument in self.instruments)
-        value_before, unassigned = self.value_before[bars].copy(), self.unassigned[bars].copy()
+        before = self.value_before[bars].copy()
+        changes = [x[bars].copy() for x in (self.unassigned, self.cash_return, self.flows)]
         if 0 < first <= last:
-            value_before[0], unassigned[0] = self.value[first], 0.0
-        return Record(self.time[bars], self.value[bars], value_before, unassigned, instruments)
+            before[0] = self.value[first]
+            for change in changes:
+                change[0] = 0.0
+        unassigned, *cash = changes
+        return Record(self.time[bars], self.value[bars], before, unassigned, instruments, *cash)
 
     def on_account(self, amounts: Floats, bars: Ints | slice = slice(None)) -> Floats:
         """Money as a share of the account before those bars; NaN once nothing is left of it."""
         value = self.value_before[bars]
         return amounts / np.where(value > 0, value, np.nan)
-
-
-def previous(values: Floats, first: float = 0.0) -> Floats:
-    """`values` one row later."""
-    return np.concatenate([[first], values[:-1]])[: len(values)]
-
-
-def sum_by(groups: Ints, values: Floats, count: int) -> Floats:
-    return np.bincount(groups, values, count).astype(np.float64, copy=False)
-
-
-def latest(values: Floats, present: Bools) -> Floats:
-    """Each row's latest value among the `present` rows; NaN before the first."""
-    return np.concatenate([[np.nan], values[present]])[np.cumsum(present)]
 
 
 def _rows_between(rows: Rows, first: int, last: int) -> Rows:

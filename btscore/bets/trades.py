@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from btscore.bets.record import Record, previous, sum_by
+from btscore.arrays import previous, sum_by
+from btscore.bets.record import Record
 from btscore.bets.table import Bets, merge, without_noise
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -26,21 +27,35 @@ Examples:
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 @options.p_up_option
 @click.option("--horizon", metavar="BARS", type=int, default=1, help="That P(up) looks ahead: 1.")
+@options.judging_options
+@click.option(
+    "--opens",
+    type=click.Choice(["real", "stale"]),
+    help="Whether the feeds' opens are prices that one could trade at. By default, judged by bar.",
+)
+@click.option(
+    "--splits", type=click.Choice(["none"]), help="Gaps that look like splits were real moves."
+)
+@click.option(
+    "--cash-flows",
+    type=click.Choice(["deposits", "income"]),
+    help="What the script's add_cash means: money paid in or out, or dividends and fees.",
+)
 @options.output_options
-def command(
-    script: str, args: tuple[str, ...], p_up: str | None, horizon: int, out: Path, as_json: bool
-) -> None:
+def command(script: str, args: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
     """Run SCRIPT as `python SCRIPT ARGS` would, and score every strategy that it runs.
 
     Put btscore's options before SCRIPT. Everything after it goes to the script.
     """
+    from btscore.running.praise import vetted
     from btscore.running.scripts import run_script
 
     folder = out.resolve()  # the script may change the working folder
     output.prepare(folder)
     with output.stdout_kept_clean(as_json):
-        reports, exit_code = run_script(script, args, p_up=p_up, horizon=horizon)
+        reports, exit_code = run_script(script, args, **given)
     if reports:
+        reports = vetted(reports, folder)
         output.publish(reports, out if out.resolve() == folder else folder, as_json)
     elif not exit_code:
         raise InputError(f"{script} ran no Backtrader strategy, so there is nothing to score.")

@@ -16,8 +16,9 @@ Examples:
 
 @click.command("compare", epilog=_EXAMPLES, short_help="Compare saved reports.")
 @click.argument("reports", metavar="REPORT.json...", nargs=-1, required=True)
+@options.judging_options
 @options.output_options
-def command(reports: tuple[str, ...], out: Path, as_json: bool) -> None:
+def command(reports: tuple[str, ...], out: Path, as_json: bool, **given: str | None) -> None:
     """Compare saved reports on the dates that they share.
 
     Prints whether each has timing skill, probabilities to trust, and a better result than holding
@@ -26,7 +27,7 @@ def command(reports: tuple[str, ...], out: Path, as_json: bool) -> None:
     from btscore.reports.codec import dumps
     from btscore.reports.comparison import compare
 
-    comparison = compare(reports)
+    comparison = compare(reports, **given)
     if as_json:
         output.print_json(dumps(comparison.to_dict()))
         return

@@ -54,6 +54,19 @@ date_options = _all(
     click.option("--start", metavar="DATE", help="First trading date. Earlier rows still train."),
     end_option,
 )
+judging_options = _all(
+    click.option(
+        "--risk-free",
+        metavar="RATE|FILE:COLUMN",
+        help="What cash earns: a yearly share such as 0.04 or 0, or a column in percent. "
+        "By default, the US short rate.",
+    ),
+    click.option(
+        "--benchmark",
+        metavar="FILE|TICKER|cash",
+        help="Compare with this instead of holding, and give alpha and beta.",
+    ),
+)
 p_up_option = click.option(
     "--p-up", metavar="ATTRIBUTE", help="The attribute in which your strategy keeps its P(up)."
 )

@@ -24,6 +24,7 @@ Examples:
 @options.date_options
 @options.strategy_options
 @options.p_up_option
+@options.judging_options
 @market_options
 @options.output_options
 def command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
@@ -32,6 +33,7 @@ def command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any)
     A STRATEGY is FILE.py:Class, or one of bayes, bayes-calibrated, buy-and-hold, sma-cross and
     take-profit. By default all five run, on the NASDAQ Composite sample.
     """
+    from btscore.analyzers.journal import Settings
     from btscore.running.backtest import run_together
     from btscore.running.entries import BUILT_IN, entry_of, parse_values, with_settings
     from btscore.running.setup import until
@@ -43,12 +45,13 @@ def command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any)
         entries = [entry_of(name, given["p_up"]) for name in dict.fromkeys(strategies or BUILT_IN)]
         entries = with_settings(entries, parameters)
         market = until(market_from_options(given), given["end"])
-        output.prepare(out)
+        settings = Settings.of(**options.take(given, ("risk_free", "benchmark", "start")))
         reports, left_out = run_together(
             entries,
             market,
             account,
-            start=given["start"],
+            settings,
+            folder=output.prepare(out),
             skip_unsuited=not strategies,
         )
     if all(entry.is_built_in for entry in entries):

@@ -36,6 +36,7 @@ Examples:
 @options.date_options
 @options.strategy_options
 @options.p_up_option
+@options.judging_options
 @market_options
 @options.output_options
 def command(
@@ -48,6 +49,7 @@ def command(
     """
     from btscore.data.sources import as_ticker
     from btscore.reports.codec import encode
+    from btscore.running.praise import vetted
     from btscore.search.grid import typed_grid
     from btscore.search.runs import sweep
     from btscore.search.views import screen
@@ -63,7 +65,9 @@ def command(
             strategy=strategy,
             checkpoints=output.prepare(out) / ".unfinished",
             **{key: given[key] for key in ("rank", "start", "end", "p_up", "jobs", "scheduler")},
+            **{key: given[key] for key in ("risk_free", "benchmark")},
         )
+        [result.report] = vetted([result.report], out)
     if result.job.entry.is_built_in:
         output.exit_quickly()
     contents = {

@@ -11,6 +11,8 @@ from btscore.errors import InputError
 
 _EPOCH = 719163  # 1970-01-01
 _MS_PER_DAY = 86_400_000
+_DAY = np.timedelta64(1, "D")
+DAYS_PER_YEAR, TRADING_DAYS = 365.25, 252
 
 
 def to_numbers(times: Times) -> Floats:
@@ -54,3 +56,30 @@ def time_unit(time: Times) -> str:
 def time_labels(time: Times, rows: Any = slice(None)) -> list[str]:
     """ISO text for those rows: dates alone where all of `time` is at midnight."""
     return np.datetime_as_string(time[rows], unit=time_unit(time)).tolist()  # type: ignore[call-overload]
+
+
+def bars_per_year(time: Times) -> float | None:
+    """How many bars a year has, by the data's own times.
+
+    They are counted where they cover a year or are slower than daily. A shorter stretch would give
+    a noisy count, so there a year has 252 whole sessions, or 365.25 if Saturdays are traded.
+    """
+    if len(time) < 2 or time[-1] == time[0]:
+        return None
+    time = np.sort(time)
+    span, gaps = float((time[-1] - time[0]) / _DAY), np.diff(time) / _DAY
+    if span >= DAYS_PER_YEAR or span / len(time) > 3:
+        return (len(time) - 1) / span * DAYS_PER_YEAR
+    is_daily, hours = np.median(gaps) > 0.8, (time - time.astype("datetime64[D]")) / _DAY * 24
+    # Friday's session may end after midnight, but not after noon.
+    saturdays = np.is_busday(time.astype("datetime64[D]"), weekmask="Sat") & (
+        is_daily | (hours > 11)
+    )
+    days = DAYS_PER_YEAR if saturdays.any() else TRADING_DAYS
+    # A session runs from the middle of the daily pause, which is the longest gap less whole days.
+    longest = int(gaps.argmax())
+    since = (time - time[longest + 1]) / _DAY + (gaps[longest] - 1e-9) % 1 / 2
+    counts = np.unique(np.floor(since), return_counts=True)[1]
+    if span < 2 and gaps[longest] < 1 / 24:  # no pause was seen, so there is no session to count
+        return days * min(len(time), 1 / float(gaps.mean()))
+    return days * float(np.median(counts[1:-1]) if len(counts) > 2 else counts.max())

@@ -33,7 +33,7 @@ def stale_opens(
     before = previous(close, np.nan)
     paused = np.flatnonzero(_follows_a_pause(time, before, close))
     stale = np.zeros(len(close), dtype=np.bool_)
-    time, before, open, close = (values[paused] for values in (time, before, open, close))
+    time, before, open, close = time[paused], before[paused], open[paused], close[paused]
 
     copied = copied_opens(before, open, close, strict=strict)
     copied[_unlikely_repeats(before, open, close)] = True
@@ -57,11 +57,6 @@ def copied_opens(before: Floats, open: Floats, close: Floats, *, strict: bool) -
     copied = np.zeros(len(close), dtype=np.bool_)
     copied[moved[stretch]] = True
     return copied
-
-
-def fill_prices(open: Floats, close: Floats, *, doubt_start: bool = False) -> Floats:
-    copied = copied_opens(previous(close, np.nan), open, close, strict=doubt_start)
-    return np.where(copied | np.isnan(open), close, open)
 
 
 def _follows_a_pause(time: Times, before: Floats, close: Floats) -> Bools:

@@ -24,6 +24,7 @@ _TARGETS = """
 2024-09-19 5.00  2024-11-08 4.75  2024-12-19 4.50  2025-09-18 4.25  2025-10-30 4.00  2025-12-11 3.75
 """
 _HALF_THE_RANGE = 0.125
+_PARTS = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +38,11 @@ class Rate:
     def earned(self, time: Times) -> Floats:
         """The return on cash from each time to the next, by calendar days; 0 for the first."""
         days = time.astype("datetime64[D]")
-        lengths = np.diff(self.days).astype(np.float64)
-        accrued = np.concatenate([[0.0], np.cumsum(self.yearly[:-1] * lengths)])
+        rates = np.rint(self.yearly * _PARTS).astype(np.int64)  # whole numbers add up exactly
+        accrued = np.append(0, np.cumsum(rates[:-1] * np.diff(self.days).astype(np.int64)))
         step = np.maximum(np.searchsorted(self.days, days, side="right") - 1, 0)
-        total = accrued[step] + self.yearly[step] * (days - self.days[step]).astype(np.float64)
-        return np.diff(total, prepend=total[:1]) / 365
+        total = accrued[step] + rates[step] * (days - self.days[step]).astype(np.int64)
+        return np.diff(total, prepend=total[:1]) / (365 * _PARTS)
 
     def over(self, time: Times) -> "Rate":
         """Only the changes that those times need."""
@@ -51,6 +52,10 @@ class Rate:
         first, stop = np.searchsorted(self.days, ends, side="right")
         kept = slice(max(first - 1, 0), max(stop, 1))
         return Rate(self.name, self.days[kept], self.yearly[kept])
+
+
+_ALWAYS = np.array(["1970-01-01"], dtype="datetime64[D]")
+NO_RATE = Rate("no rate", _ALWAYS, np.zeros(1))  # of a format-1 report
 
 
 def short_rate(given: Any = None) -> Rate:
@@ -71,8 +76,7 @@ def short_rate(given: Any = None) -> Rate:
                 f"risk_free is a yearly share from -0.1 to under 1, not {given!r}. "
                 "For 4%, write 0.04."
             )
-        day = np.array(["1970-01-01"], dtype="datetime64[D]")
-        return Rate(f"{float(given):.2%} a year", day, np.array([float(given)]))
+        return Rate(f"{float(given):.2%} a year", _ALWAYS, np.array([float(given)]))
     if getattr(given, "ndim", None) != 1 or not hasattr(given, "dropna"):
         raise InputError(
             "risk_free must be a yearly rate such as 0.04, a dated Series in percent, or "

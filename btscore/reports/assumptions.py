@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from btscore.reports.caveats import counted_apart
 from btscore.reports.report import Report
-from btscore.reports.wording import listed
+from btscore.reports.wording import change, listed
 from btscore.text import counted, printable
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def common_span(comparison: "Comparison") -> dict[str, str] | None:
     dated = [report.data for report in comparison.reports.values() if report.data["bars"]]
     if not dated or (len(dated) > 1 and not comparison.paired):
         return None
-    return {"start": min(x["start"] for x in dated), "end": max(x["end"] for x in dated)}
+    return {"start": max(x["start"] for x in dated), "end": max(x["end"] for x in dated)}
 
 
 def assumptions(comparison: "Comparison") -> list[str]:
@@ -27,6 +27,8 @@ def assumptions(comparison: "Comparison") -> list[str]:
         *_by_strategy(comparison, _data, "Data"),
         *_differences(comparison),
         *_by_strategy(comparison, _costs, "Costs"),
+        *_cash(comparison),
+        *_tries(comparison),
         # From the whole runs: a wipe-out after the common span must still be told.
         *_by_strategy(comparison, lambda report: report.notes, "Note", comparison.given),
     ]
@@ -46,6 +48,33 @@ def _costs(report: Report) -> list[str]:
     if set(report.costs.values()) == {"none"}:
         return ["none. Real trading would do worse."]
     return [", ".join(f"{kind} {amount}" for kind, amount in report.costs.items()) + "."]
+
+
+def _cash(comparison: "Comparison") -> Iterable[str]:
+    reports = {item.name: item.report for item in comparison.shown if len(item.report.record) > 1}
+    if not reports:
+        return
+    first = next(iter(reports.values()))
+    if not first.record.cash_return.any():
+        yield "Cash: taken to earn nothing. --risk-free sets a rate."
+        return
+    rate = first.risk_free.name
+    if len(first.risk_free.days) > 1:
+        rate += f" ({first.record.cash_return[1:].mean() * (first.bars_per_year or 0):.1%} a year)"
+    totals = [f"{name} {change(report.return_with_interest)}" for name, report in reports.items()]
+    yield (
+        f"Cash: Sharpe ratios and verdicts count the excess over {printable(rate)}. Returns with "
+        f"that paid on idle cash: {listed(totals, 120)}."
+    )
+
+
+def _tries(comparison: "Comparison") -> Iterable[str]:
+    searched = sum(report.searched for report in comparison.reports.values())
+    if searched > len(comparison.reports):
+        yield f"Tries: verdicts allow for the {searched:,} settings that these were picked from."
+    if earlier := comparison.tries - searched:
+        tries = f"{earlier:,} earlier {'tries' if earlier > 1 else 'try'}"
+        yield f"Tries: verdicts allow for {tries} on the same prices, in the output folder."
 
 
 def _differences(comparison: "Comparison") -> Iterable[str]:

@@ -4,7 +4,6 @@ import numpy as np
 
 from btscore.arrays import Floats
 from btscore.bets.scores import score_terms
-from btscore.bets.skill import FEW_BETS
 from btscore.reports.chart_parts import (
     DATES,
     GREY,
@@ -18,6 +17,7 @@ from btscore.reports.chart_parts import (
 )
 from btscore.reports.page import Chart, Figure
 from btscore.reports.wording import SCORE_NAMES
+from btscore.stats.timing import FEW_BETS
 from btscore.text import counted
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from btscore.bets.skill import FEW_BETS
 from btscore.reports.bet_charts import outcomes, reliability, rolling
 from btscore.reports.calls import call_sentence, contributions
 from btscore.reports.chart_parts import (
@@ -22,7 +21,8 @@ from btscore.reports.chart_parts import (
 from btscore.reports.page import Chart, Figure, line_style
 from btscore.reports.standing import Standing
 from btscore.reports.wording import SCORE_NAMES
-from btscore.reports.yardsticks import holding_returns
+from btscore.reports.yardsticks import holding_of
+from btscore.stats.timing import FEW_BETS
 from btscore.text import counted
 
 _MOST_FEATURES = 12
@@ -98,13 +98,19 @@ def _intervals(styled: Styled) -> Chart:
 
 
 def _equity(styled: Styled) -> Chart:
-    curves = [(x.name, x.report.record.time, x.report.curve, style) for x, style in styled]
-    if len({x.report.data["fingerprint"] for x, _ in styled}) == 1:
-        record = styled[0][0].report.record
-        if (returns := holding_returns(record)) is not None:
-            growth = np.cumprod(np.concatenate([[1.0], 1 + returns]))
-            held = replace(styled[0][0].report.curve, growth=growth)
-            curves.insert(0, ("holding, at no cost", record.time, held, GUIDE))
+    curves = [(x.label, x.report.record.time, x.report.curve, style) for x, style in styled]
+    holdings = [holding_of(x.report.record, x.report.benchmark) for x, _ in styled]
+    if (
+        holdings
+        and (first := holdings[0]) is not None
+        and all(
+            x and x.returns.shape == first.returns.shape and np.allclose(x.returns, first.returns)
+            for x in holdings
+        )
+    ):
+        report = styled[0][0].report
+        held = replace(report.curve, growth=np.cumprod(np.append(1.0, 1 + first.returns)))
+        curves.insert(0, (f"{first.name}, at no cost", report.record.time, held, GUIDE))
     traces = []
     for name, time, curve, style in curves:
         traces.append(thinned_line(time, curve.growth, name=name, line=style))

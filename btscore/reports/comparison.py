@@ -8,15 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import orjson
 
 import btscore
+from btscore.data.benchmark import benchmark_of
+from btscore.data.rates import NO_RATE, Rate, short_rate
 from btscore.errors import InputError, ReportError
 from btscore.reports.codec import dumps
 from btscore.reports.naming import qualified_names
 from btscore.reports.report import Report, load_report
 from btscore.reports.rivals import Contest, contests, rank_reversals
-from btscore.reports.standing import Standing, standings
+from btscore.reports.standing import Standing, standings, tries_of
+from btscore.stats.timing import LEVEL
 from btscore.storage import write_atomic
 from btscore.text import printable
 
@@ -31,14 +35,20 @@ Source = Report | str | os.PathLike[str]
 class Comparison:
     """Verdicts on some reports. Statistics are computed when a view first asks for them."""
 
-    def __init__(self, reports: Sequence[Report]) -> None:
+    def __init__(
+        self, reports: Sequence[Report], risk_free: Any = None, benchmark: Any = None
+    ) -> None:
+        rate = _one_rate(reports) if risk_free is None else short_rate(risk_free)
+        benchmark = benchmark_of(benchmark)
+        reports = [report.judged(rate, benchmark) for report in reports]
+        self.tries = tries_of(reports)
         spans = [report.record.time[[0, -1]] for report in reports if len(report.record)]
         start = max((span[0] for span in spans), default=None)
         end = min((span[1] for span in spans), default=None)
         self.given = dict(zip(_distinct_names(reports), reports, strict=True))
         self.paired = len(spans) > 1 and bool(start < end)  # type: ignore[operator]
         self.reports = {
-            name: report.between(start, end) if self.paired else report
+            name: _within(report, start, end) if self.paired else report
             for name, report in self.given.items()
         }
 
@@ -52,9 +62,9 @@ class Comparison:
         if len(self.standings) <= MOST_SHOWN:
             return self.standings
 
-        def rank(standing: Standing) -> float:
+        def rank(standing: Standing) -> tuple[bool, float]:
             sharpe = standing.report.performance["sharpe"]
-            return math.inf if sharpe is None else -sharpe
+            return standing.withheld, math.inf if sharpe is None else -sharpe
 
         return sorted(self.standings, key=rank)[:MOST_SHOWN]
 
@@ -67,11 +77,40 @@ class Comparison:
     @cached_property
     def p_best(self) -> dict[str, float]:
         """The model confidence set on the Sharpe ratio: a p-value for each strategy in the test."""
-        return self._contests[0].p_best() if self._contests else {}
+        return self._confidence_set[0]
+
+    @property
+    def withheld_best(self) -> tuple[str, str] | None:
+        """The strategy that is sole best only as it was filled, and the reason."""
+        return self._confidence_set[1]
+
+    @property
+    def praised(self) -> list[str]:
+        """The strategies with a favourable verdict."""
+        best = _sole_best(self.p_best)
+        return [item.name for item in self.standings if item.praised or item.name == best]
+
+    @cached_property
+    def _confidence_set(self) -> tuple[dict[str, float], tuple[str, str] | None]:
+        p_best = self._contests[0].p_best() if self._contests else {}
+        if (best := _sole_best(p_best)) is None:
+            return p_best, None
+
+        def runner_up(reading: Report) -> float:
+            others = next(contests(self._ranked | {best: reading}, len(self.reports))).p_best()
+            return 0.0 if _sole_best(others) == best else 1.0
+
+        if reason := self.reports[best].despite_doubts(runner_up, 0.0, LEVEL)[1]:
+            return {}, (best, reason)
+        return p_best, None
+
+    @property
+    def _ranked(self) -> dict[str, Report]:
+        return {item.name: item.report for item in self.standings if not item.withheld}
 
     @cached_property
     def rank_reversals(self) -> list[dict[str, Any]]:
-        return list(rank_reversals({item.name: item.report for item in self.shown}))
+        return list(rank_reversals({x.name: x.report for x in self.shown if not x.withheld}))
 
     @cached_property
     def verdicts(self) -> list["Verdict"]:
@@ -81,7 +120,8 @@ class Comparison:
 
     @cached_property
     def _contests(self) -> list[Contest]:
-        return list(contests(self.reports)) if self.paired else []
+        ranked = self._ranked
+        return list(contests(ranked, len(self.reports))) if self.paired and ranked else []
 
     def to_dict(self) -> dict[str, Any]:
         """All verdicts, scores, intervals and tests, as plain JSON values."""
@@ -91,6 +131,7 @@ class Comparison:
             "comparison_format": 1,
             "version": btscore.__version__,
             "span": common_span(self),
+            "tries": self.tries,
             "assumptions": assumptions(self),
             "verdicts": self.verdicts,
             "strategies": [standing.to_dict() for standing in self.standings],
@@ -133,7 +174,9 @@ class Comparison:
         return notebook_view(self)
 
 
-def compare(reports: Iterable[Source] | Source) -> Comparison:
+def compare(
+    reports: Iterable[Source] | Source, *, risk_free: Any = None, benchmark: Any = None
+) -> Comparison:
     """Compare reports, or the files they were saved in, on the dates that they share."""
     single = isinstance(reports, str | os.PathLike) or not isinstance(reports, Iterable)
     sources: list[Any] = [reports] if single else list(reports)  # type: ignore[arg-type]
@@ -145,7 +188,29 @@ def compare(reports: Iterable[Source] | Source) -> Comparison:
                 f"compare takes reports or their paths, not {type(source).__name__}. "
                 "A Scorecard gives its report with .report()."
             )
-    return Comparison([x if isinstance(x, Report) else load_report(x) for x in sources])
+    loaded = [x if isinstance(x, Report) else load_report(x) for x in sources]
+    return Comparison(loaded, risk_free, benchmark)
+
+
+def _one_rate(reports: Sequence[Report]) -> Rate | None:
+    """The rate for all the reports: theirs if they agree, else the default. None for no change."""
+    names = {report.risk_free.name for report in reports}
+    if len(names) < 2:
+        return None
+    stated = [report.risk_free for report in reports if report.risk_free.name != NO_RATE.name]
+    if len(names - {NO_RATE.name}) > 1 or stated[0].name == short_rate().name:
+        return short_rate()
+    return max(stated, key=lambda rate: len(rate.days))
+
+
+def _within(report: Report, start: Any, end: Any) -> Report:
+    time = report.record.time
+    return report.rows(int(np.searchsorted(time, start)), int(np.searchsorted(time, end, "right")))
+
+
+def _sole_best(p_best: dict[str, float]) -> str | None:
+    kept = [name for name, p_value in p_best.items() if p_value >= LEVEL]
+    return kept[0] if len(kept) == 1 else None
 
 
 def _distinct_names(reports: Sequence[Report]) -> list[str]:

@@ -76,7 +76,7 @@ def sharpe_estimate(report: Report, blocks: Blocks, bar: Ints | None = None) -> 
         return None
     counted = slice(report.curve.first_return, None)
     bar = np.arange(len(report.record)) if bar is None else bar
-    return blocks.sharpe(bar[counted], report.curve.returns[counted], report.bars_per_year)
+    return blocks.sharpe(bar[counted], report.curve.excess[counted], report.bars_per_year)
 
 
 def _loss(estimate: Estimate | None, key: str) -> Interval | None:

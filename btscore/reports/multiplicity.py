@@ -8,17 +8,19 @@ from btscore.arrays import Floats
 from btscore.reports.resampling import t_ratio
 
 
-def holm(p_values: Floats) -> Floats:
-    """Holm's corrected p-values."""
+def holm(p_values: Floats, tries: int = 0) -> Floats:
+    """Holm's corrected p-values, as the smallest of `tries` where that is more than there are."""
     order = np.argsort(p_values, kind="stable")
     corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    corrected[order] = np.maximum.accumulate(
+        p_values[order] * (max(tries, len(order)) - np.arange(len(order)))
+    )
     return np.minimum(corrected, 1.0)
 
 
-def corrected(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's correction, in which a strategy that could not be tested still counts as tried."""
-    values = holm(np.array([1.0 if p is None else p for p in p_values])).tolist()
+def corrected(p_values: Sequence[float | None], tries: int = 0) -> list[float | None]:
+    """Holm's correction for at least `tries` tries. One that could not be tested still counts."""
+    values = holm(np.array([1.0 if p is None else p for p in p_values]), tries).tolist()
     return [None if p is None else value for p, value in zip(p_values, values, strict=True)]
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import btscore
-from btscore.arrays import Times
-from btscore.bets.performance import Curve, bars_per_year, curve_of, performance
+from btscore.bets.doubts import Doubt, as_income, doubts_in, may_be_fees, other_readings
+from btscore.bets.performance import Curve, curve_of, performance
 from btscore.bets.record import Record
 from btscore.bets.scores import SCORES, Scores, bets_of, check_view, score, why_undefined
-from btscore.bets.skill import timing_skill
 from btscore.bets.table import VIEWS, Bets
+from btscore.data.benchmark import Benchmark
+from btscore.data.clock import period, time_labels
+from btscore.data.rates import NO_RATE, Rate
+from btscore.stats.timing import LEVEL, TOO_FEW, Timing, timing_test
 from btscore.storage import write_unless_other
 from btscore.text import spreadsheet_cell
 
@@ -36,7 +40,14 @@ class Report:
     remarks: list[str]  # made during the run; `notes` adds what the numbers show
     record: Record
     next_call: dict[str, Any] | None = None
-    unreal_fills: bool = False  # at prices from the past, or made up by a filter
+    fatal_doubts: list[Doubt] = field(default_factory=list)  # that no other reading can test
+    risk_free: Rate = NO_RATE
+    benchmark: Benchmark | None = None
+    checked: bool = False  # for look-ahead, by reruns on other futures
+    searched: int = 1  # settings, of which this was picked as the best
+    tries: int = 1  # known on these prices when it was made, itself included
+    carried_over: bool = False  # the record's first bar is the last of the period before
+    saved_bars_per_year: float | None = None  # of a format-1 report, which counted them otherwise
     version: str = field(default=btscore.__version__)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,11 +67,12 @@ class Report:
 
     @cached_property
     def curve(self) -> Curve:
-        return curve_of(self.record)
+        """Cash that was taken while positions were held counts as fees, until the user says."""
+        return curve_of(as_income(self.record) if may_be_fees(self.record) else self.record)
 
     @cached_property
     def bars_per_year(self) -> float | None:
-        return bars_per_year(self.record.time)
+        return self.saved_bars_per_year or self.record.bars_per_year
 
     @cached_property
     def performance(self) -> dict[str, float | None]:
@@ -75,13 +87,64 @@ class Report:
         rest = performance(record.time, self.curve, self.bars_per_year)
         return {"final_value": float(final), **rest}
 
+    @property
+    def return_with_interest(self) -> float:
+        """The total return, had idle cash earned the short rate and borrowed cash paid it."""
+        return float(np.nanprod(1 + self.curve.excess + self.record.cash_return) - 1)
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """What in the run may be unreal: each with a `kind`, a `first_date` and a `count`."""
+        return [*self.fatal_doubts, *doubts_in(self.record)]
+
+    @cached_property
+    def readings(self) -> list[tuple[list[Doubt], "Report"]]:
+        """The report under each other reading of its doubts, with the doubts so read."""
+        return [
+            ([doubt for doubt in self.doubts if doubt.kind in kinds], replace(self, record=record))
+            for kinds, record in other_readings(self.record)
+        ]
+
+    def despite_doubts(
+        self, test: Callable[["Report"], float | None], p_value: float | None, level: float
+    ) -> tuple[float | None, str | None]:
+        """Put a `p_value` from `test` to the report's doubts, if it is favourable at `level`.
+
+        Gives the weakest p-value of all readings, or None and the reason for withholding it.
+        """
+        failed = self.fatal_doubts
+        if not failed and p_value is not None and p_value < level:
+            for doubts, other in self.readings:
+                if (weaker := test(other)) is None or weaker >= level:
+                    failed = doubts
+                    break
+                p_value = max(p_value, weaker)
+        return (None, "; and ".join(map(str, failed))) if failed else (p_value, None)
+
+    @cached_property
+    def timing(self) -> Timing:
+        """The test for timing skill, on the fills as they were made."""
+        return timing_test(self.record)
+
     @cached_property
     def skill(self) -> dict[str, Any]:
-        """The test for timing skill: `p_value`, `found`, `z`, and the `reason` if they are None."""
-        if self.unreal_fills:
-            reason = "orders filled at prices that nobody could get"
-            return {"p_value": None, "found": None, "z": None, "reason": reason}
-        return timing_skill(self.record)
+        """The `verdict` on timing skill, with its evidence, or the `reason` that there is none."""
+        timing = self.timing
+        p_value, withheld = self.despite_doubts(
+            lambda other: other.timing.p_value, timing.p_value, 0 if timing.reason else LEVEL
+        )
+        reason = withheld or timing.reason
+        found = None if p_value is None else not reason and p_value * self.tries < LEVEL
+        verdict = "not tested" if reason else "found" if found else "not found"
+        figures = ("z", "detectable_edge", "edge_at_most")
+        return {
+            "verdict": TOO_FEW if reason == TOO_FEW else verdict,
+            "found": found,
+            "p_value": p_value,
+            **{name: None if withheld else getattr(timing, name) for name in figures},
+            "reason": reason,
+            "withheld": bool(withheld),
+        }
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -90,11 +153,12 @@ class Report:
         digest = hashlib.sha256(record.time.astype("datetime64[ms]").tobytes())
         for instrument in record.instruments:
             digest.update(np.nan_to_num([instrument.open, instrument.close]).tobytes())
-        start, end = time_labels(record.time, [0, -1]) if len(record) else (None, None)
+        first = int(self.carried_over)
+        start, end = time_labels(record.time, [first, -1]) if len(record) else (None, None)
         return {
             "start": start,
             "end": end,
-            "bars": len(record),
+            "bars": len(record) - first,
             "bars_per_year": self.bars_per_year,
             "instruments": [instrument.name for instrument in record.instruments],
             "fingerprint": digest.hexdigest()[:16],
@@ -121,15 +185,38 @@ class Report:
         return [*caveats(self), *self.remarks]
 
     def between(self, start: Any = None, end: Any = None) -> "Report":
-        """The report from the close of its first bar at or after `start`, up to `end`."""
+        """The report for a period. A year, month or day as `start` or `end` is included whole.
+
+        The period's first bar counts in its return, so it runs from the close before.
+        """
         time = self.record.time
-        first = 0 if start is None else int(np.searchsorted(time, np.datetime64(start)))
-        last = np.datetime64("9999" if end is None else end)  # a date stands for its whole day
-        stop = int(np.searchsorted(time.astype(last.dtype), last, "right"))
-        if (first, stop) == (0, len(time)):
+        first = 0 if start is None else int(np.searchsorted(time, period("start", start)[0]))
+        stop = len(time)
+        if end is not None:
+            stop = int(np.searchsorted(time, period("end", end)[1], "right"))
+        if not 0 < first < stop:
+            return self.rows(first, stop)
+        return replace(self.rows(first - 1, stop), carried_over=True)
+
+    def rows(self, first: int, stop: int) -> "Report":
+        """The report from the close of bar `first` to that of the bar before `stop`."""
+        if (first, stop) == (0, len(self.record)):
             return self
-        call = self.next_call if stop == len(time) else None
-        return replace(self, record=self.record.between(first, stop - 1), next_call=call)
+        return replace(
+            self,
+            record=self.record.between(first, stop - 1),
+            next_call=self.next_call if stop == len(self.record) else None,
+            carried_over=self.carried_over and first == 0 and stop > 1,
+            saved_bars_per_year=None,
+        )
+
+    def judged(self, risk_free: Rate | None, benchmark: Benchmark | None = None) -> "Report":
+        """The same run over another short rate, or against another benchmark."""
+        report, time = self, self.record.time
+        if risk_free is not None:
+            record = replace(self.record, cash_return=risk_free.earned(time))
+            report = replace(report, record=record, risk_free=risk_free.over(time))
+        return report if benchmark is None else replace(report, benchmark=benchmark.over(time))
 
     def bet_columns(self, view: str) -> dict[str, Any]:
         check_view(view)
@@ -197,13 +284,3 @@ def load_report(path: str | os.PathLike[str]) -> Report:
     from btscore.reports.codec import read_report
 
     return read_report(Path(path))
-
-
-def time_unit(time: Times) -> str:
-    """The largest of days, seconds and milliseconds that holds these times exactly."""
-    return next(u for u in ("D", "s", "ms") if (time.astype(f"datetime64[{u}]") == time).all())
-
-
-def time_labels(time: Times, rows: Any = slice(None)) -> list[str]:
-    """ISO text for those rows: dates alone where all of `time` is at midnight."""
-    return np.datetime_as_string(time[rows], unit=time_unit(time)).tolist()  # type: ignore[call-overload]

@@ -11,9 +11,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from btscore.arrays import Floats, Ints
-from btscore.bets.record import sum_by
-from btscore.bets.skill import LEVEL
+from btscore.arrays import Floats, Ints, sum_by
+from btscore.stats.timing import LEVEL
 
 DRAWS = 2000
 _SEED = 20_240_229

@@ -10,11 +10,11 @@ from scipy.special import stdtr
 
 from btscore.arrays import Floats, Ints
 from btscore.bets.scores import score_terms
-from btscore.bets.skill import FEW_BETS
 from btscore.reports.intervals import reach, sharpe_estimate
 from btscore.reports.multiplicity import confidence_set, holm, pair_errors
 from btscore.reports.report import Report
 from btscore.reports.resampling import Blocks, Estimate, block_length, critical_value, t_ratio
+from btscore.stats.timing import FEW_BETS
 
 # What is compared pair by pair, as (view, score).
 MEASURES = (("bar", "sharpe"), ("bar", "return_weighted_accuracy"), ("forecast", "neg_log_loss"))
@@ -37,9 +37,8 @@ class Contest:
         upper = np.triu_indices(len(values), 1)
         ratios = t_ratio(values[:, None] - values, pair_errors(deviations))
         raw = 2 * stdtr(np.minimum.outer(freedoms, freedoms), -np.abs(ratios))
-        untested = np.ones(self.entered * (self.entered - 1) // 2 - len(upper[0]))
         fixed = np.ones_like(raw)
-        fixed[upper] = holm(np.concatenate([raw[upper], untested]))[: len(upper[0])]
+        fixed[upper] = holm(raw[upper], self.entered * (self.entered - 1) // 2)
         listed = [(row, name) for row, name in enumerate(self.estimates) if name in among]
         for (i, first), (j, second) in combinations(listed, 2):
             if values[i] < values[j]:
@@ -73,7 +72,7 @@ class Contest:
         )
 
 
-def contests(reports: dict[str, Report]) -> Iterator[Contest]:
+def contests(reports: dict[str, Report], entered: int) -> Iterator[Contest]:
     """Each of `MEASURES`. Calendars may differ: blocks are cut from all their bars together."""
     clock = next(iter(reports.values())).record.time
     for report in reports.values():
@@ -93,7 +92,7 @@ def contests(reports: dict[str, Report]) -> Iterator[Contest]:
             estimate = _estimate(report, view, key, blocks, bar)
             if estimate is not None and estimate.measured:
                 estimates[name] = estimate
-        yield Contest(view, key, estimates, len(reports))
+        yield Contest(view, key, estimates, entered)
 
 
 def rank_reversals(reports: dict[str, Report]) -> Iterator[dict[str, Any]]:

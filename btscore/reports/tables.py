@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from btscore.bets.scores import SCORES
-from btscore.bets.skill import FEW_BETS, TOO_FEW
 from btscore.reports import wording
 from btscore.reports.console import Table
 from btscore.reports.standing import Standing
 from btscore.reports.wording import SCORE_NAMES, Format, change, percent, ratio
+from btscore.stats.timing import FEW_BETS, TOO_FEW
 from btscore.text import counted
 
 if TYPE_CHECKING:
@@ -24,11 +24,16 @@ class _Gaps:
 
     def __init__(self) -> None:
         self._reasons: dict[str, None] = {}
-        self._few = False
+        self._few = self._doubted = False
 
     def undefined(self, reason: str) -> str:
         self._reasons[reason] = None
         return "-"
+
+    def mark(self, standing: Standing) -> str:
+        """What follows the return or Sharpe ratio of a strategy that has doubts."""
+        self._doubted |= bool(standing.report.doubts)
+        return "?" * bool(standing.report.doubts)
 
     def too_few(self) -> str:
         self._few = True
@@ -50,7 +55,7 @@ class _Gaps:
         value = standing.report.performance[key]
         if value is None:
             return self.undefined(standing.report.undefined["performance"][key])
-        return show(value)
+        return show(value) + self.mark(standing)
 
     def sharpe(self, standing: Standing, interval: dict[str, Any] | None, style: str) -> str:
         """A Sharpe ratio or a difference of two: alone, with its `margin`, or its `ends`."""
@@ -60,17 +65,21 @@ class _Gaps:
             return self.too_few()
         margin = f" +/-{ratio(interval['high'] - interval['value'])}"
         rest = {"": "", "margin": margin, "ends": f"\n{wording.ends(interval, ratio)}"}
-        return ratio(interval["value"]) + rest[style]
+        return ratio(interval["value"]) + self.mark(standing) + rest[style]
 
     def skill(self, standing: Standing, key: str = "p_value_corrected") -> str:
         if reason := standing.skill["reason"]:
+            reason = "withheld for its doubts" if standing.skill["withheld"] else reason
             return self.too_few() if reason == TOO_FEW else self.undefined(reason)
+        if standing.skill["verdict"] == "not found" and key == "p_value_corrected":
+            return "none found"
         return wording.p_value(standing.skill[key])
 
     def notes(self, *first: str) -> list[str]:
         few = [f"Under {FEW_BETS} bets are {TOO_FEW}."] * self._few
         dashes = [f"A dash: {'; '.join(self._reasons)}."] * bool(self._reasons)
-        return [text] if (text := " ".join([*first, *few, *dashes])) else []
+        doubts = ["A question mark: in doubt, as the notes say."] * self._doubted
+        return [text] if (text := " ".join([*first, *few, *dashes, *doubts])) else []
 
     def _score(self, score: dict[str, Any], show: Format, in_full: bool) -> str:
         if score["value"] is None:
@@ -162,13 +171,13 @@ def performance_table(comparison: "Comparison") -> Table:
     for standing in comparison.shown:
         sharpe = gaps.sharpe(standing, standing.sharpe, "ends")
         held, skill = standing.holding.get("total_return"), gaps.skill(standing)
-        if len(comparison.reports) > 1 and not standing.skill["reason"]:
+        if comparison.tries > 1 and not standing.skill["reason"]:
             skill += f"\nalone {gaps.skill(standing, 'p_value')}"
         rows.append(
             [
                 standing.name,
                 gaps.performance(standing, "total_return", change)
-                + ("" if held is None else f"\nholding {change(held)}"),
+                + ("" if held is None else f"\n{standing.holding['against']} {change(held)}"),
                 gaps.performance(standing, "max_drawdown", percent),
                 sharpe,
                 wording.confidence(standing.sharpe["probabilistic"]) if "\n" in sharpe else sharpe,
@@ -180,7 +189,7 @@ def performance_table(comparison: "Comparison") -> Table:
     key = (
         "Ranges are 95% intervals. The probabilistic Sharpe ratio is the confidence that the true "
         "ratio is above zero, with no allowance for how many strategies were tried. Holding is "
-        "the strategy's instruments in equal parts, at no cost."
+        "the strategy's instruments, weighted by its exposure to each, at no cost."
     )
     notes = gaps.notes(key, *_correction(comparison))
     return Table(

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from btscore.bets.skill import FEW_BETS, LEVEL, TOO_FEW
 from btscore.reports.standing import Standing
 from btscore.reports.wording import (
+    change,
     ends,
     listed,
     loss,
@@ -17,6 +17,7 @@ from btscore.reports.wording import (
     score_name,
     with_interval,
 )
+from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted
 
 if TYPE_CHECKING:
@@ -24,9 +25,11 @@ if TYPE_CHECKING:
 
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
 _HEADLINE = 30  # characters of names in an answer
+_WITHHELD = "Not tested: the result is in doubt."
 _FAULTS = ("overconfident", "underconfident", "worse than the base rate")
 _PROBABILITIES = {
     **{fault: fault for fault in _FAULTS},
+    "not tested": "not tested, as {}",
     "informative": "better than the base rate, with no sign of overconfidence",
     "not shown": "no evidence that it beats the base rate",
     TOO_FEW: TOO_FEW,
@@ -38,7 +41,7 @@ _HOLDING = {
     "same": "amounts to holding",
     "wiped out": "the account was wiped out",
     "no position": "no position was taken",
-    "not tested": "not tested, as it or holding has no Sharpe ratio",
+    "not tested": "not tested, as it has no Sharpe ratio, or holding has no return",
     TOO_FEW: TOO_FEW,
 }
 
@@ -52,17 +55,29 @@ class Verdict:
 
 def verdicts(comparison: "Comparison") -> list[Verdict]:
     everyone = list(dict.fromkeys([*comparison.shown, *comparison.standings]))
-    found = [_skill(everyone), _probabilities(everyone), _holding(everyone)]
+    found = [_skill(everyone, comparison.tries), _probabilities(everyone), _holding(everyone)]
     return [*found, _best(comparison)] if len(everyone) > 1 else found
 
 
-def _skill(everyone: Sequence[Standing]) -> Verdict:
+def what_could_be_seen(skill: dict[str, Any]) -> str:
+    """What a test that found no skill rules out, and what it would have found."""
+    if skill["detectable_edge"] is None:
+        return ""
+    return (
+        f". Timing adds at most {change(skill['edge_at_most'])} a year; this run would usually "
+        f"show {percent(skill['detectable_edge'])} or more"
+    )
+
+
+def _skill(everyone: Sequence[Standing], tries: int) -> Verdict:
     def line(standing: Standing) -> str:
         skill = standing.skill
         if skill["verdict"] == "not tested":
             return f"not tested, as {skill['reason']}"
         if skill["verdict"] == "not found" and skill["p_value"] < LEVEL:
-            return f"would pass alone, but not as one of {len(everyone):,}"
+            return f"would pass alone, but not as one of {tries:,} tries"
+        if skill["verdict"] == "not found" and len(everyone) <= _MOST_DETAILED:
+            return f"not found{what_could_be_seen(skill)}"
         if not skill["reason"] and len(everyone) <= _MOST_DETAILED:
             return f"{skill['verdict']} ({p_equals(skill['p_value_corrected'])})"
         return skill["verdict"]
@@ -71,9 +86,12 @@ def _skill(everyone: Sequence[Standing]) -> Verdict:
     details = _lines(everyone, line)
     if found := named["found"]:
         answer = f"Found in {listed(found, _HEADLINE)}."
-        details.append("Rule out look-ahead before believing it: see btscore check.")
+        if not all(item.report.checked for item in everyone if item.name in found):
+            details.append("It read no later bar. btscore check also finds leaks in other data.")
     elif named["not found"]:
         answer = "None found."
+    elif any(item.skill["withheld"] for item in everyone):
+        answer = _WITHHELD
     else:
         answer = "Too few to tell." if named[TOO_FEW] else "Nothing to test."
     return Verdict("Is there timing skill, before costs?", answer, details)
@@ -83,6 +101,8 @@ def _probabilities(everyone: Sequence[Standing]) -> Verdict:
     def line(standing: Standing) -> str:
         finding = standing.probabilities
         text = _PROBABILITIES[finding["verdict"]]
+        if finding["withheld"]:
+            return text.format(finding["reason"])
         if finding["verdict"] == TOO_FEW and finding["count"] >= FEW_BETS:
             return f"{text}, as the bets overlap or bunch together"
         if len(stating) > _MOST_DETAILED or finding["verdict"] == TOO_FEW:
@@ -104,6 +124,8 @@ def _probabilities(everyone: Sequence[Standing]) -> Verdict:
         answer = f"Those of {listed(named['informative'], _HEADLINE)} beat the base rate."
     elif not stating:
         answer = "There are none to score."
+    elif len(named["not tested"]) == len(stating):
+        answer = _WITHHELD
     elif len(named[TOO_FEW]) == len(stating):
         answer = "Too few to tell."
     elif faulty + len(named[TOO_FEW]) == len(stating):
@@ -117,6 +139,8 @@ def _holding(everyone: Sequence[Standing]) -> Verdict:
     def line(standing: Standing) -> str:
         finding = standing.holding
         text = _HOLDING[verdict := finding["verdict"]]
+        if verdict == "not tested" and finding["withheld"]:
+            return f"not tested, as {finding['reason']}"
         if verdict not in ("better", "worse", "not shown"):
             return text
         held = finding["sharpe"]["value"]
@@ -124,7 +148,11 @@ def _holding(everyone: Sequence[Standing]) -> Verdict:
             text = "no evidence of beating both holding and cash"
         if len(everyone) > _MOST_DETAILED:
             return text
-        return f"Sharpe {ratio(standing.sharpe['value'])} against {ratio(held)}; {text}"
+        against = "" if finding["against"] == "holding" else f" for {finding['against']}"
+        if finding["alpha"] is not None:
+            text += f". Alpha {change(finding['alpha'])} a year, beta {ratio(finding['beta'])}"
+        sharpe = ratio(standing.sharpe["value"]) + " (in doubt)" * bool(standing.report.doubts)
+        return f"Sharpe {sharpe} against {ratio(held)}{against}; {text}"
 
     named = _by_verdict(everyone, "holding")
     if named["better"]:
@@ -136,20 +164,24 @@ def _holding(everyone: Sequence[Standing]) -> Verdict:
     else:
         answer = "Nothing to test." if len(named["no position"]) == len(everyone) else "No."
     subject = "any" if len(everyone) > 1 else "it"
-    return Verdict(
-        f"Is {subject} better than holding, after costs?", answer, _lines(everyone, line)
-    )
+    rivals = {item.holding["against"] for item in everyone if "against" in item.holding}
+    rival = rivals.pop() if len(rivals) == 1 else "holding"
+    question = f"Is {subject} better than {rival}, after costs?"
+    return Verdict(question, answer, _lines(everyone, line))
 
 
 def _best(comparison: "Comparison") -> Verdict:
     p_best = comparison.p_best
     kept = sorted((name for name in p_best if p_best[name] >= LEVEL), key=lambda x: -p_best[x])
     beaten = [name for name in p_best if p_best[name] < LEVEL]
-    details = []
+    details, doubted = [], [item.name for item in comparison.standings if item.withheld]
     if not comparison.paired:
         answer = "Not tested: they have no dates in common."
+    elif comparison.withheld_best:
+        answer = _WITHHELD
+        details.append("{} leads only as it was filled: {}.".format(*comparison.withheld_best))
     elif not p_best:
-        answer = "Too few to tell."
+        answer = _WITHHELD if doubted else "Too few to tell."
     elif len(kept) == 1:
         answer = f"{kept[0]} has the best Sharpe ratio of the {len(p_best):,} tested."
     else:
@@ -159,7 +191,9 @@ def _best(comparison: "Comparison") -> Verdict:
         details.append(f"{who} could have the best Sharpe ratio (95% confidence set).")
     if beaten:
         details.append(f"Ruled out: {listed(beaten)}.")
-    if p_best and (absent := [name for name in comparison.reports if name not in p_best]):
+    if doubted:
+        details.append(f"Left out, as in doubt: {listed(doubted)}.")
+    if p_best and (absent := [x for x in comparison.reports if x not in {*p_best, *doubted}]):
         details.append(f"Left out, with too few bets or no Sharpe ratio: {listed(absent)}.")
     details += map(reversal_sentence, comparison.rank_reversals[:1])
     return Verdict("Is one better than the others?", answer, details)

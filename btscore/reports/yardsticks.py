@@ -1,14 +1,27 @@
 """What a strategy is measured against: always being long, the base rate, and holding."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats
+from btscore.arrays import Bools, Floats, Ints, latest, previous, sum_by
 from btscore.bayes.calibration import running_base_rate
-from btscore.bets.record import Instrument, Record, previous
+from btscore.bets.record import Instrument, Record
 from btscore.bets.scores import bets_of
 from btscore.bets.table import Bets
+from btscore.data.benchmark import CASH, Benchmark
+
+_NEUTRAL = 0.25  # a book whose net exposure is on average under this share of its gross
+
+
+@dataclass(frozen=True, eq=False)
+class Holding:
+    """What a strategy is compared with, on each bar of its record from the second on."""
+
+    name: str
+    returns: Floats
+    excess: Floats
+    priced: Bools  # the bars on which it had a new price
 
 
 def always_long(record: Record, view: str, bets: Bets) -> Bets:
@@ -41,26 +54,50 @@ def base_rate(record: Record, view: str, bets: Bets) -> Bets:
     return _stated_at(rate, view, bets)
 
 
-def hindsight_rate(view: str, bets: Bets) -> Bets:
-    """The same bets, stated at the one probability that turned out best for all of them."""
-    outcomes = _rose(bets) if view == "forecast" else bets.hit
-    rate = outcomes[~np.isnan(bets.probability)].mean()
-    return _stated_at(np.full(len(bets), rate), view, bets)
+def hindsight_rate(record: Record, view: str, bets: Bets) -> Bets:
+    """The same bets, at the best constant in hindsight for each instrument and horizon."""
+    outcomes, group = bets.hit, bets.instrument
+    if view == "forecast":
+        outcomes, group = _rose(bets), group * len(record) + _horizons(record, bets)
+    kinds, group = np.unique(group, return_inverse=True)
+    stated = ~np.isnan(bets.probability) * 1.0
+    rises, counts = (sum_by(group, values, len(kinds)) for values in (outcomes * stated, stated))
+    return _stated_at((rises / np.maximum(counts, 1))[group], view, bets)
 
 
-def holding_returns(record: Record) -> Floats | None:
-    """From the second bar on, the return of the record's instruments in equal parts, at no cost.
+def holding_of(record: Record, benchmark: Benchmark | None = None) -> Holding | None:
+    """The benchmark, or else the record's instruments, weighted by its mean exposure to each.
 
-    None where a price is zero or negative, since holding then has no return.
+    A market-neutral book gets cash. None where a price is negative, or a benchmark falls short.
     """
-    total, count = np.zeros((2, max(len(record) - 1, 0)))
-    for instrument in record.instruments:
-        if (instrument.close <= 0).any():
+    cash, bars = record.cash_return[1:], max(len(record) - 1, 0)
+    every_bar = np.ones(bars, dtype=np.bool_)
+    if benchmark is not None and benchmark.name != CASH:
+        if not bars or not benchmark.covers(record.time) or (benchmark.close <= 0).any():
             return None
-        returns = instrument.close[1:] / instrument.close[:-1] - 1
-        total += np.nan_to_num(returns)
-        count += ~np.isnan(returns)
-    return total / np.maximum(count, 1)
+        rows = benchmark.rows_at(record.time).clip(min=0)
+        returns = benchmark.close[rows[1:]] / benchmark.close[rows[:-1]] - 1
+        return Holding(benchmark.name, returns, returns - cash, np.diff(rows) > 0)
+    exposures = np.nan_to_num([record.on_account(x.largest_notional) for x in record.instruments])
+    weights = np.abs(exposures).sum(axis=1)
+    if benchmark is not None or np.abs(exposures.sum(axis=0)).sum() < _NEUTRAL * weights.sum():
+        return Holding(CASH, cash, np.zeros(bars), every_bar)
+    totals = np.zeros((3, bars))
+    for item, weight in zip(record.instruments, weights + (not weights.any()), strict=True):
+        if weight and (item.close < 0).any():
+            return None
+        close = latest(item.close, item.close > 0)
+        moves = np.array([np.diff(close), np.diff(close) - record.carry(item)[1:], close[:-1]])
+        totals += weight * np.nan_to_num(moves / close[:-1])
+    returns, excess = totals[:2] / np.where(totals[2] > 0, totals[2], 1.0)
+    return Holding("holding", returns, excess, every_bar)
+
+
+def _horizons(record: Record, forecasts: Bets) -> Ints:
+    """How many of its instrument's own bars each forecast spans."""
+    own_bars = np.cumsum([~np.isnan(item.open) for item in record.instruments], axis=1)
+    feed = forecasts.instrument
+    return own_bars[feed, forecasts.closed] - own_bars[feed, forecasts.opened]
 
 
 def _rose(forecasts: Bets) -> Bools:

@@ -4,15 +4,20 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import backtrader as bt
+import numpy as np
 
+from btscore.analyzers.journal import Settings
 from btscore.analyzers.scorecard import Scorecard
+from btscore.data.clock import time_labels, time_unit
 from btscore.data.market import Market
 from btscore.errors import InputError
-from btscore.reports.report import Report, time_labels, time_unit
+from btscore.reports.report import Report
 from btscore.running.entries import Entry
+from btscore.running.praise import checked, vetted
 from btscore.running.setup import cerebro_for, first_row, rare_collections, time_of
 from btscore.strategies.account import Account
 from btscore.strategies.bayes import BayesStrategy
@@ -25,12 +30,17 @@ def run_together(
     entries: Sequence[Entry],
     market: Market,
     account: Account,
+    settings: Settings,
     *,
-    start: Any = None,
+    folder: Path | None = None,
     skip_unsuited: bool = False,
 ) -> tuple[list[Report], list[str]]:
-    """The reports, and why any strategy was left out. All start when the slowest can."""
-    row, suited, skipped = first_row(market, start), [], dict[str, list[str]]()
+    """The reports, and why any strategy was left out. All start when the slowest can.
+
+    One that would be praised is first checked for look-ahead, and against the tries in `folder`.
+    """
+    row, suited, skipped = first_row(market, settings.start), [], dict[str, list[str]]()
+    market.require_settled_splits(row)
     for entry in entries:
         try:
             row = max(row, ready_row(entry, market, account)) if len(entries) > 1 else row
@@ -39,11 +49,20 @@ def run_together(
             if not skip_unsuited:
                 raise
             skipped.setdefault(str(error), []).append(entry.name)
-    reports = [backtest(entry, market, account, start=time_of(market, row)) for entry in suited]
+    start = time_of(market, row)
+    reports = [backtest(entry, market, account, settings, start=start) for entry in suited]
+    reports = vetted(reports, folder, lambda at, x: checked(x, suited[at], market, account))
     return reports, [f"Left out {' and '.join(names)}: {why}" for why, names in skipped.items()]
 
 
-def backtest(entry: Entry, market: Market, account: Account, *, start: Any = None) -> Report:
+def backtest(
+    entry: Entry,
+    market: Market,
+    account: Account,
+    settings: Settings | None = None,
+    *,
+    start: Any = None,
+) -> Report:
     """One strategy's report. Bars before `start` warm it up, but it cannot trade on them."""
     row, wake_row, index = first_row(market, start), 0, market.prices.index.to_numpy()
     if row and entry.is_built_in:
@@ -53,7 +72,9 @@ def backtest(entry: Entry, market: Market, account: Account, *, start: Any = Non
     elif row:
         wake_row = _wake_row(entry, market, account, row)
     cerebro = cerebro_for(entry, market, account, start_row=row, wake_row=wake_row)
-    cerebro.addanalyzer(Scorecard, _name="btscore", **entry.scorecard_options)
+    cerebro.addanalyzer(
+        Scorecard, _name="btscore", **entry.scorecard_options, **vars(settings or Settings())
+    )
     with rare_collections():
         strategies = cerebro.run()
     if not strategies:
@@ -67,8 +88,10 @@ def backtest(entry: Entry, market: Market, account: Account, *, start: Any = Non
     if turned_away := cerebro.broker.turned_away:
         remarks.append(f"{turned_away:,} orders made before the first trading date were rejected.")
     unit = time_unit(report.record.time)  # days, where there is one bar a day
-    report = report.between(index[row].astype(f"datetime64[{unit}]"))
-    return replace(report, name=entry.name, remarks=remarks + report.remarks)
+    first = int(np.searchsorted(report.record.time, index[row].astype(f"datetime64[{unit}]")))
+    report, remarks = report.rows(first, len(report.record)), remarks + report.remarks
+    # The tests check the built-in strategies for look-ahead.
+    return replace(report, name=entry.name, remarks=remarks, checked=entry.is_built_in)
 
 
 def ready_row(entry: Entry, market: Market, account: Account) -> int:

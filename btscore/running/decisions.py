@@ -9,10 +9,12 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
-from btscore.analyzers.journal import as_probability, journal_of
+from btscore.analyzers.journal import FILL_ROW, as_probability, journal_of
+from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.scorecard import Scorecard
+from btscore.bets.doubts import Kind
+from btscore.data.clock import to_numbers
 from btscore.data.market import Market
-from btscore.data.prices import FIELDS
 from btscore.running.entries import Entry
 from btscore.running.setup import cerebro_for, rare_collections
 from btscore.strategies.account import Account
@@ -37,26 +39,11 @@ class Decision:
 @dataclass
 class Trace:
     decisions: list[Decision] = field(default_factory=list)  # in order of row
-    peeks: list[int] = field(default_factory=list)  # rows on which it read a later price
+    peeks: dict[Kind, list[int]] = field(default_factory=dict)  # rows on which it read ahead
+    sides_at_open: dict[int, float] = field(default_factory=dict)  # that its orders there aimed at
+    side_before: float = 0.0  # of its position before the last row
     wrapped: bool = False  # it read a price from before the first bar
     last_row: int = 0  # that it finished
-
-
-class _WatchedLine(bt.LineBuffer):
-    """Notes reads of later bars, and of bars before the first, which would give the last."""
-
-    def __getitem__(self, ago: int) -> float:
-        if ago > 0:
-            self.trace.peeks.append(self.idx)
-        elif ago < 0 <= self.idx < -ago:
-            self.trace.wrapped = True
-            ago = ago if self.wraps else -self.idx
-        return super().__getitem__(ago)
-
-    def get(self, ago: int = 0, size: int = 1) -> Any:
-        if ago > 0:
-            self.trace.peeks.append(self.idx)
-        return super().get(ago, size)
 
 
 class _Finished(Exception):
@@ -64,13 +51,24 @@ class _Finished(Exception):
 
 
 class _StopAfter(Scorecard):
-    params = (("row", 0),)
+    params = (("row", 0), ("wraps", False))
+
+    def start(self) -> None:
+        super().start()
+        Ledger.of(self.strategy.cerebro).watch.clamps = not self.p.wraps
 
     def next(self) -> None:
         if len(self.data) > self.p.row:
             raise _Finished  # unlike runstop(), this spares the strategy's stop()
 
     prenext = next
+
+
+class _Started(bt.Analyzer):
+    params = (("call", None),)
+
+    def start(self) -> None:
+        self.p.call()
 
 
 def trace(
@@ -81,14 +79,16 @@ def trace(
     Unless it `wraps` as in Backtrader, a read from before the first bar gives the first bar.
     """
     cerebro = cerebro_for(entry, market, account)
-    cerebro.addanalyzer(_StopAfter, row=last_row, **entry.scorecard_options)
+    cerebro.addanalyzer(_StopAfter, row=last_row, wraps=wraps, **entry.scorecard_options)
     broker, feed, seen = cerebro.broker, cerebro.datas[0], Trace(last_row=last_row)
-    for line in (getattr(feed.lines, name) for name in FIELDS):
-        line.__class__, line.trace, line.wraps = _WatchedLine, seen, wraps
     submit, cancel = broker.submit, broker.cancel
 
     def noting_submit(order: Any, check: bool = True) -> Any:
         seen.decisions.append(_order(order, len(feed) - 1))
+        if journal_of(order.owner).step < len(feed) - 1:  # the broker has yet to see this bar
+            wanted = broker.getposition(feed).size + order.created.size
+            wanted += sum(other.created.size for other in broker.submitted)
+            seen.sides_at_open[len(feed) - 1] = np.sign(round(wanted, 9))
         return submit(order, check)
 
     def noting_cancel(order: Any, bracket: bool = False) -> Any:
@@ -97,14 +97,25 @@ def trace(
         return cancel(order, bracket)
 
     broker.submit, broker.cancel = noting_submit, noting_cancel
+    ledgers = []
+    cerebro.addanalyzer(_Started, call=lambda: ledgers.append(Ledger.of(cerebro)))
     try:
         with suppress(_Finished), redirect_stdout(io.StringIO()), rare_collections():
             cerebro.run()
     except IndexError:  # to be expected of a strategy that reads ahead, at the end of the data
-        row = len(feed) - 1
-        if row not in seen.peeks[-1:] and not (row == len(market.prices) - 1 and seen.decisions):
+        if not ledgers or not (seen.decisions or any(ledgers[0].watch.reads.values())):
             raise
-        seen.last_row = row - 1
+        if len(feed) < len(market.prices) and not ledgers[0].watch.reads[Kind.LATER_BAR]:
+            raise
+        seen.last_row = len(feed) - 2
+    times = to_numbers(market.prices.index.to_numpy())
+    for ledger in ledgers:
+        seen.wrapped = ledger.watch.wrapped
+        fills = np.reshape(ledger.journals[0].fills, (-1, len(FILL_ROW)))
+        earlier = fills[:, FILL_ROW.index("bar")] < last_row
+        seen.side_before = np.sign(round(fills[earlier, FILL_ROW.index("size")].sum(), 9))
+        for kind, when in ledger.watch.reads.items():
+            seen.peeks[kind] = sorted(np.searchsorted(times, list(when)).tolist())
     for strategy in cerebro.runningstrats:
         for _, step, p_up, horizon in np.reshape(journal_of(strategy).forecasts, (-1, 4)).tolist():
             seen.decisions.append(Decision(int(step), "P(up) {} for {} bars", (p_up, horizon)))

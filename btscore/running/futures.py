@@ -22,6 +22,14 @@ def calmed(market: Market, row: int) -> Market:
     return _scaled(market, row, 0.1)
 
 
+def mirrored_from_the_open(market: Market, row: int) -> Market:
+    """As `mirrored`, but from the open of that bar."""
+    prices = mirrored(market, row).prices
+    open_, high, low, close = market.prices.iloc[row, :4]
+    prices.iloc[row, 1:4] = 2 * open_ - np.array([low, high, close])
+    return market.with_rows(prices, market.features, market.stale)
+
+
 FUTURES: dict[str, Callable[[Market, int], Market]] = {
     "reversed": mirrored,
     "calmed": calmed,

@@ -12,13 +12,14 @@ from typing import Any
 import joblib
 import numpy as np
 
+from btscore.bets.doubts import Kind
+from btscore.data.clock import time_labels
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.errors import InputError, whole_number
-from btscore.reports.report import time_labels
 from btscore.running.decisions import Decision, Trace, trace
 from btscore.running.entries import Entry, entry_of
-from btscore.running.futures import FUTURES
+from btscore.running.futures import FUTURES, mirrored_from_the_open
 from btscore.running.workers import completed
 from btscore.strategies.account import Account
 
@@ -29,6 +30,11 @@ CANNOT_SEE = (
 )
 # Closing out on the last bars is common and harmless, so a cut-off run may differ on these.
 _LAST_BARS = 3
+DATES = 6
+_PEEKS = {
+    Kind.LATER_BAR: "it read a later bar, as close[1] does.",
+    Kind.BAR_AT_OPEN: "it read the bar's high, low, close or volume at its open, as in next_open.",
+}
 _WRAPPED = (
     "after reading from before the first bar, as close[-1] does there. Backtrader answers that "
     "with the last rows of the data. Wait until len(self) is large enough."
@@ -57,7 +63,7 @@ def check(
     *,
     params: dict[str, Any] | None = None,
     p_up: str | None = None,
-    dates: int = 6,
+    dates: int = DATES,
 ) -> Finding:
     """Rerun a strategy with the future reversed, calmed and cut off at several dates.
 
@@ -102,8 +108,14 @@ def check_entry(entry: Entry, market: Market, account: Account, dates: int) -> F
             at, before, after = change
             altered = f"With the data after {labels[row]} {name}"
             return found(at, f"it decided: {before}. {altered}, it decided instead: {after}.")
-    if baseline.peeks:
-        return found(baseline.peeks[0], "it read a later bar, as close[1] does.")
+    for kind, peeks in baseline.peeks.items():
+        if peeks:
+            return found(peeks[0], _PEEKS[kind])
+    # Only the side is compared, since Backtrader itself sizes a target by the bar's close.
+    for row in (row for row in rows if row in baseline.sides_at_open):
+        other = trace(entry, mirrored_from_the_open(market, row), account, row)
+        if baseline.sides_at_open[row] != other.sides_at_open.get(row, other.side_before):
+            return found(row, "it ordered otherwise at the open once the rest of that bar changed.")
     if baseline.wrapped and (change := change_in(trace(entry, market, account, last, wraps=True))):
         return found(change[0], f"it decided: {change[2]}, {_WRAPPED}")
     if failed and failed == len(trials):
@@ -151,7 +163,8 @@ def _rows_to_try(baseline: Trace, last: int, count: int) -> list[int]:
     decided = [decision.row for decision in baseline.decisions]
     ordered = [decision.row for decision in baseline.decisions if "P(up)" not in decision.words]
     pools = (
-        sorted({r for r in rows if 0 <= r < last}) for rows in (baseline.peeks, ordered, decided)
+        sorted({r for r in rows if 0 <= r < last})
+        for rows in (baseline.peeks.get(Kind.LATER_BAR, []), ordered, decided)
     )
     chosen = next(filter(None, pools), None)
     if chosen is None:

@@ -19,7 +19,7 @@ from unittest import mock
 
 import backtrader as bt
 
-from btscore.analyzers.journal import journal_of
+from btscore.analyzers.journal import Settings, journal_of
 from btscore.analyzers.scorecard import Scorecard
 from btscore.errors import InputError, whole_number
 from btscore.reports.naming import qualified_names
@@ -32,12 +32,15 @@ _streams: list[Any] = []
 
 
 def run_script(
-    script: str, args: Sequence[str], *, p_up: str | None = None, horizon: int = 1
+    script: str, args: Sequence[str], *, p_up: str | None = None, horizon: int = 1, **settings: Any
 ) -> tuple[list[Report], int]:
     """The reports of all runs that finished, and the script's exit code."""
     whole_number("horizon", horizon, 1)
+    given = {name: value for name, value in settings.items() if value is not None}
+    checked = vars(Settings.of(**given))  # now, before the script can change the working folder
+    options = {"p_up": p_up, "horizon": horizon, **{name: checked[name] for name in given}}
     with tempfile.TemporaryDirectory() as folder:
-        with _scoring_every_run(folder, p_up, horizon), _plots_off_screen():
+        with _scoring_every_run(folder, options), _plots_off_screen():
             exit_code = _execute(script, args)
         # Only this process and its children can write to the folder.
         delivered = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.pickle")]
@@ -140,12 +143,11 @@ class _Unseen(Scorecard):
 
 
 @contextmanager
-def _scoring_every_run(folder: str, p_up: str | None, horizon: int) -> Iterator[None]:
+def _scoring_every_run(folder: str, options: dict[str, Any]) -> Iterator[None]:
     plain_run, runs = bt.Cerebro.run, itertools.count()
 
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
-        settings = {"folder": folder, "run": next(runs), "p_up": p_up, "horizon": horizon}
-        self.addanalyzer(_Unseen, **settings)
+        self.addanalyzer(_Unseen, folder=folder, run=next(runs), **options)
         try:
             return plain_run(self, *args, **kwargs)
         finally:

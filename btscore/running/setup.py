@@ -8,12 +8,13 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
+from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.errors import InputError
+from btscore.running.broker import Broker
 from btscore.running.entries import Entry
 from btscore.running.futures import cut_off
 from btscore.strategies.account import Account
-from btscore.strategies.base import timestamp
 from btscore.strategies.costs import set_costs
 from btscore.strategies.signals import UnsuitedError
 
@@ -27,7 +28,7 @@ def cerebro_for(
         stdstats=not entry.is_built_in,  # users' strategies may read the standard observers
         cheat_on_open=strategy.next_open is not bt.Strategy.next_open,
     )
-    cerebro.broker = _Broker(cash=account.cash, start_row=start_row)
+    cerebro.broker = Broker(cash=account.cash, start_row=start_row)
     set_costs(
         cerebro,
         commission=account.commission,
@@ -44,7 +45,7 @@ def cerebro_for(
 def first_row(market: Market, start: Any) -> int:
     """The first row at or after `start`."""
     index = market.prices.index
-    row = 0 if start is None else int(index.searchsorted(timestamp("start", start)))
+    row = 0 if start is None else int(index.searchsorted(period("start", start)[0]))
     if row == len(index):
         raise InputError(f"The start, {start}, is after the last bar, {index[-1]:%Y-%m-%d}.")
     return row
@@ -55,11 +56,11 @@ def time_of(market: Market, row: int) -> np.datetime64:
 
 
 def until(market: Market, end: Any) -> Market:
-    """The market up to `end`. A date includes the whole of that day."""
+    """The market up to `end`. A year, month or day is included whole."""
     if end is None:
         return market
-    last, index = timestamp("end", end), market.prices.index
-    rows = int(((index.normalize() if last == last.normalize() else index) <= last).sum())
+    index = market.prices.index
+    rows = int(index.searchsorted(period("end", end)[1], side="right"))
     if not rows:
         raise InputError(f"The end, {end}, is before the first bar, {index[0]:%Y-%m-%d}.")
     return cut_off(market, rows - 1)
@@ -74,20 +75,6 @@ def rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*thresholds)
-
-
-class _Broker(bt.brokers.BackBroker):
-    params = (("start_row", 0),)
-    turned_away = 0
-
-    def submit(self, order: Any, check: bool = True) -> Any:
-        if not self.p.start_row or len(order.p.data) > self.p.start_row:
-            return super().submit(order, check)
-        self.turned_away += 1
-        order.addinfo(before_start=True)
-        order.reject()
-        self.notify(order)
-        return order
 
 
 class _WarmUp(bt.Analyzer):

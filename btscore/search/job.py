@@ -1,7 +1,8 @@
 """One sweep as a value that can be sent to a worker, and the work done there."""
 
+import io
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, tee
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from btscore.analyzers.journal import Settings
 from btscore.arrays import Floats
 from btscore.bets.record import Record
 from btscore.data.market import Market
@@ -25,7 +27,9 @@ from btscore.strategies.signals import Model
 from btscore.strategies.sizing import Sizing
 
 Outcome = tuple[Floats, dict[int, str]]  # a row for each setting, and the errors by number
-_Run = tuple[int, Record, int, object]  # a setting's number, then the arguments of `Measurer.row`
+_Run = tuple[
+    int, Record, int, bool, object
+]  # a setting's number, then the arguments of `Measurer.row`
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,7 @@ class Job:
     grid: Grid
     markets: dict[str, Market]
     p_up: str | None = None
+    settings: Settings = field(default_factory=Settings)
     start: Any = None  # of every setting; `split` is where the later period starts
     split: Any = None
     _forecasts: dict[int, Floats | Exception] = field(default_factory=dict, init=False)
@@ -62,7 +67,8 @@ class Job:
 
     def report(self, number: int) -> Report:
         """That setting, run in Backtrader."""
-        return backtest(*self.parts(number), start=self.start)
+        settings = replace(self.settings, start=self.start)
+        return backtest(*self.parts(number), settings, start=self.start)
 
     def forecasts(self, number: int, model: Model, market: Market) -> Floats:
         """Computed once for all the neighbours that share them."""
@@ -86,10 +92,10 @@ def measure(job: Job, numbers: range) -> Outcome:
     run = _simulated if job.is_simulated else _backtested
     for _, on_one_market in groupby(numbers, lambda number: job.grid.choices(number)[INSTRUMENT]):
         measurer = None
-        for number, record, refused, forecasts_key in run(job, on_one_market, errors):
+        for number, record, refused, doubted, forecasts_key in run(job, on_one_market, errors):
             with _noting_failure(errors, number):
                 measurer = measurer or Measurer(record, job.split)
-                rows[number - numbers.start] = measurer.row(record, refused, forecasts_key)
+                rows[number - numbers.start] = measurer.row(record, refused, doubted, forecasts_key)
     return rows, errors
 
 
@@ -100,6 +106,15 @@ def ready_times(job: Job, numbers: range) -> list[np.datetime64]:
         with _noting_failure({}, number):  # it fails again, and is reported, when it is measured
             entry, market, account = job.parts(number)
             times.append(time_of(market, ready_row(entry, market, account)))
+    return times
+
+
+def span_starts(job: Job, numbers: range) -> list[np.datetime64]:
+    """Where the spans of those settings begin on their own, after any warm-up written by hand."""
+    times = []
+    for number in numbers:
+        with _noting_failure({}, number), redirect_stdout(io.StringIO()):
+            times += list(backtest(*job.parts(number), job.settings).record.time[:1])
     return times
 
 
@@ -121,12 +136,14 @@ def _simulated(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iter
 
     numbers = list(numbers)
     market = job.markets[job.grid.setting(numbers[0])[INSTRUMENT]]
-    simulator = Simulator(market, market.prices.index.searchsorted(job.start))
+    simulator = Simulator(
+        market, market.prices.index.searchsorted(job.start), job.settings.risk_free
+    )
     ours, theirs = tee(plans())
     paths = simulator.run(plan for *_, plan in theirs)
     for (number, p_up, horizon, _), path in zip(ours, paths, strict=True):
         forecasts_key = (job.grid.forecasts_of(number), path.decisions)
-        yield number, simulator.record(path, p_up, horizon), path.refused, forecasts_key
+        yield number, simulator.record(path, p_up, horizon), path.refused, False, forecasts_key
 
 
 def _backtested(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iterator[_Run]:
@@ -135,7 +152,8 @@ def _backtested(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Ite
             report = job.report(number)
             if len(report.record) < 3:
                 raise InputError("It never finished warming up.")
-            yield number, report.record, report.accounting["refused_orders"], None
+            refused = report.accounting["refused_orders"]
+            yield number, report.record, refused, bool(report.fatal_doubts), None
 
 
 @contextmanager

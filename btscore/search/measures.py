@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from btscore.arrays import Floats
-from btscore.bets.performance import bars_per_year, curve_of, performance
+from btscore.bets.performance import curve_of, performance
 from btscore.bets.record import Record
 from btscore.bets.scores import SCORES, bets_of, score
-from btscore.bets.skill import FEW_BETS, timing_skill
 from btscore.errors import unknown
 from btscore.reports.sharpe import sharpe_moments
+from btscore.stats.timing import FEW_BETS, timing_test
 
 PERFORMANCE = ("sharpe", "total_return", "cagr", "max_drawdown")
 _VIEW_KEYS = {
@@ -23,7 +23,7 @@ RANKINGS = tuple(name for name in MEASURES if not name.endswith("count"))
 PERIODS = ("whole", "earlier", "later")
 BLOCKS = 12  # of time, for the probability of overfitting
 MOMENTS = ("sharpe_per_period", "periods", "skew", "kurtosis")
-_EXTRAS = ("final_value", "refused_orders", "skill_p_value", *MOMENTS)
+_EXTRAS = ("final_value", "refused_orders", "in_doubt", "skill_p_value", *MOMENTS)
 WIDTH = len(PERIODS) * len(MEASURES) + len(_EXTRAS) + 3 * BLOCKS
 
 
@@ -34,10 +34,12 @@ class Measurer:
         split = max(int(np.searchsorted(record.time, split_time, side="right")) - 1, 0)
         last = len(record) - 1
         self._spans = ((0, last), (0, split), (split, last))
-        self._frequency = bars_per_year(record.time)
+        self._frequency = record.bars_per_year
         self._forecasts: tuple[object, list[list[float | None]]] = (None, [])
 
-    def row(self, record: Record, refused: int, forecasts_key: object = None) -> Floats:
+    def row(
+        self, record: Record, refused: int, doubted: bool, forecasts_key: object = None
+    ) -> Floats:
         """Successive records with one `forecasts_key` have the same forecasts, scored once."""
         parts = [record, *(record.between(*span) for span in self._spans[1:])]
         if forecasts_key is None or forecasts_key != self._forecasts[0]:
@@ -48,9 +50,14 @@ class Measurer:
             figures = performance(part.time, curve, self._frequency)
             row += [figures[key] for key in PERFORMANCE]
             row += [*_scores(part, "trade"), *_scores(part, "bar"), *forecasts]
-        skill = timing_skill(record)
-        returns = curves[0].returns[1:]
-        row += [record.value[-1], refused, None if skill["reason"] else skill["p_value"]]
+        vars(record)["bars_per_year"] = self._frequency  # the same for all, so counted once
+        timing, returns = timing_test(record), curves[0].excess[1:]
+        row += [
+            record.value[-1],
+            refused,
+            doubted,
+            None if timing.reason or doubted else timing.p_value,
+        ]
         row += sharpe_moments(returns) if returns.std() > 0 else [None] * 4
         block = np.arange(len(returns)) * BLOCKS // len(returns)
         sums = [np.bincount(block, weights, BLOCKS) for weights in (None, returns, returns**2)]
@@ -79,6 +86,9 @@ class Rows:
         values = -values if ranking.endswith(("brier", "max_drawdown")) else values
         view = "bar" if ranking in PERFORMANCE else ranking.partition("_")[0]
         enough = self.column(f"{view}_count", period) >= FEW_BETS
+        doubted = self.column("in_doubt") == 1
+        if (enough & ~doubted).any():  # else they keep their order, and none is called best
+            enough &= ~doubted
         return np.where(enough & ~np.isnan(values), values, -np.inf)
 
 

@@ -58,7 +58,7 @@ def _fingerprint(job: Job) -> str | None:
         for m in job.markets.values()
     ]
     strategy = (job.entry.name, job.entry.parameters, job.p_up, code)
-    settings = (list(job.grid.values.items()), job.start, job.split)
+    settings = (list(job.grid.values.items()), job.start, job.split, job.settings.risk_free)
     try:
         return joblib.hash((btscore.__version__, strategy, settings, data))
     except (pickle.PicklingError, TypeError):

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from btscore.analyzers.reporting import plain
-from btscore.bets.skill import FEW_BETS, LEVEL
+from btscore.bets.doubts import Doubt, Kind
+from btscore.data.clock import time_labels
 from btscore.errors import InputError
 from btscore.reports.codec import dumps
-from btscore.reports.report import time_labels
+from btscore.running.praise import checked, vetted
 from btscore.search.job import Job
 from btscore.search.luck import (
     best_by_luck,
@@ -22,6 +23,7 @@ from btscore.search.luck import (
     overfitting_probability,
 )
 from btscore.search.measures import MEASURES, MOMENTS, RANKINGS, Rows, ranking_named
+from btscore.stats.timing import FEW_BETS, LEVEL
 from btscore.storage import write_unless_other
 from btscore.strategies.account import ACCOUNT_KEYS
 from btscore.text import spreadsheet_cell
@@ -55,17 +57,17 @@ class Sweep:
         self.winner = job.grid.setting(self.best)
         report = job.report(self.best)
         swept, rerun = rows.column("final_value")[self.best], report.performance["final_value"]
-        self.repeatable = math.isclose(swept, rerun or 0.0, rel_tol=1e-6)
-        remarks = [
-            f"Chosen as the best of {job.grid.size:,} settings by {self.rank}. This report's "
-            "p-values and intervals do not allow for that search."
-        ] * (job.grid.size > 1)
-        if not self.repeatable:
-            remarks.append(
+        # Costs and cash do not change timing, so they are no further tries at it.
+        tries = math.prod(len(v) for key, v in job.grid.values.items() if key not in ACCOUNT_KEYS)
+        report = replace(report, searched=tries, tries=tries)
+        if not math.isclose(swept, rerun or 0.0, rel_tol=1e-6):
+            doubts = [*report.fatal_doubts, Doubt(Kind.UNCHECKED, report.data["start"], 1)]
+            remark = (
                 f"The winner ended at {swept:,.2f} in the sweep and {rerun:,.2f} when rerun. It is "
                 "random, or remembers earlier runs and so their future. Do not trust this table."
             )
-        self.report = replace(report, remarks=remarks + report.remarks)
+            report = replace(report, fatal_doubts=doubts, remarks=[remark, *report.remarks])
+        [self.report] = vetted([report], check=lambda _, x: checked(x, *job.parts(self.best)))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -73,23 +75,22 @@ class Sweep:
         columns: dict[str, Any] = {name: rows.column(name) for name in names}
         for period in ("earlier", "later"):
             columns |= {f"{period}_{n}": rows.column(n, period) for n in (self.rank, "sharpe")}
+        leaks = bool(self.report.fatal_doubts)  # what the winner does, its neighbours may
+        columns["in_doubt"] = (rows.column("in_doubt") == 1) | leaks
         columns["error"] = pd.Series(self.errors, range(self.job.grid.size), dtype="str")
         settings = self.job.grid.frame()
         settings.columns = [f"param_{key}" if key in columns else key for key in settings]
         return pd.concat([settings, pd.DataFrame(columns)], axis=1).iloc[self.order]
 
-    @cached_property
+    @property
     def luck(self) -> dict[str, Any]:
         """`skill_found` is the verdict: the test for timing, times the number of settings tried."""
         grid, rows, best = self.job.grid, self.rows, self.best
-        # Costs and cash do not change timing, so they are no further tries at it.
-        tries = math.prod(len(v) for key, v in grid.values.items() if key not in ACCOUNT_KEYS)
         skill = self.report.skill
-        tested = self.repeatable and not skill["reason"]
-        corrected = min(skill["p_value"] * tries, 1.0) if tested else None
+        corrected = None if skill["reason"] else min(skill["p_value"] * self.report.tries, 1.0)
         rated = ~np.isnan(rows.column("sharpe"))
         deflated = by_luck = None
-        if rated[best]:
+        if rated[best] and not self.report.fatal_doubts:
             sharpe, periods, skew, kurtosis = (rows.column(name)[best] for name in MOMENTS)
             variance = rows.column(MOMENTS[0])[rated].var(ddof=1) if rated.sum() > 1 else 0.0
             deflated = deflated_sharpe(
@@ -103,8 +104,12 @@ class Sweep:
             "skill_p_value_before_search": skill["p_value"],
             "deflated_sharpe": deflated,
             "sharpe_of_best_by_luck": by_luck,
-            "overfitting_probability": overfitting_probability(rows.blocks[rated]),
+            "overfitting_probability": self._overfitting,
         }
+
+    @cached_property
+    def _overfitting(self) -> float | None:
+        return overfitting_probability(self.rows.blocks[~np.isnan(self.rows.column("sharpe"))])
 
     @cached_property
     def choices(self) -> pd.DataFrame:
@@ -145,9 +150,9 @@ class Sweep:
             "resumed": self.resumed,
             "winner": {
                 "setting": {key: plain(value) for key, value in self.winner.items()},
-                **{
-                    key: getattr(report, key) for key in ("performance", "scores", "costs", "notes")
-                },
+                **{key: getattr(report, key) for key in ("performance", "scores", "costs")},
+                "doubts": [asdict(doubt) for doubt in report.doubts],
+                "notes": report.notes,
             },
             "luck": self.luck,
             "choices": _records(self.choices.reset_index()),

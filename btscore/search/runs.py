@@ -12,6 +12,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from btscore.analyzers.journal import Settings
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.data.table import distinct
@@ -20,7 +21,7 @@ from btscore.running.entries import entry_of
 from btscore.running.setup import first_row, time_of, until
 from btscore.running.workers import completed
 from btscore.search.grid import INSTRUMENT, Grid, default_grid
-from btscore.search.job import Job, measure, ready_times
+from btscore.search.job import Job, measure, ready_times, span_starts
 from btscore.search.measures import BLOCKS, WIDTH, Rows, ranking_named
 from btscore.search.progress import Checkpoints, progress_bar
 from btscore.search.result import Sweep
@@ -41,6 +42,8 @@ def sweep(
     start: Any = None,
     end: Any = None,
     p_up: str | None = None,
+    risk_free: Any = None,
+    benchmark: Any = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
@@ -55,6 +58,7 @@ def sweep(
         rank: the score to choose by, such as "sharpe", "pwa" or "trade_accuracy".
         start, end: the first and last trading dates. Earlier rows still train.
         p_up: the attribute in which the strategy keeps its P(up).
+        risk_free, benchmark: as for `Scorecard`.
         jobs: how many local processes to use; by default one for each core.
         scheduler: the address of a Dask scheduler, to run there instead.
         checkpoints: where finished work waits until the sweep is over; by default in the cache.
@@ -62,7 +66,8 @@ def sweep(
     ranking_named(rank, True)
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
     run = partial(completed, jobs=jobs, scheduler=scheduler)
-    job = _on_common_dates(_job(grid, market, strategy, end, p_up), start, run)
+    job = _job(grid, market, strategy, end, p_up)
+    job = _on_common_dates(replace(job, settings=Settings.of(risk_free, benchmark)), start, run)
     saved = Checkpoints(
         job, cache_folder() / "sweeps" if checkpoints is None else Path(checkpoints)
     )
@@ -115,6 +120,8 @@ def _on_common_dates(job: Job, start: Any, run: Any) -> Job:
     markets = {name: until(market, last) for name, market in job.markets.items()}
     job = replace(job, markets=markets)
     times = [time_of(market, first_row(market, start)) for market in markets.values()]
+    for market in markets.values():
+        market.require_settled_splits(first_row(market, start))
     if job.is_simulated:
         warmups = job.grid.values.get("warmup", [signals.DEFAULTS["warmup"]])
         for market, warmup in product(markets.values(), warmups):
@@ -124,6 +131,9 @@ def _on_common_dates(job: Job, start: Any, run: Any) -> Job:
         numbers = range(job.grid.size)
         probes = [numbers[at : at + _PROBES_PER_TASK] for at in numbers[::_PROBES_PER_TASK]]
         times += [time for _, found in run(job, ready_times, probes) for time in found]
+        if start is None and not job.entry.is_built_in:  # the longest warm-up is at a corner
+            corners = list(dict.fromkeys([numbers[:1], numbers[-1:]]))
+            times += [time for _, found in run(job, span_starts, corners) for time in found]
     first = max(times)
     spans = [market.prices.loc[first:].index for market in markets.values()]
     if (shortest := min(map(len, spans))) < _FEWEST_BARS:

@@ -12,9 +12,11 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from btscore.arrays import Floats, Times
-from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, previous
+from btscore.arrays import Floats, Times, previous
+from btscore.bets.performance import asset_of
+from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record
 from btscore.data.market import Market
+from btscore.data.rates import NO_RATE, Rate
 from btscore.strategies.account import Account
 from btscore.strategies.sizing import Sizing, order_units
 
@@ -51,13 +53,15 @@ class Path:
 class Simulator:
     """Trades target weights on a market's bars from row `first` on."""
 
-    def __init__(self, market: Market, first: int) -> None:
+    def __init__(self, market: Market, first: int, risk_free: Rate = NO_RATE) -> None:
         prices = market.prices[first:]
         self.name, self.first = market.name, first
         self.time: Times = prices.index.to_numpy()
         self.open, self.close = (prices[name].to_numpy(copy=True) for name in ("open", "close"))
         days = self.time.astype("datetime64[D]").astype(np.float64)
         self._days = np.diff(days, prepend=days[0])
+        self._cash_return = risk_free.earned(self.time)
+        self._asset = asset_of(market.prices.index.to_numpy(), market.prices["close"].to_numpy())
 
     def run(self, plans: Iterable[Plan]) -> Iterator[Path]:
         """A path for each plan, in order."""
@@ -86,7 +90,7 @@ class Simulator:
         """The run as the ledger would have recorded it."""
         traded, price, fee, interest = path.fills
         p_up, bars = p_up[self.first :], np.flatnonzero(traded)
-        fills = np.empty(len(bars), dtype=FILL)
+        fills = np.zeros(len(bars), dtype=FILL)
         fills["bar"] = fills["order"] = bars
         fills["size"], fills["fee"], fills["phase"] = traded[bars], fee[bars], Phase.OPEN
         fills["price"] = fills["quote"] = price[bars]
@@ -94,9 +98,10 @@ class Simulator:
         stated = np.flatnonzero(~np.isnan(p_up[: path.decisions]))
         forecasts = np.empty(len(stated), dtype=FORECAST)
         forecasts["bar"], forecasts["p_up"], forecasts["horizon"] = stated, p_up[stated], horizon
-        held = Instrument(self.name, 1.0, self.open, self.close, interest.copy(), fills, forecasts)
-        before = previous(path.value, path.value[0])
-        return Record(self.time, path.value, before, np.zeros(len(before)), (held,))
+        series = (self.open, self.close, interest.copy())
+        held = Instrument(self.name, 1.0, *series, fills, forecasts, asset=self._asset)
+        before, nothing = previous(path.value, path.value[0]), np.zeros(len(path.value))
+        return Record(self.time, path.value, before, nothing, (held,), self._cash_return)
 
 
 @njit(cache=True, error_model="numpy")
@@ -119,7 +124,7 @@ def _trade(
             order = 0.0 if refused else order
             # Interest runs on a short's entry price, by calendar days.
             interest = elapsed * state[_DAILY_RATE + lane] * max(-position, 0.0) * abs(entry)
-            price = opened_at * (1 + np.copysign(state[_SLIPPAGE + lane], order))
+            price = opened_at * (1 + np.copysign(state[_SLIPPAGE + lane], order * opened_at))
             fee = commission * abs(price)
             reducing = min(max(order, min(-position, 0.0)), max(-position, 0.0))
             cash -= interest + reducing * price + abs(reducing) * fee

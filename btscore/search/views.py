@@ -6,11 +6,13 @@ import numpy as np
 
 from btscore.analyzers.reporting import plain
 from btscore.reports import wording
+from btscore.reports.comparison import compare
 from btscore.reports.console import WIDTH, Screen, Table
 from btscore.reports.page import render_fragment, render_page
-from btscore.reports.verdicts import Verdict
+from btscore.reports.verdicts import Verdict, what_could_be_seen
 from btscore.reports.wording import change, p_equals, percent, ratio
 from btscore.search.charts import charts_of
+from btscore.stats.timing import LEVEL
 from btscore.text import counted
 
 if TYPE_CHECKING:
@@ -60,12 +62,18 @@ def _verdicts(sweep: "Sweep") -> list[Verdict]:
         f"Number {sweep.best}, with {score}.",
         [sweep.job.grid.describe(sweep.best)],
     )
+    if report.fatal_doubts:
+        leader = f"Number {sweep.best} leads, with {score}, but {report.skill['reason']}."
+        best = Verdict(best.question, "None: the results are in doubt.", [leader])
     if luck["skill_p_value"] is None:
-        reason = report.skill["reason"] or "its result is not repeatable"
-        details = [f"Its timing was not tested: {reason}."]
+        details = [f"Its timing was not tested: {report.skill['reason']}."]
+    elif luck["skill_p_value_before_search"] >= LEVEL:
+        details = [
+            f"None would be found had it been the only try{what_could_be_seen(report.skill)}."
+        ]
     else:
         details = [
-            f"Timing: {p_equals(luck['skill_p_value'])} after allowing for the search "
+            f"Timing: {p_equals(luck['skill_p_value'])} after allowing for {report.tries:,} tries "
             f"({p_equals(luck['skill_p_value_before_search'])} had it been the only try)."
         ]
     if luck["deflated_sharpe"] is not None:
@@ -81,13 +89,18 @@ def _verdicts(sweep: "Sweep") -> list[Verdict]:
             "best Sharpe ratio on half of the dates is below the median on the other half."
         )
     answer = "Yes, more than the search explains." if luck["skill_found"] else "None found."
-    return [best, Verdict("Does it have timing skill, before costs?", answer, details)]
+    answer = "Not tested." if report.skill["reason"] else answer
+    skill = Verdict("Does it have timing skill, before costs?", answer, details)
+    return [best, skill, compare(report).verdicts[2]]
 
 
 def _best_table(sweep: "Sweep") -> Table:
     grid, names = sweep.job.grid, dict.fromkeys([sweep.rank, "sharpe", "total_return"])
     numbers = [n for n in sweep.order[:_BEST_SHOWN].tolist() if n not in sweep.errors]
-    scores = [[_shown(name, sweep.rows.column(name)[n]) for name in names] for n in numbers]
+    marks = {n: "?" * bool(sweep.table["in_doubt"][n]) for n in numbers}
+    scores = [
+        [_shown(name, sweep.rows.column(name)[n]) + marks[n] for name in names] for n in numbers
+    ]
     headers = ["Number", *grid.varied, *names]
     values = [[str(n), *(str(plain(grid.setting(n)[key])) for key in grid.varied)] for n in numbers]
     rows = [setting + figures for setting, figures in zip(values, scores, strict=True)]
@@ -127,9 +140,15 @@ def _assumptions(sweep: "Sweep") -> list[str]:
     lines = [
         f"Data: {wording.listed(list(sweep.job.markets))}, {data['start']} to {data['end']}.",
         f"The winner's costs: {costs}.",
-        *(f"Note: {note}" for note in sweep.report.notes if not note.startswith("Chosen as")),
+        *(f"Note: {note}" for note in sweep.report.notes),
+        f"Cash: Sharpe ratios count the excess over {sweep.report.risk_free.name}.",
     ]
-    unranked = int(np.isinf(sweep.rows.merit(sweep.rank)).sum()) - len(sweep.errors)
+    last, doubted = np.isinf(sweep.rows.merit(sweep.rank)), sweep.rows.column("in_doubt") == 1
+    if count := (last & doubted).sum():
+        lines.append(
+            f"{counted(count, 'setting')} read later bars or had other doubts, and came last."
+        )
+    unranked = int((last & ~doubted).sum()) - len(sweep.errors)
     if unranked:
         lines.append(f"{counted(unranked, 'setting')} had no score from 30 bets, and came last.")
     if sweep.resumed:

@@ -4,11 +4,9 @@ from typing import Any
 
 import backtrader as bt
 import numpy as np
-import pandas as pd
 
 from btscore.analyzers.journal import journal_of
-from btscore.data.clock import to_numbers
-from btscore.errors import InputError
+from btscore.data.clock import period, to_numbers
 from btscore.strategies.sizing import order_units
 
 _FILLED = (bt.Order.Partial, bt.Order.Completed)
@@ -18,14 +16,6 @@ _MILLISECOND = 1 / 86_400_000
 def unit_value(broker: Any, feed: Any) -> float:
     """The notional of one unit at the latest close."""
     return abs(feed.close[0]) * broker.getcommissioninfo(feed).p.mult
-
-
-def timestamp(name: str, date: Any) -> pd.Timestamp:
-    try:
-        given = str(date) if isinstance(date, int) else date  # a year, typed as a parameter
-        return pd.to_datetime(given, format="ISO8601").tz_localize(None)
-    except (ValueError, TypeError, AttributeError):
-        raise InputError(f"The {name} must be a date such as 2010-01-31, not {date!r}.") from None
 
 
 class WeightStrategy(bt.Strategy):
@@ -40,7 +30,7 @@ class WeightStrategy(bt.Strategy):
         self._times = self.data.datetime
         self._start_time = -np.inf
         if self.p.start is not None:
-            start = timestamp("start", self.p.start).to_datetime64()
+            start = period("start", self.p.start)[0]
             self._start_time = float(to_numbers(np.array([start]))[0]) - _MILLISECOND
         self._journal = journal_of(self)
         self._journal.declares_start = True

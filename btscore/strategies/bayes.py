@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from btscore.data.clock import to_numbers
+from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
 from btscore.errors import InputError
-from btscore.reports.report import time_labels
 from btscore.strategies import signals, sizing
 from btscore.strategies.base import WeightStrategy
 

@@ -17,6 +17,20 @@ class _Scheme(bt.CommissionInfo):
         return abs(super()._get_credit_interest(*args))
 
 
+class SlippingBroker(bt.brokers.BackBroker):
+    """Backtrader's broker, except that slippage is a cost at a negative price too."""
+
+    def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        if price < 0 and doslip and self.p.slip_perc:
+            return price * (1 - self.p.slip_perc)
+        return super()._slip_up(pmax, price, doslip, lim)
+
+    def _slip_down(self, pmin: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        if price < 0 and doslip and self.p.slip_perc:
+            return price * (1 + self.p.slip_perc)
+        return super()._slip_down(pmin, price, doslip, lim)
+
+
 def set_costs(
     cerebro: Any,
     *,
@@ -29,6 +43,8 @@ def set_costs(
     This replaces the broker's default commission scheme; those set for named feeds remain.
     """
     Account(commission=commission, slippage=slippage, borrowing=borrowing)  # checks them
+    if type(cerebro.broker) is bt.brokers.BackBroker:
+        cerebro.broker.__class__ = SlippingBroker
     cerebro.broker.addcommissioninfo(_Scheme(commission=commission, interest=borrowing))
     # Without slip_out, a bar whose high equals its low (any closes-only series) would slip free.
     cerebro.broker.set_slippage_perc(slippage, slip_out=True)

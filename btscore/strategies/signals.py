@@ -9,7 +9,7 @@ import numpy as np
 from btscore.arrays import Floats
 from btscore.bayes.labels import direction_labels
 from btscore.bayes.walk import walk_forward
-from btscore.bets.performance import bars_per_year
+from btscore.data.clock import bars_per_year
 from btscore.data.market import Market
 from btscore.errors import InputError, unknown, whole_number
 from btscore.strategies.sizing import Sizing, target_weights

@@ -16,8 +16,7 @@ from btscore.analyzers.journal import (
     journal_of,
     percent_hint,
 )
-from btscore.bets.performance import bars_per_year
-from btscore.data.clock import from_numbers
+from btscore.data.clock import bars_per_year, from_numbers
 from btscore.errors import InputError, whole_number
 from btscore.strategies import sizing
 from btscore.strategies.base import unit_value

@@ -84,13 +84,49 @@ class Wraps(bt.Strategy):
             self.buy(size=0.01)
 
 
+class CountsItsBars(Follower):
+    def __init__(self):
+        self.rows = len(list(self.data))
+
+    def signal(self):
+        return len(self) // 10 % 2 and len(self) < self.rows
+
+
+class SeesTheOpen(bt.Strategy):
+    def next_open(self):
+        self.order_target_percent(target=0.5 if self.signal() else -0.5)
+
+    def signal(self):
+        return int(self.data.open[0] * 100) % 2
+
+
+class ReadsTheCloseAtTheOpen(SeesTheOpen):
+    def signal(self):
+        return self.data.close[0] > self.data.open[0]
+
+
+class LooksUpTheCloseAtTheOpen(SeesTheOpen):
+    def signal(self):
+        return self.data.p.dataname["close"].iloc[len(self.data) - 1] > self.data.open[0]
+
+
 class Unseeded(Follower):
     def signal(self):
         return random.random() < 0.5
 
 
 @pytest.mark.parametrize(
-    "strategy", [Peeks, PeeksRarely, PeeksThroughALine, Centred, WholeSample, FitsAllRows]
+    "strategy",
+    [
+        Peeks,
+        PeeksRarely,
+        PeeksThroughALine,
+        Centred,
+        WholeSample,
+        FitsAllRows,
+        ReadsTheCloseAtTheOpen,
+        LooksUpTheCloseAtTheOpen,
+    ],
 )
 def test_leaks_are_found(strategy):
     finding = btscore.check(strategy, MARKET)
@@ -98,7 +134,9 @@ def test_leaks_are_found(strategy):
     assert f"On {finding.date} it " in finding.message
 
 
-@pytest.mark.parametrize("strategy", [*BUILT_IN, WaitsForLimits, ClosesInStop])
+@pytest.mark.parametrize(
+    "strategy", [*BUILT_IN, WaitsForLimits, ClosesInStop, CountsItsBars, SeesTheOpen]
+)
 def test_no_false_alarm(strategy):
     params = {"warmup": 60} if str(strategy).startswith("bayes") else {}
     params = {"fast": 5, "slow": 20} if strategy == "sma-cross" else params

@@ -103,14 +103,15 @@ def test_the_base_rate_uses_only_outcomes_known_by_then(horizon):
     assert scores["accuracy"]["value"] == score(report.tables["forecast"])["accuracy"]
 
 
-def test_holding_is_equal_parts_and_needs_positive_prices():
+def test_holding_is_by_exposure_and_needs_positive_prices():
     first, second = (made.report(made.market(50, seed), 1).record for seed in (1, 2))
     closes = np.array([record.instruments[0].close for record in (first, second)])
     both = replace(first, instruments=first.instruments + second.instruments)
-    expected = (closes[:, 1:] / closes[:, :-1] - 1).mean(axis=0)
-    np.testing.assert_allclose(yardsticks.holding_returns(both), expected)
+    weights = [(item.largest_notional / first.value_before).sum() for item in both.instruments]
+    expected = np.average(closes[:, 1:] / closes[:, :-1] - 1, 0, weights)
+    np.testing.assert_allclose(yardsticks.holding_of(both).returns, expected)
     second.instruments[0].close[9] = -1
-    assert yardsticks.holding_returns(both) is None
+    assert yardsticks.holding_of(both) is None
 
 
 def test_thinning_keeps_ends_and_extremes():

@@ -9,18 +9,18 @@ from comparison import made
 from helpers import bars, cerebro_with, play
 
 from benchmarks import verdict_study as study
-from btscore.bets.skill import timing_skill
+from btscore.stats.timing import timing_test
 
 
 def test_skill_is_rarely_found_where_there_is_none():
-    rates = study.skill_rates(250, 400)
+    rates = study.skill_rates(500, 400)
     del rates["planted 53.5% hit rate"]
     assert max(rates.values()) <= 0.10, rates
 
 
 def test_planted_skill_is_found():
     records = study.trade(study.simulate_markets(150, 2500, 0), study.weighted(study.planted))
-    assert np.mean([timing_skill(record)["found"] for record in records]) >= 0.70
+    assert np.mean([study.report_of(record).skill["found"] for record in records]) >= 0.70
 
 
 def test_intervals_cover_the_truth_with_overlapping_horizons():
@@ -53,7 +53,7 @@ def test_the_study_makes_the_record_that_backtrader_does(distance):
     m = made.market(300)
     frame = bars(m.open.ravel(), m.close.ravel()).assign(high=m.high.ravel(), low=m.low.ravel())
     strategy = type("Entries", (Entries,), {"distance": distance})
-    real = play(cerebro_with(frame, cash=study.CASH), strategy).report().record
+    real = play(cerebro_with(frame, cash=study.CASH), strategy, risk_free=0).report().record
     [simulated] = study.trade(m, lambda m: study.entries(m, distance))
 
     ours, theirs = simulated.instruments[0].fills, real.instruments[0].fills
@@ -61,24 +61,25 @@ def test_the_study_makes_the_record_that_backtrader_does(distance):
     for column in ("bar", "size", "price", "quote", "phase"):
         np.testing.assert_allclose(ours[column], theirs[column])
     np.testing.assert_allclose(simulated.value_before, real.value_before)
-    assert timing_skill(simulated)["z"] == pytest.approx(timing_skill(real)["z"])
+    assert timing_test(simulated).z == pytest.approx(timing_test(real).z)
 
 
 def test_the_statistic_equals_a_plain_loop():
     m = made.market(80)
     record = made.guesser(m).record
     opens, closes, held = m.open.ravel(), m.close.ravel(), record.instruments[0].position
-    terms, spread = np.zeros((2, 79))
+    numerator, terms = 0.0, np.zeros(79)
     for units, start, end in (
         (held[:-1], closes[:-1], opens[1:]),
         (held[1:], opens[1:], closes[1:]),
     ):
         exposure, move = units * start / record.value[:-1], end / start - 1
+        unusual = [exposure[t] - (exposure[:t].mean() if t else exposure[0]) for t in range(79)]
         for t in range(79):
-            departure = exposure[t] - (exposure[:t].mean() if t else exposure[0])
-            terms[t] += departure * (move[t] - move[t:].mean())
-            spread[t] += departure * (move[t] - move.mean())
-    assert timing_skill(record)["z"] == pytest.approx(terms.sum() / np.linalg.norm(spread))
+            numerator += unusual[t] * (move[t] - move[t:].mean())
+            weight = unusual[t] - sum(unusual[s] / (79 - s) for s in range(t + 1))
+            terms[t] += weight * (move[t] - move.mean())
+    assert timing_test(record).z == pytest.approx(numerator / np.linalg.norm(terms))
 
 
 @pytest.mark.parametrize("weight", [0.5, 2.0, -0.9])
@@ -89,7 +90,7 @@ def test_constant_exposure_is_not_tested(weight):
         m, lambda m: lambda t, _, value, peak: (weight * value / m.close[t], np.nan)
     )
     for record in (made.report(m, weight).record, rebalanced, rebalanced.between(100, 400)):
-        assert timing_skill(record)["p_value"] is None
+        assert timing_test(record).p_value is None
 
 
 def test_a_few_perfect_bets_are_too_few_to_tell():
@@ -102,4 +103,4 @@ def test_a_few_perfect_bets_are_too_few_to_tell():
 def test_copies_of_an_instrument_are_not_more_evidence():
     record = made.guesser(made.market(), 0.55).record
     tripled = replace(record, instruments=record.instruments * 3)
-    assert timing_skill(tripled)["z"] == pytest.approx(timing_skill(record)["z"])
+    assert timing_test(tripled).z == pytest.approx(timing_test(record).z)

@@ -106,7 +106,7 @@ def test_scores_are_recomputed_on_the_common_span():
     comparison = compare([whole, made.guesser(M, name="late", seed=1).between(time[400])])
     content = comparison.to_dict()
     assert content["span"]["start"] == str(time[400])[:10]
-    growth = whole.record.value[-1] / whole.record.value[400]
+    growth = whole.record.value[-1] / whole.record.value[399]
     assert content["strategies"][0]["performance"]["total_return"] == pytest.approx(growth - 1)
     assert "Recomputed on the common one: whole" in words(comparison)
     assert "Prices or calendars differ" not in words(comparison)

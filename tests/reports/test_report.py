@@ -9,12 +9,13 @@ import pytest
 from helpers import cerebro_with, play, random_bars
 
 import btscore
-from btscore.bets.performance import bars_per_year
+from btscore.data.clock import bars_per_year
 
 FORMAT_1 = Path(__file__).with_name("format-1.json")
+LATE_SESSION = pd.to_timedelta(np.tile(9 + np.arange(32) / 2, 60), unit="h")
 
 
-def varied_run():
+def varied_run(risk_free=None):
     """Two feeds, forecasts, stated probabilities, stops and interest."""
     rng = np.random.default_rng(0)
 
@@ -26,7 +27,7 @@ def varied_run():
 
     cerebro = cerebro_with(random_bars(0, 60).round(2), random_bars(1, 60).round(2)[::2])
     btscore.set_costs(cerebro, borrowing=0.2)
-    return play(cerebro, dict.fromkeys(range(60), act)).report()
+    return play(cerebro, dict.fromkeys(range(60), act), risk_free=risk_free).report()
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +35,10 @@ def report():
     return varied_run()
 
 
-def test_a_format_1_report_opens_whole():
-    saved, opened = json.loads(FORMAT_1.read_text()), btscore.load_report(FORMAT_1)
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_1.with_stem("format-1-copied-opens")])
+def test_a_format_1_report_opens_whole(path, tmp_path):
+    saved = json.loads(path.read_text())
+    opened = btscore.load_report(btscore.load_report(path).save(tmp_path / "again.json"))
     for key in ("name", "version", "parameters", "costs", "accounting", "data"):
         assert getattr(opened, key) == saved[key]
     assert opened.performance == pytest.approx(saved["performance"])
@@ -43,7 +46,7 @@ def test_a_format_1_report_opens_whole():
         assert {key: opened.scores[view][key] for key in scores} == pytest.approx(scores)
         returns = saved["bets"][view]["account_return"]
         assert list(opened.bets(view)["account_return"]) == pytest.approx(returns)
-    assert opened.skill == pytest.approx(saved["skill"])
+    assert opened.skill["found"] == saved["skill"]["found"]
 
 
 def test_saving_loses_nothing(report, tmp_path):
@@ -78,7 +81,7 @@ def edited(change):
         (lambda text: "", "not valid JSON"),
         (lambda text: '{"name": "a package"}', "not a btscore report"),
         (lambda text: f"[{text}, {text}]", "lists 2 reports"),
-        (edited(lambda c: c.update(format=2)), "format 2, newer"),
+        (edited(lambda c: c.update(format=3)), "format 3, newer"),
         (edited(lambda c: c.pop("costs")), "'costs' is missing"),
         (edited(lambda c: c.update(name=5)), "damaged: name"),
         (edited(lambda c: c["record"]["value"].pop()), "59 values instead of 60"),
@@ -105,7 +108,7 @@ def test_performance_agrees_with_backtraders_analyzers():
     cerebro = cerebro_with(random_bars(2, 200))
     cerebro.addanalyzer(bt.analyzers.TimeReturn)
     cerebro.addanalyzer(bt.analyzers.DrawDown)
-    card = play(cerebro, {0: 50, 80: -120})
+    card = play(cerebro, {0: 50, 80: -120}, risk_free=0)
     theirs, ours = card.strategy.analyzers, card.report().performance
     returns = pd.Series(theirs.timereturn.get_analysis())[1:]
     assert list(card.report().returns()) == pytest.approx(list(returns))
@@ -113,8 +116,8 @@ def test_performance_agrees_with_backtraders_analyzers():
     assert ours["max_drawdown"] == pytest.approx(theirs.drawdown.get_analysis().max.drawdown / 100)
 
 
-def test_quantstats_takes_the_returns(report):
-    stats = pytest.importorskip("quantstats.stats")
+def test_quantstats_takes_the_returns():
+    stats, report = pytest.importorskip("quantstats.stats"), varied_run(risk_free=0)
     assert stats.sharpe(report.returns()) == pytest.approx(report.performance["sharpe"])
 
 
@@ -126,6 +129,9 @@ def test_quantstats_takes_the_returns(report):
         (pd.date_range("2020-01-01", periods=30, freq="W"), 52.18),
         (pd.date_range("2020-01-01", periods=30, freq="ME"), 12),
         (pd.date_range("2020-01-01", periods=24 * 30, freq="h"), 24 * 365.25),
+        (pd.date_range("2021-01-04 03:30", "2021-01-15", freq="15min"), 96 * 365.25),
+        (pd.date_range("2021-01-08 23:30", periods=1500, freq="min"), 1440 * 365.25),
+        (pd.bdate_range("2021-01-04", periods=60).repeat(32) + LATE_SESSION, 32 * 252),
         (pd.date_range("2020-01-06 09:30", periods=78, freq="5min"), 78 * 252),
     ],
 )
@@ -136,7 +142,7 @@ def test_a_year_has_the_datas_own_number_of_bars(index, expected):
 @pytest.mark.parametrize(("first", "last"), [(0, 30), (17, 59), (22, 41)])
 def test_a_part_of_a_report_adds_up_to_the_accounts_change(report, first, last):
     time, value = report.record.time, report.record.value
-    part = report.between(time[first], time[last])
+    part = report.between(time[first + 1], time[last])
     for view in ("trade", "bar"):
         assert part.bets(view)["pnl"].sum() == pytest.approx(value[last] - value[first])
     assert part.performance["total_return"] == pytest.approx(value[last] / value[first] - 1)

@@ -67,7 +67,7 @@ def test_optimising_on_several_cpus(optreturn):
     card = cerebro.run()[1][0].analyzers.scorecard
     assert card.get_analysis() == run(p_up="p_up").analyzers.scorecard.get_analysis()
     assert card.report().parameters == {"period": 10}
-    assert not optreturn or len(pickle.dumps(card)) < 40_000
+    assert not optreturn or len(pickle.dumps(card)) < 55_000
 
 
 def test_writers_and_printing(capsys):

@@ -393,6 +393,6 @@ def test_fills_at_made_up_prices_are_flagged():
     cerebro = cerebro_with(random_bars(0, 20))
     cerebro.datas[0].addfilter(bt.filters.HeikinAshi)
     report = play(cerebro, {0: 10, 9: -20}).report()
-    assert "HeikinAshi prices" in report.notes[0]
+    assert "Heikin-Ashi" in report.notes[0]
     assert (report.skill["found"], report.skill["p_value"]) == (None, None)
     assert "nobody could get" in " ".join(str(report).split())

@@ -167,7 +167,7 @@ def test_a_slow_feed_is_not_forecast_from_an_open_that_has_passed(daily_first):
     report = play(cerebro, SeesTheWeek).report()
     assert report.scores["forecast"]["count"] > 290
     assert report.scores["forecast"]["accuracy"] == pytest.approx(0.5, abs=0.07)
-    assert report.notes[0].startswith("Look-ahead risk")
+    assert [doubt.kind for doubt in report.doubts] == ["passed open"]
 
 
 def test_an_attribute_is_read_when_prenext_calls_next():

@@ -46,10 +46,10 @@ def test_the_winners_row_equals_its_backtrader_report(result):
     assert {key: row[key] for key in report.performance} == pytest.approx(report.performance)
     assert row["trade_pwa"] == pytest.approx(report.scores["trade"]["pwa"])
     assert row["skill_p_value"] == pytest.approx(report.skill["p_value"])
-    later = report.between(result.split_date).scores["trade"]["pwa"]
+    later = report.between(np.datetime64(result.split_date) + 1).scores["trade"]["pwa"]
     assert row["later_trade_pwa"] == pytest.approx(later)
     assert report.record.time[0] == MARKET.prices.index[100]
-    assert "best of 96 settings" in report.notes[0]
+    assert f"allow for the {report.searched} settings" in " ".join(str(report).split())
 
 
 def test_one_process_gives_the_same_and_forecasts_once_per_model(result, monkeypatch):
@@ -164,3 +164,20 @@ def test_a_class_that_remembers_earlier_runs_gets_no_verdict():
     result = btscore.sweep({"size": [1, 2]}, MARKET, strategy=Remembers, jobs=1)
     assert result.luck["skill_p_value"] is None
     assert "Do not trust this table" in " ".join(str(result).split())
+
+
+class Peeking(bt.Strategy):
+    params = (("ahead", 0),)
+
+    def next(self):
+        if len(self) < self.data.buflen() - 2:
+            self.order_target_size(target=50 * (self.data.close[self.p.ahead] > self.data.open[0]))
+
+
+def test_a_setting_that_reads_ahead_is_never_the_best():
+    mixed = btscore.sweep({"ahead": [1, 0, 2]}, MARKET, strategy=Peeking, jobs=1)
+    assert mixed.winner["ahead"] == 0
+    assert list(mixed.table["in_doubt"]) == [False, True, True]
+    all_peek = btscore.sweep({"ahead": [1, 2]}, MARKET, strategy=Peeking, jobs=1)
+    assert not all_peek.luck["skill_found"]
+    assert "None: the results are in doubt" in " ".join(str(all_peek).split())

@@ -1,0 +1,298 @@
+"""Doubts: what in a run may be unreal, and the same run with the doubt read against it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from btscore.arrays import Bools, Floats, Ints, Times, previous
+from btscore.bets.record import FILL, Instrument, Phase, Record
+from btscore.data.clock import time_labels
+from btscore.data.opens import SAME_PRICE
+from btscore.data.splits import shares_today
+from btscore.text import counted
+
+
+class Kind(StrEnum):
+    TOUCH = "touch"
+    SHARED_BAR = "stop and target"
+    STALE_OPEN = "stale open"
+    OWN_CLOSE = "own close"
+    PASSED_OPEN = "passed open"
+    OUT_OF_RANGE = "out of range"
+    SPLIT = "split"
+    CASH_FLOWS = "cash flows"
+    LATER_BAR = "later bar"
+    BAR_AT_OPEN = "bar at open"
+    EARLY_BAR = "early bar"
+    LOOK_AHEAD = "look-ahead"
+    UNCHECKED = "unchecked"
+    SYNTHETIC = "synthetic bars"
+    DISORDER = "out of order"
+    UNRECORDED = "unrecorded"
+
+
+# A fill's `doubt` is its place here, counted from 1. Reports store it, so only ever append.
+FILL_DOUBTS = (
+    Kind.TOUCH,
+    Kind.SHARED_BAR,
+    Kind.STALE_OPEN,
+    Kind.OWN_CLOSE,
+    Kind.PASSED_OPEN,
+    Kind.OUT_OF_RANGE,
+)
+# What is counted, the cause, and the cure.
+_WORDS = {
+    Kind.TOUCH: (
+        "fill",
+        "a limit order filled on a touch, with no trade through its price",
+        "Use btscore run, whose broker needs one",
+    ),
+    Kind.SHARED_BAR: (
+        "fill",
+        "a target filled in a bar that also reached its stop",
+        "Place the stop first, or use btscore run",
+    ),
+    Kind.STALE_OPEN: (
+        "fill",
+        "an order filled in a bar with a stale open, which only echoes the last close",
+        'Feed the prices through btscore.Market, or if the opens are real say opens="real" '
+        "(--opens real)",
+    ),
+    Kind.OWN_CLOSE: (
+        "fill",
+        "an order filled at the close that it was decided on",
+        "Turn cheat-on-close off",
+    ),
+    Kind.PASSED_OPEN: (
+        "fill",
+        "an order filled in a bar that had opened before the order was made",
+        "Place orders on the fastest feed, just after a new bar of it",
+    ),
+    Kind.OUT_OF_RANGE: (
+        "fill",
+        "an order filled at a better price than any in its bar",
+        "Check that the fills and the prices have the same dates and adjustments",
+    ),
+    Kind.SPLIT: (
+        "gap",
+        "a gap in the prices looks like a split",
+        'Use adjusted prices, or if the move was real say splits="none" (--splits none)',
+    ),
+    Kind.CASH_FLOWS: (
+        "payment",
+        "cash was added or taken, which may be deposits or may be income and fees",
+        'Say cash_flows="deposits" or "income" (--cash-flows)',
+    ),
+    Kind.LATER_BAR: (
+        "bar",
+        "look-ahead: it read a later bar, as close[1] does",
+        "Read only [0] and earlier; len(data) == data.buflen() tells the last bar",
+    ),
+    Kind.BAR_AT_OPEN: (
+        "bar",
+        "look-ahead: it read a bar's high, low, close or volume at its open, as in next_open",
+        "There, read only open[0] and earlier bars",
+    ),
+    Kind.EARLY_BAR: (
+        "bar",
+        "look-ahead: a slower feed showed its close before the bar was over",
+        "Date its bars by their ends, or make it with resampledata",
+    ),
+    Kind.LOOK_AHEAD: (
+        "decision",
+        "look-ahead: a decision changed when only later data did",
+        "btscore check shows which",
+    ),
+    Kind.UNCHECKED: (
+        "run",
+        "it cannot be checked for look-ahead, as it does not repeat itself or fails on other data",
+        "Seed its randomness and keep what it learns on self; btscore check says more",
+    ),
+    Kind.SYNTHETIC: (
+        "bet",
+        "it bet on synthetic bars, such as Heikin-Ashi or Renko, at prices that nobody could get",
+        "Trade a feed of the real bars, and keep the synthetic ones for signals",
+    ),
+    Kind.DISORDER: ("bar", "the bars are not in order of time", "Sort the feed oldest first"),
+    Kind.UNRECORDED: (
+        "fill",
+        "it may have filled at prices that nobody could get, which a format-1 report cannot show",
+        "Run it again",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """One reason to distrust a result: its `kind`, its `first_date`, and how often it arose."""
+
+    kind: Kind
+    first_date: str
+    count: int
+
+    def __str__(self) -> str:
+        noun, cause, cure = _WORDS[self.kind]
+        when = f"{counted(self.count, noun)} from" if self.count > 1 else "on"
+        return f"{cause} ({when} {self.first_date}). {cure}"
+
+
+def doubt_at(kind: Kind, time: Times, bars: Iterable[int]) -> list[Doubt]:
+    """The doubt that arose on those bars, in a list; an empty one if there are none."""
+    bars = list(bars)
+    return [Doubt(kind, time_labels(time, [min(bars)])[0], len(bars))] if bars else []
+
+
+def doubt_code(kind: Kind) -> int:
+    return FILL_DOUBTS.index(kind) + 1
+
+
+def price_steps(open: Floats, high: Floats, low: Floats, close: Floats) -> Floats:
+    """For each bar, the smallest difference between prices so far: the tick, where there is one.
+
+    It is 0 on the first bars, which are too few to show it.
+    """
+    path = np.array([previous(close, np.nan), open, high, low, close, open])
+    steps = np.abs(np.diff(path, axis=0))
+    steps = np.where(steps > SAME_PRICE * np.abs(close), steps, np.inf).min(axis=0, initial=np.inf)
+    smallest = np.minimum.accumulate(steps)
+    return np.where((np.cumsum(np.isfinite(steps)) > 30), smallest, 0.0)
+
+
+def trades_through(beyond: Floats | float, limit: Floats | float, tick: Floats | float) -> Bools:
+    """Whether a price that went `beyond` a limit passed it, once the limit is put on a tick."""
+    return np.greater(beyond, np.maximum(0.99 * tick, SAME_PRICE * np.abs(limit)))
+
+
+def mark_fills(instrument: Instrument, limits: Floats, passed: Bools) -> Instrument:
+    """The instrument with a `doubt` on each fill that btscore's own broker would not have made.
+
+    Each fill has its order's limit or NaN, and whether its bar had begun before the order was made.
+    A fill that has a doubt keeps it.
+    """
+    fills, item = instrument.fills.copy(), instrument
+    bar, side, phase = fills["bar"], np.sign(fills["size"]), fills["phase"]
+    high = np.maximum(item.high, np.fmax(item.open, item.close))
+    low = np.minimum(item.low, np.fmin(item.open, item.close))
+    best, worst = np.where(side > 0, [low[bar], high[bar]], [high[bar], low[bar]])
+    ticks: Any = 0.0
+    if (has_limit := ~np.isnan(limits + best)).any():
+        own = ~np.isnan(item.open)
+        ticks = price_steps(item.open[own], high[own], low[own], item.close[own])
+        ticks = ticks[np.cumsum(own)[bar] - 1]
+    in_bar, is_inside = np.isin(phase, (Phase.OPEN, Phase.INSIDE)), phase == Phase.INSIDE
+    cases = {
+        Kind.PASSED_OPEN: in_bar & (passed | np.isnan(item.open[bar])),
+        Kind.STALE_OPEN: in_bar & item.stale[bar],
+        Kind.SHARED_BAR: is_inside & (side * (worst - fills["stop"]) >= 0),
+        Kind.TOUCH: has_limit & ~trades_through(side * (limits - best), limits, ticks),
+        Kind.OUT_OF_RANGE: is_inside & (side * (best - fills["quote"]) > 1e-4 * np.abs(best)),
+    }
+    found = np.select(list(cases.values()), [doubt_code(kind) for kind in cases])
+    fills["doubt"] = np.where(fills["doubt"] > 0, fills["doubt"], found)
+    fills["stop"][fills["doubt"] != doubt_code(Kind.SHARED_BAR)] = 0.0
+    return replace(item, fills=fills)
+
+
+def doubts_in(record: Record) -> list[Doubt]:
+    """The doubts that can be read the other way: about fills, splits and cash flows."""
+    fills = np.concatenate([item.fills[item.fills["doubt"] > 0] for item in record.instruments])
+    found = [(kind, fills["bar"][fills["doubt"] == doubt_code(kind)]) for kind in FILL_DOUBTS]
+    splits = np.array([bar for item in record.instruments for bar in item.splits])
+    found += [(Kind.SPLIT, splits), (Kind.CASH_FLOWS, np.flatnonzero(record.flows))]
+    return [doubt for kind, bars in found for doubt in doubt_at(kind, record.time, bars.tolist())]
+
+
+def other_readings(record: Record) -> Iterator[tuple[set[Kind], Record]]:
+    """The record under each other reading of its doubts, with the kinds that were read otherwise.
+
+    Bets keep their share of the account, so a reading changes returns and never the stakes.
+    """
+    kinds = {doubt.kind for doubt in doubts_in(record)}
+    readings = [(kinds & {*FILL_DOUBTS}, _with(record, map(_repriced, record.instruments)))]
+    if Kind.SPLIT in kinds:
+        adjusted = _with(record, map(_split_adjusted, readings[0][1].instruments))
+        readings.append((readings[0][0] | {Kind.SPLIT}, adjusted))
+    if Kind.CASH_FLOWS in kinds:  # both, since the report's own figures may follow either
+        settled = [(as_deposits(x), as_income(x)) for _, x in readings]
+        pairs = zip(readings, settled, strict=True)
+        readings = [(read | {Kind.CASH_FLOWS}, x) for (read, _), both in pairs for x in both]
+    return ((read, other) for read, other in readings if read)
+
+
+def as_deposits(record: Record) -> Record:
+    return replace(record, flows=np.zeros(len(record)))
+
+
+def as_income(record: Record) -> Record:
+    """The record with its cash flows as profit or loss, shared among the positions held."""
+    held = np.array([previous(np.abs(item.notional)) for item in record.instruments])
+    total = held.sum(axis=0)
+    shares = np.divide(held, total, out=np.zeros(held.shape), where=total > 0)
+    return replace(
+        as_deposits(record),
+        value_before=previous(record.value, *record.value_before[:1]),
+        unassigned=record.unassigned + record.flows * (total == 0),
+        instruments=tuple(
+            replace(item, interest=item.interest - record.flows * share)
+            for item, share in zip(record.instruments, shares, strict=True)
+        ),
+    )
+
+
+def may_be_fees(record: Record) -> bool:
+    """Whether cash was taken on balance, and only while a position was held."""
+    if record.flows.sum() >= 0:
+        return False
+    held = np.logical_or.reduce([previous(item.position) != 0 for item in record.instruments])
+    return bool(held[record.flows < 0].all())
+
+
+def _with(record: Record, instruments: Iterable[Instrument]) -> Record:
+    return replace(record, instruments=tuple(instruments))
+
+
+def _repriced(instrument: Instrument) -> Instrument:
+    """Each doubtful fill at the first price that could truly be had, with the slippage it paid.
+
+    That is the stop for a target, the next open for a cheat on the close, and else the bar's close.
+    """
+    fills = instrument.fills.copy()
+    if not (doubted := fills["doubt"] > 0).any():
+        return instrument
+    bar, phase, kind = fills["bar"], fills["phase"], fills["doubt"]
+    quoted = [previous(instrument.close, np.nan)[bar], instrument.open[bar], fills["quote"]]
+    slip = np.nan_to_num(fills["price"] - np.choose(np.minimum(phase, Phase.INSIDE), quoted))
+    slip *= slip * fills["size"] > 0
+
+    own_bars: Ints = np.append(np.flatnonzero(~np.isnan(instrument.open)), len(instrument.open) - 1)
+    bar[doubted] = own_bars[np.searchsorted(own_bars[:-1], bar[doubted])]
+    at_stop = kind == doubt_code(Kind.SHARED_BAR)
+    at_open = (kind == doubt_code(Kind.OWN_CLOSE)) & ~instrument.stale[bar]
+    at_open &= ~np.isnan(instrument.open[bar])
+    cases = [at_stop, at_open, doubted]
+    prices = [fills["stop"], instrument.open[bar], instrument.close[bar]]
+    fills["quote"] = np.select(cases, prices, fills["quote"])
+    fills["price"] = np.where(doubted, fills["quote"] + slip, fills["price"])
+    fills["phase"] = np.select(cases, [Phase.INSIDE, Phase.OPEN, Phase.CLOSE], phase)
+    fills["doubt"] = 0
+    return replace(instrument, fills=fills)
+
+
+def _split_adjusted(instrument: Instrument) -> Instrument:
+    """In today's shares. The broker gave no new shares at a split, as if they had been sold."""
+    shares, fills = shares_today(instrument.splits, len(instrument.close)), instrument.fills.copy()
+    fills["size"] *= shares[fills["bar"]]
+    for name in ("price", "quote"):
+        fills[name] /= shares[fills["bar"]]
+    bars = np.array(sorted(instrument.splits), dtype=np.int64)
+    sales = np.zeros(len(bars), dtype=FILL)
+    sales["bar"], sales["phase"], sales["order"] = bars, Phase.PREVIOUS_CLOSE, -1
+    sales["size"] = instrument.position[bars - 1] * (shares[bars] - shares[bars - 1])
+    sales["price"] = sales["quote"] = instrument.close[bars - 1] / shares[bars - 1]
+    sales["probability"] = np.nan
+    fills = np.insert(fills, np.searchsorted(fills["bar"], bars), sales)
+    prices = {name: getattr(instrument, name) / shares for name in ("open", "high", "low", "close")}
+    return replace(instrument, fills=fills, splits={}, **prices)

@@ -1,0 +1,1 @@
+"""Statistics on arrays and records: no Backtrader, and no prose."""

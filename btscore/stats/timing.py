@@ -1,0 +1,139 @@
+"""The test for timing skill: beating the same long or short bias held with no foresight.
+
+Each bar has two legs, previous close to open and open to close. In a leg, m is the instrument's
+return over cash, e the signed exposure, and g the P&L before costs on the account. With a = e less
+its mean over earlier bars, and c_t = a_t - sum over s <= t of a_s / (n - s + 1), a bar's term is
+
+    u = c (m - mean m) + g - e m
+
+and z = sum u / sqrt(sum u^2). That is exposure against its own past, times returns against their
+own future, so exposure that merely reacts to prices or to volatility does not pass for foresight.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from btscore.arrays import Floats, Ints, previous
+from btscore.bets.record import Asset, Instrument, Phase, Record
+from btscore.data.rates import RATE_MARGIN
+
+LEVEL = 0.05
+FEW_BETS = 30
+TOO_FEW = "too few to tell"
+CONSTANT = "exposure was constant"
+NO_POSITION = "no position was taken"
+# Exposure whose deviation is under this share of its mean only drifts between rebalancings.
+_STEADY = 0.02
+_BOUND, _POWER = 1.645, 0.842  # the normal quantiles of 95% and 80%
+_YEAR = np.timedelta64(365, "D")
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    """The evidence for timing skill. Edges are yearly returns on the account, before costs."""
+
+    terms: Floats  # u, on each bar of the record
+    z: float | None = None
+    p_value: float | None = None  # one-sided; at least 0.5 unless timing beat its mean exposure
+    reason: str | None = None  # why there is no verdict
+    detectable_edge: float | None = None  # the smallest that this run finds four times in five
+    edge_at_most: float | None = None  # the 95% upper bound
+
+
+@dataclass(frozen=True)
+class _Leg:
+    move: Floats
+    gain: Floats
+    lowest: Floats  # exposure; the two differ only where a fill inside the leg changed it
+    highest: Floats
+
+
+def timing_test(record: Record) -> Timing:
+    """Test a record for timing skill. Under 30 bars in the market, the figures carry a `reason`."""
+    terms, invested = np.zeros((2, len(record)))
+    traded = [instrument for instrument in record.instruments if len(instrument.fills)]
+    timed = [instrument for instrument in traded if instrument.asset != Asset.CASH]
+    varied, gained, spread, overlap = False, 0.0, 0.0, 0.0
+    for instrument in timed:
+        # The first bar holds only the first decision.
+        bars = np.flatnonzero(np.isfinite(previous(instrument.close, np.nan) + instrument.open))
+        bars = bars[record.value_before[bars] > 0]
+        if len(bars) < 2:
+            continue
+        legs, remaining = _legs(record, instrument), np.arange(len(bars), 0, -1)
+        varied = varied or _varies(instrument, *legs, bars)
+        for leg in legs:
+            move, gain, lowest, highest = (values[bars] for values in vars(leg).values())
+            invested[bars] += np.maximum(-lowest, highest) / len(legs)
+            # After a fill inside the leg, take the least favourable exposure that was held.
+            exposure = np.where(np.cumsum(move[::-1])[::-1] > 0, highest, lowest)
+            unusual = exposure - previous(np.cumsum(exposure) / remaining[::-1], exposure[0])
+            weight, centred = unusual - np.cumsum(unusual / remaining), exposure - exposure.mean()
+            terms[bars] += weight * (move - move.mean()) + gain - exposure * move
+            gained += float(gain.sum() - exposure.mean() * move.sum())
+            spread += float((centred * centred).sum())
+            overlap += float((weight * exposure).sum())
+    total, scale = float(terms.sum()), math.sqrt((terms * terms).sum())
+    if not traded or len(record) < 3:
+        return Timing(terms, reason=TOO_FEW if traded else NO_POSITION)
+    if not varied or not scale > 0:
+        reason = "prices hardly moved" if varied else CONSTANT if timed else "it held only cash"
+        return Timing(terms, reason=reason)
+
+    z, years = total / scale, float((record.time[-1] - record.time[0]) / _YEAR)
+    p_value = math.erfc(z / math.sqrt(2)) / 2
+    if gained <= RATE_MARGIN * years * invested.mean():
+        p_value = max(p_value, 0.5)
+    if np.count_nonzero(invested) < FEW_BETS:
+        return Timing(terms, z, p_value, TOO_FEW)
+    if overlap <= 0 or not record.bars_per_year:
+        return Timing(terms, z, p_value)
+    yearly = spread / overlap * record.bars_per_year / (len(record) - 1)
+    edges = (_BOUND + _POWER) * scale * yearly, (total + _BOUND * scale) * yearly
+    return Timing(terms, z, p_value, None, *edges)
+
+
+def _varies(instrument: Instrument, night: _Leg, day: _Leg, bars: Ints) -> bool:
+    """False for a position taken at once, then left alone or kept at one weight in each leg."""
+    fills, later = instrument.fills, bars[1:]
+    if (fills["bar"] <= bars[0]).all():
+        return False
+    # A weight is chosen at the close, so take the overnight move back out of it.
+    by_day = np.array([day.lowest[later], day.highest[later]])
+    exposures = [by_day / np.maximum(1 + night.move[later], 0.01)]
+    if (fills["phase"][fills["bar"] > bars[0]] != Phase.OPEN).any():  # else nights follow days
+        exposures.append(night.lowest[later])
+    return any(exposure.std() > _STEADY * abs(exposure.mean()) for exposure in exposures)
+
+
+def _legs(record: Record, instrument: Instrument) -> tuple[_Leg, _Leg]:
+    fills, open_, close = instrument.fills, instrument.open, instrument.close
+    sizes, overnight = instrument.traded, instrument.overnight
+    at_open = overnight + instrument.per_bar(sizes * (fills["phase"] == Phase.OPEN))
+
+    inside = fills["phase"] == Phase.INSIDE
+    bar, sizes = fills["bar"][inside], sizes[inside]
+    running = np.cumsum(sizes)
+    reached = at_open[bar] + running - (running - sizes)[np.searchsorted(bar, bar)]
+    lowest, highest, inside_gain = at_open.copy(), at_open.copy(), np.zeros(len(close))
+    np.minimum.at(lowest, bar, reached)
+    np.maximum.at(highest, bar, reached)
+    np.add.at(inside_gain, bar, sizes * (close[bar] - fills["quote"][inside]))
+
+    per_unit = record.on_account(np.full(len(close), instrument.multiplier))
+
+    def leg(start: Floats, change: Floats, gain: Floats, low: Floats, high: Floats) -> _Leg:
+        price = np.abs(start)  # a leg that starts at a price of zero has no return
+        move = np.divide(change, price, out=np.zeros(len(price)), where=price > 0)
+        unit = price * per_unit
+        return _Leg(move, gain * per_unit * (price > 0), low * unit, high * unit)
+
+    last_close, own = previous(close, np.nan), ~np.isnan(open_)
+    gap, day = open_ - last_close, close - open_
+    gap[own] -= np.diff(np.cumsum(record.carry(instrument))[own], prepend=0.0)
+    return (
+        leg(last_close, gap, overnight * gap, overnight, overnight),
+        leg(open_, day, at_open * day + inside_gain, lowest, highest),
+    )
