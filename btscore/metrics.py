@@ -1,9 +1,7 @@
 """The scores, as pure functions of arrays.
 
+Each is a weighted mean. The `*_terms` functions give its values and weights, here and for reports.
 A score that is undefined, such as a mean over no rows, is None. NaN in any argument is an error.
-
-`y_proba` has shape (n, K), one column per class, or shape (n,) for the second of two classes.
-`labels` names the columns in order; without it they are the sorted values of `y_true`.
 """
 
 from typing import Any
@@ -24,48 +22,88 @@ __all__ = [
 ]
 
 _EPSILON = float(np.finfo(np.float64).eps)
+Terms = tuple[Floats, Floats]  # a score's value and weight for each row
 
 
 def accuracy(y_true: ArrayLike, y_pred: ArrayLike) -> float | None:
-    """The share of rows that were called right."""
+    """The share of rows that were called right: sum(hit) / n.
+
+    Args:
+        y_true, y_pred: each row's true class, and the class called.
+
+    Returns:
+        A share from 0 to 1, or None without rows.
+
+    Example:
+        >>> accuracy(["up", "down"], ["up", "up"])
+        0.5
+    """
     hits = _hits(y_true, y_pred)
-    return _weighted_mean(hits, np.ones_like(hits))
+    return _weighted_mean(*accuracy_terms(hits, np.ones_like(hits)))
 
 
 def return_weighted_accuracy(
     y_true: ArrayLike, y_pred: ArrayLike, returns: ArrayLike, *, normalize: bool = True
 ) -> float | None:
-    """sum(hit * |r|) / sum(|r|): the share of all movement that was called right.
+    """The share of all movement that was called right: sum(hit * |r|) / sum(|r|).
 
-    With `normalize=False`, the numerator alone.
+    Args:
+        y_true, y_pred: each row's true class, and the class called.
+        returns: each row's return r. Its sign is ignored.
+        normalize: with False, give the numerator alone.
 
-    >>> return_weighted_accuracy([1, 1, 0], [1, 1, 1], [0.01, 0.01, -0.06])
-    0.25
+    Returns:
+        A share from 0 to 1, or None if nothing moved.
+
+    Example:
+        >>> return_weighted_accuracy([1, 1, 0], [1, 1, 1], [0.01, 0.01, -0.06])
+        0.25
     """
     hits = _hits(y_true, y_pred)
-    weights = np.abs(_numbers("returns", returns, len(hits)))
+    hits, weights = accuracy_terms(hits, _numbers("returns", returns, len(hits)))
     return _weighted_mean(hits, weights) if normalize else float((hits * weights).sum())
 
 
 def size_weighted_accuracy(y_true: ArrayLike, y_pred: ArrayLike, sizes: ArrayLike) -> float | None:
-    """sum(hit * |size|) / sum(|size|): the share of all money staked that was staked right."""
+    """The share of all money staked that was staked right: sum(hit * |size|) / sum(|size|).
+
+    Args:
+        y_true, y_pred: each row's true class, and the class called.
+        sizes: each row's stake. Its sign is ignored.
+
+    Returns:
+        A share from 0 to 1, or None if nothing was staked.
+
+    Example:
+        >>> size_weighted_accuracy([1, 0], [1, 1], [300, 100])
+        0.75
+    """
     hits = _hits(y_true, y_pred)
-    return _weighted_mean(hits, np.abs(_numbers("sizes", sizes, len(hits))))
+    return _weighted_mean(*accuracy_terms(hits, _numbers("sizes", sizes, len(hits))))
 
 
 def probability_weighted_accuracy(
     y_true: ArrayLike, y_proba: ArrayLike, *, labels: ArrayLike | None = None
 ) -> float | None:
-    """Lopez de Prado's PWA: sum(hit * (p - 1/K)) / sum(p - 1/K), over all rows.
+    """Lopez de Prado's PWA: sum(hit * (p - 1/K)) / sum(p - 1/K), for K classes.
 
     Each row calls its likeliest class (the first, in a tie), whose probability is p.
 
-    >>> round(probability_weighted_accuracy([1, 1, 0], [0.6, 0.6, 0.99]), 6)
-    0.289855
+    Args:
+        y_true: each row's true class.
+        y_proba: (rows, K) with a column per class, or (rows,) for the second of two classes.
+        labels: the columns' classes, in order; by default the sorted values of `y_true`.
+
+    Returns:
+        A share from 0 to 1, or None if no row favours a class.
+
+    Example:
+        >>> round(probability_weighted_accuracy([1, 1, 0], [0.6, 0.6, 0.99]), 6)
+        0.289855
     """
     truth, proba = _classes(y_true, y_proba, labels)
     hits = (proba.argmax(axis=1) == truth).astype(np.float64)
-    return _weighted_mean(hits, _confidence(proba.max(axis=1), proba.shape[1]))
+    return _weighted_mean(*pwa_terms(hits, proba.max(axis=1), proba.shape[1]))
 
 
 def neg_log_loss(
@@ -75,13 +113,20 @@ def neg_log_loss(
     sample_weight: ArrayLike | None = None,
     labels: ArrayLike | None = None,
 ) -> float | None:
-    """The mean natural log of the probability given to what happened. 0 is perfect.
+    """The mean natural log of the probability given to what happened.
 
     As in scikit-learn, probabilities are clipped to [eps, 1 - eps] of their float type.
-    For the return-weighted form, pass `sample_weight=abs(returns)`.
 
-    >>> round(neg_log_loss(["up", "down"], [0.5, 0.5]), 4)
-    -0.6931
+    Args:
+        y_true, y_proba, labels: as for `probability_weighted_accuracy`.
+        sample_weight: each row's weight. Pass `abs(returns)` for the return-weighted form.
+
+    Returns:
+        A number below 0, which is perfect, or None if no row has weight.
+
+    Example:
+        >>> round(neg_log_loss(["up", "down"], [0.5, 0.5]), 4)
+        -0.6931
     """
     truth, proba = _classes(y_true, y_proba, labels)
     weights = np.ones(len(truth))
@@ -91,33 +136,54 @@ def neg_log_loss(
             raise InputError(f"sample_weight must not be negative, but holds {weights.min()}.")
     given = np.asarray(y_proba).dtype
     epsilon = float(np.finfo(given).eps) if given.kind == "f" else _EPSILON
-    return _weighted_mean(_clipped_log(proba[np.arange(len(truth)), truth], epsilon), weights)
+    return _weighted_mean(*log_loss_terms(proba[np.arange(len(truth)), truth], weights, epsilon))
 
 
 def brier(
     y_true: ArrayLike, y_proba: ArrayLike, *, labels: ArrayLike | None = None
 ) -> float | None:
-    """The mean squared error of the probability. 0 is perfect.
+    """The mean squared error of the probability: mean((p - outcome) ** 2).
 
     With more than two classes the errors of all columns are added, as in scikit-learn.
+
+    Args:
+        y_true, y_proba, labels: as for `probability_weighted_accuracy`.
+
+    Returns:
+        A number from 0, which is perfect, or None without rows.
+
+    Example:
+        >>> brier([0, 1], [0.5, 1.0])
+        0.125
     """
     truth, proba = _classes(y_true, y_proba, labels)
-    errors = (proba - np.eye(proba.shape[1])[truth]) ** 2
-    per_row = errors[:, 1] if proba.shape[1] == 2 else errors.sum(axis=1)
-    return _weighted_mean(per_row, np.ones(len(truth)))
+    errors, weights = brier_terms(proba, np.eye(proba.shape[1])[truth], np.ones(len(truth)))
+    return _weighted_mean(errors[:, 1] if proba.shape[1] == 2 else errors.sum(axis=1), weights)
+
+
+def accuracy_terms(hits: Floats, stakes: Floats) -> Terms:
+    """Each hit, weighted by the magnitude of its stake: 1, a return or a size."""
+    return hits, np.abs(stakes)
+
+
+def pwa_terms(hits: Floats, p_called: Floats, classes: int = 2) -> Terms:
+    """Each hit, weighted by how far the called class's probability is above chance."""
+    return hits, np.maximum(p_called - 1 / classes, 0.0)
+
+
+def log_loss_terms(p_outcome: Floats, weights: Floats, epsilon: float = _EPSILON) -> Terms:
+    """The log of the clipped probability that was given to what happened."""
+    return np.log(np.clip(p_outcome, epsilon, 1 - epsilon)), weights
+
+
+def brier_terms(probability: Floats, outcome: Floats | float, weights: Floats) -> Terms:
+    """The squared gap between an event's probability and its outcome, 1 or 0."""
+    return (probability - outcome) ** 2, weights
 
 
 def _weighted_mean(values: Floats, weights: Floats) -> float | None:
     total = weights.sum()
     return float((values * weights).sum() / total) if total > 0 else None
-
-
-def _confidence(probability: Floats, classes: int = 2) -> Floats:
-    return np.maximum(probability - 1 / classes, 0.0)
-
-
-def _clipped_log(probability: Floats, epsilon: float = _EPSILON) -> Floats:
-    return np.log(np.clip(probability, epsilon, 1 - epsilon))
 
 
 def _check_length(name: str, values: NDArray[Any], rows: int) -> None:

@@ -12,16 +12,40 @@ __all__ = ["pwa_scorer", "return_weighted_scorer"]
 
 
 def pwa_scorer(estimator: Any, X: Any, y: Any) -> float:
-    """Probability-weighted accuracy of a fitted classifier. Pass it as `scoring=pwa_scorer`."""
+    """Score a classifier by `metrics.probability_weighted_accuracy`, as `scoring=pwa_scorer`.
+
+    Args:
+        estimator: a fitted classifier with `predict_proba`.
+        X, y: the test rows and their labels.
+
+    Returns:
+        The score, or NaN if the classifier favours no class on any row.
+
+    Example:
+        >>> from btscore import BayesClassifier
+        >>> X, y = [[1], [2], [8], [9]], [0, 0, 1, 1]
+        >>> pwa_scorer(BayesClassifier().fit(X, y), X, y)
+        1.0
+    """
     proba = estimator.predict_proba(X)
     return _number(metrics.probability_weighted_accuracy(y, proba, labels=estimator.classes_))
 
 
 def return_weighted_scorer(returns: pd.Series | None = None) -> Any:
-    """A scorer for return-weighted accuracy.
+    """Make a scorer for `metrics.return_weighted_accuracy`.
 
-    Given `returns`, each fold looks its own up by the index of `X` or `y`. Without, they arrive
-    by scikit-learn's metadata routing, which must be enabled: `search.fit(X, y, returns=r)`.
+    Args:
+        returns: each row's return, which a fold looks up by the index of `X` or `y`. With None
+            they arrive by metadata routing, which must be enabled: `search.fit(X, y, returns=r)`.
+
+    Returns:
+        A callable `(estimator, X, y)` to pass as `scoring=`.
+
+    Example:
+        >>> from btscore import BayesClassifier
+        >>> model = BayesClassifier().fit([[1], [2], [8], [9]], [0, 0, 1, 1])
+        >>> return_weighted_scorer(pd.Series([3.0, -1.0]))(model, [[9], [9]], pd.Series([1, 0]))
+        0.75
     """
     if returns is None:
         from sklearn import get_config

@@ -9,7 +9,7 @@ from btscore.bets.record import Record
 from btscore.bets.table import VIEWS, Bets
 from btscore.bets.trades import trade_bets
 from btscore.errors import unknown
-from btscore.metrics import _clipped_log, _confidence, _weighted_mean
+from btscore.metrics import _weighted_mean, accuracy_terms, brier_terms, log_loss_terms, pwa_terms
 
 SCORES = (
     "accuracy",
@@ -42,16 +42,15 @@ def score_terms(bets: Bets) -> dict[str, tuple[Floats, Floats]]:
     stated = (~np.isnan(bets.probability)).astype(np.float64)
     probability = np.where(stated, bets.probability, 0.5)
     to_outcome = np.where(bets.hit, probability, 1 - probability)
-    log_likelihood = _clipped_log(to_outcome)
     magnitude = _or_zero(np.abs(bets.account_return))
     return {
-        "accuracy": (hit, sided),
-        "return_weighted_accuracy": (hit, sided * magnitude),
-        "size_weighted_accuracy": (hit, _or_zero(bets.size)),
-        "pwa": (hit, _confidence(probability)),
-        "neg_log_loss": (log_likelihood, stated),
-        "weighted_neg_log_loss": (log_likelihood, stated * magnitude),
-        "brier": ((1 - to_outcome) ** 2, stated),
+        "accuracy": accuracy_terms(hit, sided),
+        "return_weighted_accuracy": accuracy_terms(hit, sided * magnitude),
+        "size_weighted_accuracy": accuracy_terms(hit, _or_zero(bets.size)),
+        "pwa": pwa_terms(hit, probability),
+        "neg_log_loss": log_loss_terms(to_outcome, stated),
+        "weighted_neg_log_loss": log_loss_terms(to_outcome, stated * magnitude),
+        "brier": brier_terms(to_outcome, 1.0, stated),
     }
 
 

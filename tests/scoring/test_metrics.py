@@ -99,4 +99,4 @@ def test_bad_input_is_named(score, args, message):
 
 def test_docstring_examples():
     result = doctest.testmod(metrics)
-    assert (result.failed, result.attempted) == (0, 3)
+    assert (result.failed, result.attempted) == (0, len(metrics.__all__))
