@@ -8,7 +8,7 @@ from btscore import load_sample, walk_forward
 from btscore.arrays import Floats
 from btscore.bayes.calibration import running_base_rate
 from btscore.bayes.labels import direction_labels
-from btscore.bayes.walk import MODELS
+from btscore.bayes.likelihoods import MODELS
 
 WARMUP = 504
 

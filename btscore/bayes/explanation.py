@@ -1,4 +1,4 @@
-"""Why a naive model made a call."""
+"""Why a naive model made a forecast."""
 
 from typing import Any
 
@@ -6,47 +6,49 @@ from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
 from btscore.bayes.calibration import calibrated_log_odds
-from btscore.bayes.evidence import feature_terms, log_odds, prior_terms
 from btscore.bayes.inputs import labelled_columns
-from btscore.bayes.schedule import plan
-from btscore.bayes.walk import settings_of
+from btscore.bayes.schedule import WalkOptions
+from btscore.bayes.walk import feature_terms, hyperparameters_of, log_odds, prior_terms
 from btscore.errors import InputError, whole_number
 
 
 def log_odds_terms(
-    X: ArrayLike,
-    y: ArrayLike,
-    row: int = -1,
-    *,
-    model: Any = "gaussian",
-    warmup: int = 504,
-    horizon: int = 1,
-    window: int | None = None,
-    refit_every: int = 1,
-    calibrate: bool = False,
+    X: ArrayLike, y: ArrayLike, row: int = -1, **options: Any
 ) -> tuple[float, Floats] | None:
-    """Split the log-odds of `walk_forward`'s forecast for `row` into a prior and feature terms.
+    """Split the log-odds of one of `walk_forward`'s forecasts into a prior and feature terms.
 
-    Gives the prior's term and one term per feature, zero for a missing one, or None for a model
-    that is not naive. Calibration scales all feature terms alike and moves the prior towards the
-    base rate. Without it, the prior is infinite while the training rows hold a single class.
+    A term is log p(x_j | y=1) - log p(x_j | y=0), or zero for a missing feature. Calibration
+    scales all terms alike and moves the prior towards the base rate. Without it, the prior is
+    infinite while the training rows hold a single class.
+
+    Args:
+        X, y, **options: as for `walk_forward`.
+        row: the position of the forecast; a negative one counts from the end.
+
+    Returns:
+        The prior's term and an array of one term per feature, or None if the model is not naive.
+
+    Example:
+        >>> prior, terms = log_odds_terms([1, 5, 3, 7, 0, 5], [0, 1, 0, 1, 0, 1], warmup=5)
+        >>> prior, terms.round(3).tolist()
+        (0.0, [4.0])
     """
-    settings = settings_of(model)
-    if settings is None or not settings.is_naive:
+    walk = WalkOptions(**options)
+    params = hyperparameters_of(walk.model)
+    if params is None or not params.is_naive:
         return None
     columns, labels = labelled_columns(X, y)
-    count = len(labels)
-    schedule = plan(count, warmup=warmup, horizon=horizon, window=window, refit_every=refit_every)
+    count, warmup, schedule = len(labels), walk.warmup, walk.schedule(len(labels))
     position = whole_number("row", row, -count) + (count if row < 0 else 0)
     if not warmup <= position < count:
         raise InputError(f"row {row} has no forecast: there are {count} rows and warmup={warmup}.")
     history = schedule.select(slice(position - warmup + 1))
-    call = history.select(slice(-1, None))
-    [(_, ratios)] = feature_terms(columns, labels, call, settings)
+    forecast = history.select(slice(-1, None))
+    [(_, ratios)] = feature_terms(columns, labels, forecast, params)
     terms = ratios[:, 0]
-    if not calibrate:
-        return float(prior_terms(labels, call, settings)[0]), terms
-    raw = log_odds(columns, labels, history, settings)
-    odds, factors = calibrated_log_odds(raw, labels[: position + 1], horizon)
+    if not walk.calibrate:
+        return float(prior_terms(labels, forecast, params)[0]), terms
+    raw = log_odds(columns, labels, history, params)
+    odds, factors = calibrated_log_odds(raw, labels[: position + 1], walk.horizon)
     terms = terms * factors[-1] + 0.0  # adding zero turns -0.0 into 0.0
     return float(odds[-1] - terms.sum()), terms

@@ -1,16 +1,26 @@
 """What the models learn to forecast."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
 from btscore.bayes.inputs import numbers
 from btscore.errors import InputError, whole_number
 
 
-def direction_labels(opens: Floats, horizon: int) -> Floats:
-    """1.0 where the price rose from open t+1 to open t+1+horizon, 0.0 where it fell.
+def direction_labels(opens: ArrayLike, horizon: int) -> Floats:
+    """Label row t with the direction of the move from open t+1 to open t+1+horizon.
 
-    Row t is NaN if the move is zero or runs past the data.
+    Args:
+        opens: each bar's opening price, oldest first.
+        horizon: the number of bars held. Give `walk_forward` the same.
+
+    Returns:
+        1.0 for a rise, 0.0 for a fall, and NaN if the move is zero or runs past the data.
+
+    Example:
+        >>> direction_labels([10, 11, 12, 9], horizon=1).tolist()
+        [1.0, 0.0, nan, nan]
     """
     horizon = whole_number("horizon", horizon, 1)
     opens = numbers("opens", opens)

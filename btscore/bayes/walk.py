@@ -1,78 +1,84 @@
 """Out-of-sample forecasts for every row, each from the past alone."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
+from btscore.bayes import likelihoods
 from btscore.bayes.calibration import calibrated_log_odds
-from btscore.bayes.evidence import log_odds
 from btscore.bayes.inputs import labelled_columns
-from btscore.bayes.posterior import logistic, logit
-from btscore.bayes.schedule import plan
-from btscore.bayes.settings import MODELS as MODELS
-from btscore.bayes.settings import Settings
+from btscore.bayes.likelihoods import MODELS, Hyperparameters, class_priors, logit
+from btscore.bayes.moments import running_moments
+from btscore.bayes.schedule import Schedule, WalkOptions
 from btscore.errors import InputError, unknown
+
+KDE_ROW_LIMIT = 20_000
+_Parts = Iterator[tuple[slice, Floats]]  # slices of a schedule, each with its forecasts' values
 
 
 def walk_forward(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    model: Any = "gaussian",
-    warmup: int = 504,
-    horizon: int = 1,
-    window: int | None = None,
-    refit_every: int = 1,
-    calibrate: bool = False,
+    model: Any = WalkOptions.model,
+    warmup: int = WalkOptions.warmup,
+    horizon: int = WalkOptions.horizon,
+    window: int | None = WalkOptions.window,
+    refit_every: int = WalkOptions.refit_every,
+    calibrate: bool = WalkOptions.calibrate,
 ) -> Floats:
-    """P(y=1) for each row, from a model fitted only to outcomes known by then.
+    """Forecast P(y=1) for each row, from a model fitted only to outcomes known by then.
 
-    Parameters
-    ----------
-    X : (rows, features), oldest first. NaN marks a missing value.
-    y : 0 or 1 for each row. Rows labelled NaN are forecast but not trained on.
-    model : "gaussian", "joint", "kde", "discrete", "student", a `BayesClassifier`, or any
-        scikit-learn classifier with `predict_proba`, which is cloned for each fit.
-    warmup : The first row to forecast. Earlier rows get NaN.
-    horizon : Row i is forecast from rows 0 to i - horizon - 1.
-    window : Train on only this many of those rows, the latest, labelled or not.
-    refit_every : Fit at row `warmup` and then once in this many rows.
-    calibrate : Shrink each forecast towards the base rate, as far as the record of earlier
-        forecasts calls for.
+    Our five models are updated from running sums, with the result that refitting would give.
+
+    Args:
+        X: (rows, features), oldest first. NaN edges a missing value.
+        y: 0 or 1 for each row. Rows labelled NaN are forecast but not trained on.
+        model: "gaussian", "joint", "kde", "discrete", "student", a `BayesClassifier`, or any
+            scikit-learn classifier with `predict_proba`, which is cloned for each fit.
+        warmup: the first row to forecast.
+        horizon: row i is forecast from rows 0 to i - horizon - 1.
+        window: train on only this many of those rows, the latest, labelled or not.
+        refit_every: fit at row `warmup` and then once in this many rows.
+        calibrate: shrink each forecast towards the base rate, as far as the record of earlier
+            forecasts calls for.
+
+    Returns:
+        One probability per row; NaN before `warmup`.
+
+    Example:
+        >>> walk_forward([1, 5, 3, 7, 0, 5], [0, 1, 0, 1, 0, 1], warmup=5).round(3).tolist()
+        [nan, nan, nan, nan, nan, 0.982]
     """
-    settings = settings_of(model)
+    params = hyperparameters_of(model)
     columns, labels = labelled_columns(X, y)
-    schedule = plan(
-        len(labels), warmup=warmup, horizon=horizon, window=window, refit_every=refit_every
-    )
-    if calibrate not in (True, False):
-        raise InputError(f"calibrate must be True or False, got {calibrate!r}.")
+    options = WalkOptions(model, warmup, horizon, window, refit_every, calibrate)
+    schedule = options.schedule(len(labels))
     forecasts = np.full(len(labels), np.nan)
     if not schedule.rows.size:
         return forecasts
-    if settings is None:
-        from btscore.bayes.refit import refitted_forecasts
-
-        forecasts[warmup:] = refitted_forecasts(model, columns.T, labels, schedule)
+    if params is None:
+        forecasts[warmup:] = _refitted(model, columns.T, labels, schedule)
         if not calibrate:
             return forecasts
         odds = logit(forecasts[warmup:])
     else:
-        odds = log_odds(columns, labels, schedule, settings)
+        odds = log_odds(columns, labels, schedule, params)
     if calibrate:
         odds, _ = calibrated_log_odds(odds, labels, horizon)
-    forecasts[warmup:] = logistic(odds)
+    forecasts[warmup:] = likelihoods.logistic(odds)
     return forecasts
 
 
-def settings_of(model: Any) -> Settings | None:
-    """The settings of one of our own models, or None for a classifier that must be refitted."""
+def hyperparameters_of(model: Any) -> Hyperparameters | None:
+    """The parameters of one of our own models, or None for a classifier to be refitted."""
     if isinstance(model, str):
         if model not in MODELS:
             raise unknown("model", model, MODELS)
-        return Settings(model)
+        return Hyperparameters(model)
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict_proba")):
         raise InputError(
             f"model must be one of {', '.join(MODELS)}, or an instance of a classifier with "
@@ -81,4 +87,125 @@ def settings_of(model: Any) -> Settings | None:
     from btscore.bayes.estimator import BayesClassifier
 
     # A subclass may fit in its own way.
-    return Settings(**model.get_params()) if type(model) is BayesClassifier else None
+    return Hyperparameters(**model.get_params()) if type(model) is BayesClassifier else None
+
+
+def log_odds(
+    columns: Floats, labels: Floats, schedule: Schedule, params: Hyperparameters
+) -> Floats:
+    """The log-odds of y = 1 for each forecast, as if the model were refitted for each."""
+    total = prior_terms(labels, schedule, params)
+    for part, terms in feature_terms(columns, labels, schedule, params):
+        total[part] += likelihoods.stable_sum(terms)
+    return total
+
+
+def prior_terms(labels: Floats, schedule: Schedule, params: Hyperparameters) -> Floats:
+    """The log-odds of each forecast before it sees its features."""
+    return logit(class_priors(schedule.class_counts(labels), params)[1])
+
+
+def feature_terms(
+    columns: Floats, labels: Floats, schedule: Schedule, params: Hyperparameters
+) -> _Parts:
+    """Parts of the schedule, each with its log likelihood ratios (features, forecasts)."""
+    walk = {"kde": _kde, "discrete": _discrete}.get(params.likelihood, _from_moments)
+    for part, densities in walk(columns, labels, schedule, params):
+        yield part, likelihoods.log_ratios(densities[:, 1], densities[:, 0])
+
+
+def _from_moments(
+    columns: Floats, labels: Floats, schedule: Schedule, params: Hyperparameters
+) -> _Parts:
+    density = likelihoods.FROM_MOMENTS[params.likelihood]
+    for part, moments in running_moments(columns, labels, schedule, not params.is_naive):
+        with np.errstate(over="ignore", invalid="ignore"):
+            densities = density(moments, columns.take(schedule.rows[part], axis=1), params)
+        yield part, densities
+
+
+def _kde(columns: Floats, labels: Floats, schedule: Schedule, params: Hyperparameters) -> _Parts:
+    longest = (schedule.stops - schedule.starts).max()
+    if longest > KDE_ROW_LIMIT:
+        raise InputError(
+            f"The kde model compares each row with all its training rows, and takes at most "
+            f"{KDE_ROW_LIMIT:,} of them; this needs {longest:,}. Set window to "
+            f"{KDE_ROW_LIMIT:,} or less, or use the discrete model."
+        )
+    members = [np.flatnonzero(labels == k) for k in (0, 1)]
+    centres = [likelihoods.kernel_centres(columns[:, rows]) for rows in members]
+    for part, moments in running_moments(columns, labels, schedule, full=False):
+        widths = likelihoods.bandwidths(moments, params)
+        densities = np.empty(widths.shape)
+        forecasts = schedule.select(part)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for k in (0, 1):
+                starts, stops = np.searchsorted(members[k], [forecasts.starts, forecasts.stops])
+                for i, row in enumerate(forecasts.rows):
+                    densities[:, k, i] = likelihoods.kde(
+                        centres[k][:, starts[i] : stops[i]],
+                        columns[:, row],
+                        widths[:, k, i],
+                        moments.size[:, k, i],
+                    )
+        yield part, densities
+
+
+def _discrete(
+    columns: Floats, labels: Floats, schedule: Schedule, params: Hyperparameters
+) -> _Parts:
+    from btscore.bayes.bins import running_bin_counts
+
+    densities = np.empty((len(columns), 2, len(schedule.rows)))
+    for column, density in zip(columns, densities, strict=True):
+        missing = np.isnan(column)
+        levels, ranks = np.unique(np.where(missing, np.inf, column), return_inverse=True)
+        counts, totals, bin_counts = running_bin_counts(
+            levels,
+            ranks,
+            np.where(missing, np.nan, labels),
+            schedule.starts,
+            schedule.stops,
+            column[schedule.rows],
+            int(params.bins or len(levels)),
+        )
+        density[:] = likelihoods.discrete(counts, totals, bin_counts, params)
+    yield slice(None), densities
+
+
+def _refitted(model: Any, X: Floats, labels: Floats, schedule: Schedule) -> Floats:
+    """P(y=1) for each forecast, from a fresh copy of `model` for each training window.
+
+    A classifier that refuses NaN gets complete rows only. Where it cannot be asked, because the
+    row is incomplete or the window lacks a class, the forecast is the window's share of ones.
+    """
+    from sklearn.base import clone
+
+    forecasts = class_priors(schedule.class_counts(labels), Hyperparameters())[1]
+    complete = np.isnan(X).sum(axis=1) == 0
+    usable = np.ones(len(X), dtype=bool)
+
+    def forecast(part: slice) -> None:
+        window = np.arange(schedule.starts[part.start], schedule.stops[part.start])
+        train = window[usable[window] & ~np.isnan(labels[window])]
+        asked = usable[schedule.rows[part]]
+        if asked.any() and 0 < labels[train].sum() < len(train):
+            fitted = clone(model, safe=False)
+            fitted.fit(X[train], labels[train].astype(np.int64))
+            forecasts[part][asked] = fitted.predict_proba(X[schedule.rows[part][asked]])[:, 1]
+
+    firsts = np.flatnonzero(np.diff(schedule.stops, prepend=-1))
+    for first, end in zip(firsts, [*firsts[1:], len(forecasts)], strict=True):
+        try:
+            forecast(slice(first, end))
+        except ValueError:  # a pipeline's tags do not tell whether it takes NaN; trying does
+            if (usable == complete).all():
+                raise
+            usable = complete
+            forecast(slice(first, end))
+    wrong = np.flatnonzero(~((forecasts >= 0) & (forecasts <= 1)))
+    if wrong.size:
+        raise InputError(
+            f"model gave the probability {forecasts[wrong[0]]} for row {schedule.rows[wrong[0]]}."
+        )
+    return forecasts

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Floats
+from btscore.bayes.explanation import log_odds_terms
 from btscore.bayes.labels import direction_labels
+from btscore.bayes.schedule import WalkOptions
 from btscore.bayes.walk import walk_forward
 from btscore.bets.performance import bars_per_year
 from btscore.data.market import Market
@@ -20,16 +22,10 @@ class UnsuitedError(InputError):
 
 
 @dataclass(frozen=True)
-class Model:
-    """What to forecast with. `BayesStrategy` takes these as parameters; see `walk_forward`."""
+class Model(WalkOptions):
+    """What to forecast with: `BayesStrategy`'s parameters that decide its P(up)."""
 
-    model: Any = "gaussian"
     features: Any = None  # the market's features, or sources of them, to use; by default all
-    warmup: int = 504
-    horizon: int = 1
-    window: int | None = None
-    refit_every: int = 1
-    calibrate: bool = False
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Model":
@@ -82,8 +78,6 @@ class Model:
 
     def explain(self, market: Market, row: int) -> dict[str, Any] | None:
         """One forecast's log-odds as the prior and a term per feature; None unless naive."""
-        from btscore.bayes.explanation import log_odds_terms
-
         inputs, options = self._arguments(market)
         split = log_odds_terms(*inputs, row - _begin(market), **options)
         if split is None:
@@ -103,7 +97,7 @@ class Model:
     def _arguments(self, market: Market) -> tuple[tuple[Floats, Floats], dict[str, Any]]:
         columns = market.features[self.feature_names(market)].to_numpy()
         labels = direction_labels(market.prices["open"].to_numpy(), self.horizon)
-        options = {key: getattr(self, key) for key in DEFAULTS if key != "features"}
+        options = {field.name: getattr(self, field.name) for field in fields(WalkOptions)}
         return (columns[_begin(market) :], labels[_begin(market) :]), options
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from btscore.arrays import Floats
+from btscore.arrays import Floats, trailing_sum
 from btscore.errors import InputError, check_range, unknown
 
 __all__ = ["Sizing", "kelly_size", "linear_size", "target_weights", "z_score_size"]
@@ -61,12 +61,34 @@ DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Sizing
 
 
 def linear_size(p_up: ArrayLike) -> Floats:
-    """2p - 1."""
+    """Size a bet in proportion to its edge: 2p - 1.
+
+    Args:
+        p_up: the probability of a rise, or an array of them.
+
+    Returns:
+        The share of the full size, from -1 to 1.
+
+    Example:
+        >>> linear_size([0.25, 0.5, 1.0]).tolist()
+        [-0.5, 0.0, 1.0]
+    """
     return 2 * _probabilities(p_up) - 1
 
 
 def z_score_size(p_up: ArrayLike) -> Floats:
-    """Lopez de Prado's 2 Phi(z) - 1, where z = (p - 0.5) / sqrt(p (1 - p))."""
+    """Size a bet by Lopez de Prado's rule: 2 Phi(z) - 1, where z = (p - 0.5) / sqrt(p (1 - p)).
+
+    Args:
+        p_up: the probability of a rise, or an array of them.
+
+    Returns:
+        The share of the full size, from -1 to 1.
+
+    Example:
+        >>> z_score_size([0.4, 0.9]).round(2).tolist()
+        [-0.16, 0.82]
+    """
     from scipy.special import erf
 
     p = _probabilities(p_up)
@@ -75,10 +97,19 @@ def z_score_size(p_up: ArrayLike) -> Floats:
 
 
 def kelly_size(p_up: ArrayLike, rise: ArrayLike, fall: ArrayLike, fraction: float = 1.0) -> Floats:
-    """fraction * (p / fall - (1 - p) / rise): the share of the account with the best log growth.
+    """Size a bet for the best log growth, by Kelly's rule: fraction * (p / fall - (1 - p) / rise).
 
-    `rise` and `fall` are the positive returns of a typical move each way. The size is zero where
-    the payoffs favour the side that the probability does not.
+    Args:
+        p_up: the probability of a rise, or an array of them.
+        rise, fall: the positive returns of a typical move each way.
+        fraction: the share of Kelly's size to take.
+
+    Returns:
+        The share of the account; zero where the payoffs and the probability favour opposite sides.
+
+    Example:
+        >>> kelly_size([0.75], rise=0.5, fall=0.5).tolist()
+        [1.0]
     """
     p = _probabilities(p_up)
     size = fraction * (p / np.asarray(fall) - (1 - p) / np.asarray(rise))
@@ -88,9 +119,20 @@ def kelly_size(p_up: ArrayLike, rise: ArrayLike, fall: ArrayLike, fraction: floa
 def target_weights(
     p_up: Floats, closes: Floats, sizing: Sizing, *, horizon: int = 1, bars_per_year: float = 252
 ) -> Floats:
-    """The position to hold after each bar, as a share of account value, from rows up to it.
+    """Turn each bar's forecast into the position to hold after it, from rows up to that bar.
 
-    It is zero where `p_up` is NaN, or where there is too little history for the rule.
+    Args:
+        p_up, closes: each bar's probability of a rise, NaN for none, and its closing price.
+        sizing: the rule and its limits.
+        horizon: the number of bars that each forecast spans.
+        bars_per_year: annualises volatility, for `sizing.volatility_target`.
+
+    Returns:
+        Shares of account value; zero where `p_up` is NaN or the rule has too little history.
+
+    Example:
+        >>> target_weights(np.array([0.75, np.nan]), np.ones(2), Sizing(max_exposure=1)).tolist()
+        [0.5, 0.0]
     """
     stated = ~np.isnan(p_up)
     if sizing.sizing == "kelly":
@@ -149,6 +191,6 @@ def _moves(closes: Floats, bars: int) -> Floats:
 
 def _trailing_mean(values: Floats, counted: Any, window: int) -> Floats:
     """The mean of the counted values among the last `window`; NaN where there is none."""
-    sums = np.cumsum([np.where(counted, values, 0.0), counted], axis=1)
-    sums[:, window:] -= sums[:, :-window].copy()
-    return sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
+    total = trailing_sum(np.where(counted, values, 0.0), window)
+    count = trailing_sum(counted.astype(np.float64), window)
+    return total / np.where(count > 0, count, np.nan)

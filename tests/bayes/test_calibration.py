@@ -11,7 +11,7 @@ from btscore.bayes import calibration
 from btscore.bayes.calibration import running_base_rate
 from btscore.bayes.explanation import log_odds_terms
 from btscore.bayes.labels import direction_labels
-from btscore.bayes.walk import MODELS
+from btscore.bayes.likelihoods import MODELS
 from btscore.errors import InputError
 
 NAIVE = [model for model in MODELS if model != "joint"]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import softmax
@@ -10,9 +11,9 @@ from sklearn.preprocessing import KBinsDiscretizer
 from sklearn.utils.estimator_checks import check_estimator
 
 from btscore import BayesClassifier, load_sample
-from btscore.bayes import fitted
+from btscore.bayes import estimator
 from btscore.bayes.labels import direction_labels
-from btscore.bayes.walk import MODELS
+from btscore.bayes.likelihoods import MODELS
 from btscore.errors import InputError
 
 rng = np.random.default_rng(0)
@@ -97,6 +98,7 @@ def test_discrete_equals_categorical_nb(categories, bins):
     assert_allclose(proba(ours, codes, codes, sample_weight=WEIGHTS), expected)
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="1.7 added quantile_method")
 @pytest.mark.filterwarnings("ignore:Bins whose width")
 @pytest.mark.parametrize(
     "values", [X, np.round(X), np.maximum(X, 0)], ids=["plain", "ties", "atom"]
@@ -126,7 +128,7 @@ def test_a_weight_counts_as_repeated_rows(likelihood):
 
 @pytest.mark.parametrize("likelihood", MODELS)
 def test_a_missing_feature_is_left_out_of_its_row(likelihood, monkeypatch):
-    monkeypatch.setattr(fitted, "WORKING_VALUES", 20)
+    monkeypatch.setattr(estimator, "WORKING_VALUES", 20)
     new = NEW.copy()
     new[5:, 1] = new[-1] = np.nan
     result = proba(BayesClassifier(likelihood), new=new)

@@ -16,9 +16,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from btscore import BayesClassifier, load_sample, walk_forward
-from btscore.bayes import evidence, running
+from btscore.bayes import moments, walk
 from btscore.bayes.labels import direction_labels
-from btscore.bayes.walk import MODELS
+from btscore.bayes.likelihoods import MODELS
 from btscore.errors import InputError
 
 SCHEDULES = [
@@ -34,7 +34,7 @@ SCHEDULES = [
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Chunks of 16 rows, so that short data cross many boundaries."""
-    monkeypatch.setattr(running, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(moments, "CHUNK_VALUES", 1)
 
 
 def market(rows=130, seed=0, gaps=False):
@@ -222,7 +222,7 @@ def test_a_classifier_that_refuses_nan_gets_complete_rows():
 
 
 def test_kde_refuses_too_many_training_rows_but_not_a_window():
-    X, y = market(rows=evidence.KDE_ROW_LIMIT + 3)
+    X, y = market(rows=walk.KDE_ROW_LIMIT + 3)
     with pytest.raises(InputError, match=r"at most 20,000 .* Set window"):
         walk_forward(X, y, model="kde")
     assert np.isfinite(walk_forward(X, y, model="kde", window=50, warmup=len(y) - 1)[-1])
