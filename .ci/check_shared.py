@@ -26,7 +26,7 @@ def check_file(path: Path, expected: dict) -> None:
     if label.startswith(("Close", "close", "Price", "Último")):
         ticker = "SPY" if label == "Close/SPY" else None
         readings.append(btscore.read_prices(path, ticker=ticker, adjust=False)["close"])
-        market = btscore.Market(btscore.read_prices(path, ticker=ticker))
+        market = btscore.Market(btscore.read_prices(path, ticker=ticker), opens="real")
         assert len(market.prices) == expected["rows_with_value"]
         assert (market.prices["high"] > market.prices["low"]).mean() > 0.9
     for values in readings:

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from btscore.analyzers.scorecard import Scorecard as Scorecard
     from btscore.bayes.estimator import BayesClassifier as BayesClassifier
     from btscore.bayes.walk import walk_forward as walk_forward
-    from btscore.data.files import read_prices as read_prices
-    from btscore.data.files import read_series as read_series
     from btscore.data.market import Market as Market
+    from btscore.data.readers.files import read_prices as read_prices
+    from btscore.data.readers.files import read_series as read_series
     from btscore.data.sample import load_sample as load_sample
     from btscore.data.yahoo import load_yahoo as load_yahoo
     from btscore.reports.comparison import compare as compare
@@ -38,8 +38,8 @@ _HOMES = {
     "Scorecard": "analyzers.scorecard",
     "BayesClassifier": "bayes.estimator",
     "walk_forward": "bayes.walk",
-    "read_prices": "data.files",
-    "read_series": "data.files",
+    "read_prices": "data.readers.files",
+    "read_series": "data.readers.files",
     "Market": "data.market",
     "load_sample": "data.sample",
     "load_yahoo": "data.yahoo",

@@ -1,6 +1,9 @@
 """Keep users' text as text in a terminal, a file name or a spreadsheet."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
 
 # Control characters, and the marks that reverse the direction of writing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,3 +27,25 @@ def spreadsheet_cell(text: str) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{int(count):,} {noun}{'s' * int(count != 1)}"
+
+
+def listed(names: Iterable[str], room: int = 70) -> str:
+    """`a, b and c`, or as many as fit in about `room` characters and a count of the others."""
+    names = list(names)
+    fitting = max(sum(length <= room for length in accumulate(map(len, names))), 1)
+    if fitting < len(names) - 1:
+        return f"{', '.join(names[:fitting])} and {len(names) - fitting:,} others"
+    return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """`names` made distinct: a repeat of `a` becomes `a (2)`, or the next number that is free."""
+    names = list(names)
+    taken, counts = set(names), Counter[str]()
+    for at, name in enumerate(names):
+        counts[name] += 1
+        if counts[name] > 1:
+            while f"{name} ({counts[name]})" in taken:
+                counts[name] += 1
+            names[at] = f"{name} ({counts[name]})"
+    return names

@@ -34,8 +34,7 @@ def command(source: str | None, as_json: bool, out: Path | None, **options: Any)
     That is its columns, span, frequency, gaps, repairs and lags. A SYMBOL is written in capitals.
     With no argument, the sample is shown.
     """
-    from btscore.data.display import show
-    from btscore.data.summary import describe, save
+    from btscore.views.data import describe, save, show
 
     summary, rows = describe(source, **market_settings(options))
     saved = save(summary, rows, out) if out else []

@@ -1,26 +1,99 @@
-"""Turn raw series into the features of each bar."""
+"""Turn raw series into the features of each bar: changes, log changes and levels."""
 
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools, Floats, Times
-from btscore.data.align import MAX_LAG_DAYS, Aligned, Lag, align, parse_lag
-from btscore.data.columns import find, listed, match
-from btscore.data.series import as_features
-from btscore.data.spacing import DAY, EARLIEST, is_intraday, stamp, step, wall_clock
-from btscore.data.transforms import Transform, default_transform, parse_transform
-from btscore.errors import DataError, InputError
-from btscore.text import counted
+from btscore.data.alignment import MAX_LAG_DAYS, Aligned, Lag, align, parse_lag
+from btscore.data.clock import DAY, EARLIEST, is_intraday, stamp, step, wall_clock
+from btscore.data.readers.columns import find, match, words
+from btscore.data.readers.rows import Origin, as_features
+from btscore.errors import DataError, InputError, unknown
+from btscore.text import counted, listed
 
+KINDS = ["change", "log-change", "level", "as-is", "drop"]
+MAX_HORIZON = 100_000
+
+_DERIVED = {"change", "chg", "diff", "return", "returns", "ret", "signal", "level", "zscore"}
+_RATE = re.compile(
+    r"\b(\d+ ?(y|yr|year|m|mo|month|wk|week)s?|yields?|spread|dgs\w+|dtb\w+|rifl\w+|t10y\w+"
+    r"|irx|fvx|tnx|tyx|sofr|libor|euribor|dff|fedfunds|unrate|(us|de|gb|jp)\d+y)\b"
+)
 Lags = Lag | Mapping[str, Lag] | None
 Transforms = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
 EVERY = "*"
 MAX_VALUES = 250_000_000  # bars x features
+
+
+class Transform(NamedTuple):
+    kind: str
+    horizon: int = 1
+
+    def label(self, series: str) -> str:
+        """The feature's name, such as "10Y change 5"."""
+        if self.kind == "as-is":
+            return series
+        return f"{series} {self.kind.replace('-', ' ')}" + f" {self.horizon}" * (self.horizon > 1)
+
+    def apply(self, levels: Floats) -> Floats:
+        """NaN where it is undefined, as the log of zero is."""
+        if self.kind in ("level", "as-is"):
+            return levels
+        if self.kind == "log-change":
+            levels = np.log(np.where(levels > 0, levels, np.nan))
+        changes = np.full(len(levels), np.nan)
+        with np.errstate(over="ignore"):
+            changes[self.horizon :] = levels[self.horizon :] - levels[: -self.horizon]
+        return np.where(np.isinf(changes), np.nan, changes)
+
+
+def parse_transform(text: str) -> list[Transform]:
+    """Transforms from text such as "level" or "log-change:1,5,20"."""
+    name, _, horizons = str(text).partition(":")
+    kind = "-".join(words(name))
+    if kind not in KINDS:
+        raise unknown("transform", name, KINDS)
+    if not horizons:
+        return [Transform(kind)]
+    counts = [int(part) if part.strip().isdecimal() else 0 for part in horizons.split(",")]
+    if not kind.endswith("change") or not all(1 <= count <= MAX_HORIZON for count in counts):
+        raise InputError(
+            f"Cannot read the transform {text!r}. Horizons follow change or log-change and are "
+            f"whole numbers from 1 to {MAX_HORIZON:,}, as in change:1,5,20."
+        )
+    return [Transform(kind, count) for count in counts]
+
+
+def default_transform(name: str, values: Floats) -> Transform:
+    """A choice made from the name and the earliest values alone."""
+    early = values[~np.isnan(values)][:EARLIEST]
+    named = set(words(name))
+    is_index = early.min() > 0 and named & {"index", "price", "total"}  # "Total Return Index"
+    if (named & _DERIVED and not is_index) or _is_signal(early):
+        return Transform("as-is")
+    # Rates can reach zero. They go by their names, or by being small and quoted to 0.01.
+    quoted_as_rate = early.max() < 20 and np.allclose(early, early.round(2), rtol=0, atol=1e-6)
+    if early.min() <= 0 or quoted_as_rate or _RATE.search(" ".join(words(name))):
+        return Transform("change")
+    return Transform("log-change")
+
+
+def _is_signal(early: Floats) -> bool:
+    """Flags, or values that scatter instead of wandering."""
+    if np.isin(early, (-1, 0, 1)).all():
+        return True
+    scaled = early / np.abs(early).max()
+    if len(early) < 3 or scaled.std() < 0.1 * abs(scaled.mean()):
+        return False
+    # Von Neumann's ratio is about 2 for independent values, and near 0 for a random walk.
+    return bool(np.mean(np.diff(scaled) ** 2) > 0.9 * scaled.var())
 
 
 @dataclass(frozen=True)
@@ -122,14 +195,15 @@ def _gather(
     labels = [label for frame in frames.values() for label in frame]
     stated = dict(lag) if isinstance(lag, Mapping) else {} if lag is None else {EVERY: lag}
     known = [EVERY, *frames, *labels, *(f"{s} {label}" for s in frames for label in frames[s])]
-    for name, wait in stated.items():
-        parse_lag(wait)
+    for name, days in stated.items():
+        parse_lag(days)
         if match(str(name), known) is None:
             find(str(name), [*frames, *labels], "The data has no source or series to lag called")
     lags = {str(name).strip().casefold(): wait for name, wait in stated.items()}
 
     series = {}
     for source, frame in frames.items():
+        origin = Origin.of(sources[source])
         fine = is_intraday(step(frame.index.tz_localize(None).to_numpy()))
         zoned = frame.index.tz is not None
         times = wall_clock(frame.index.tz_convert(zone) if fine and zoned and zone else frame.index)
@@ -146,11 +220,11 @@ def _gather(
         for label in (label for label in frame if label not in empty):
             name = label if labels.count(label) == 1 else f"{source} {label}"
             keys = [key.casefold() for key in (name, label, source, EVERY)]
-            wait = next((lags[k] for k in keys if k in lags), sources[source].attrs.get("lag"))
+            wait = next((lags[k] for k in keys if k in lags), origin.lag)
             if fine and is_intraday(step(bars)) and zoned != (zone is not None):
                 _require_a_day(wait, source)
-            values, kind = frame[label].to_numpy(), sources[source].attrs.get("transform")
-            kind = kind or ("drop" if label in spare[source] else None)
+            values = frame[label].to_numpy()
+            kind = origin.transform or ("drop" if label in spare[source] else None)
             default = Transform(kind) if kind else default_transform(name, values)
             series[name] = _Series(source, times, values, wait, default)
     return series

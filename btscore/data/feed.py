@@ -1,16 +1,13 @@
 """A market as a Backtrader feed."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import backtrader as bt
 import numpy as np
 
 from btscore.data import clock
-from btscore.data.prices import FIELDS
-from btscore.data.spacing import step, unit_and_count
-
-if TYPE_CHECKING:
-    from btscore.data.market import Market
+from btscore.data.clock import step, unit_and_count
+from btscore.data.readers.rows import FIELDS
 
 _LINES = ["datetime", *FIELDS, "openinterest"]
 _TIMEFRAMES = {
@@ -24,8 +21,8 @@ _TIMEFRAMES = {
 }
 
 
-def feed_of(market: "Market", **params: Any) -> "MarketFeed":
-    """A feed named after `market`, with the timeframe of its bars."""
+def feed_of(market: Any, **params: Any) -> "MarketFeed":
+    """A feed named after a `Market`, with the timeframe of its bars."""
     unit, count = unit_and_count(step(market.prices.index.to_numpy()))
     own = {"name": market.name, "timeframe": _TIMEFRAMES[unit], "compression": count}
     return MarketFeed(market, **own | params)
@@ -34,7 +31,7 @@ def feed_of(market: "Market", **params: Any) -> "MarketFeed":
 class MarketFeed(bt.feed.DataBase):
     """The bars of `market`, whose features a strategy reaches through that attribute."""
 
-    def __init__(self, market: "Market") -> None:
+    def __init__(self, market: Any) -> None:
         self.market = market
 
     def start(self) -> None:

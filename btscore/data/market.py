@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools
-from btscore.data.bars import tradable_bars
+from btscore.data.cleaning import tradable_bars
+from btscore.data.clock import stamp
 from btscore.data.features import Lags, Transforms, build_features
 from btscore.data.opens import check_opens
-from btscore.data.prices import prices_of, split_adjusted
-from btscore.data.series import series_of
-from btscore.data.spacing import stamp
+from btscore.data.readers.rows import Origin, from_frame, prices_of, series_of, split_adjusted
 from btscore.data.splits import check_splits, ratio_in_words, suspected_splits
-from btscore.data.table import distinct, from_frame
 from btscore.errors import DataError
+from btscore.text import numbered
 
 
 class Market:
@@ -46,6 +45,16 @@ class Market:
         recipes: each feature's source, transform and lag.
         possible_splits: the ratio of each gap that is left in doubt, by its time.
         notes: what was dropped, repaired or assumed.
+
+    Raises:
+        DataError: the prices or features cannot be understood, or do not overlap.
+        InputError: a lag, transform or other option is not valid.
+
+    Example:
+        >>> days = pd.bdate_range("2024-01-08", periods=4)
+        >>> closes, rate = pd.Series([50, 51, 49, 52], days), pd.Series([4, 4.5, 4.25, 4], days)
+        >>> Market(closes, {"rate": rate}).features["rate change"].tolist()  # a day late
+        [nan, nan, 0.5, -0.25]
     """
 
     def __init__(
@@ -63,23 +72,23 @@ class Market:
     ) -> None:
         check_opens(opens)
         check_splits(splits)
-        self.name = str(name or ticker or _name_of(prices, "prices"))
+        self.name = str(name or ticker or Origin.of(prices).name or "prices")
         given = prices_of(from_frame(prices, self.name), ticker=ticker)
         self.prices, repairs = tradable_bars(given, self.name, opens)
         self.possible_splits: dict[pd.Timestamp, float] = {}
-        is_adjusted = prices.attrs.get("adjusted") or given.attrs["adjusted"]
+        is_adjusted = Origin.of(prices).adjusted or Origin.of(given).adjusted
         if splits == "adjust" or not (splits or is_adjusted):
             repairs += self._settle_splits(adjust=splits == "adjust")
-        self.read_from: dict[str, str] = prices.attrs.get("columns", given.attrs["columns"])
+        self.read_from = Origin.of(prices).read_from or Origin.of(given).read_from or {}
         index = self.prices.index
         sources = _sources(features)
         built = build_features(sources, index.to_numpy(), given.index.tz, lag, transforms, max_age)
         self.features = pd.DataFrame(built.columns, index=index, dtype=np.float64)
-        self.features.attrs["transform"] = "as-is"  # should they be given to another Market
+        Origin(transform="as-is").mark(self.features)  # should they be given to another Market
         self.stale = built.stale
         self.recipes = built.recipes
-        read = [note for frame in sources.values() for note in frame.attrs["notes"]]
-        self.notes = list(dict.fromkeys([*given.attrs["notes"], *repairs, *read, *built.notes]))
+        read = [note for frame in sources.values() for note in Origin.of(frame).notes]
+        self.notes = list(dict.fromkeys([*Origin.of(given).notes, *repairs, *read, *built.notes]))
 
     def _settle_splits(self, *, adjust: bool) -> list[str]:
         found = suspected_splits(self.prices["open"].to_numpy(), self.prices["close"].to_numpy())
@@ -122,10 +131,6 @@ class Market:
         return f"<Market {self.name}: {len(self.prices):,} bars, {self.features.shape[1]} features>"
 
 
-def _name_of(frame: Any, default: str) -> str:
-    return str(getattr(frame, "attrs", {}).get("name", default))
-
-
 def _sources(features: Any) -> dict[str, pd.DataFrame]:
     """Each source's series as floats on a sorted index, by the source's name."""
     if isinstance(features, Mapping):
@@ -133,13 +138,13 @@ def _sources(features: Any) -> dict[str, pd.DataFrame]:
     else:
         frames = list(features) if isinstance(features, list | tuple) else [features]
         frames = [frame for frame in frames if frame is not None]
-        names = [_name_of(frame, "features") for frame in frames]
+        names = [Origin.of(frame).name or "features" for frame in frames]
     sources = {}
-    for name, frame in zip(distinct(names), frames, strict=True):
+    for name, frame in zip(numbered(names), frames, strict=True):
         if isinstance(frame, pd.DataFrame) and frame.columns.empty:
             continue
         if isinstance(frame, pd.Series) and isinstance(features, Mapping):
             frame = frame.rename(name)
-        sources[name] = series_of(from_frame(frame, name))
-        sources[name].attrs |= {key: frame.attrs.get(key) for key in ("lag", "transform")}
+        series = series_of(from_frame(frame, name))
+        sources[name] = Origin.of(frame)._replace(notes=Origin.of(series).notes).mark(series)
     return sources

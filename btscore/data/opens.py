@@ -33,13 +33,15 @@ def stale_opens(
     before = previous(close, np.nan)
     paused = np.flatnonzero(_follows_a_pause(time, before, close))
     stale = np.zeros(len(close), dtype=np.bool_)
-    time, before, open, close = (values[paused] for values in (time, before, open, close))
+    time, before, open, close = time[paused], before[paused], open[paused], close[paused]
 
     copied = copied_opens(before, open, close, strict=strict)
     copied[_unlikely_repeats(before, open, close)] = True
     # A bar that ends where it began shows nothing, and is judged like the last that moved.
     moved = _differs(close, before, SAME_PRICE)
-    copied |= (latest(copied, moved) == 1) & ~moved & ~_differs(open, before, _NEAR)
+    copied |= (
+        (latest(copied.astype(np.float64), moved) == 1) & ~moved & ~_differs(open, before, _NEAR)
+    )
     copied &= ~_pauses_at_weekends_only(time, before, open)
     stale[paused] = copied | _lagging(before, open, close)
     return stale

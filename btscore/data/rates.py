@@ -82,7 +82,7 @@ def short_rate(given: Any = None) -> Rate:
 
 
 def _from_file(text: str) -> Rate:
-    from btscore.data.files import read_series
+    from btscore.data.readers.files import read_series
 
     path, _, column = (text, "", "") if Path(text).is_file() else text.rpartition(":")
     if not Path(path).is_file():
@@ -98,8 +98,7 @@ def _from_file(text: str) -> Rate:
 
 
 def _from_series(series: Any, name: str) -> Rate:
-    from btscore.data.series import series_of
-    from btscore.data.table import from_frame
+    from btscore.data.readers.rows import from_frame, series_of
 
     percent = series_of(from_frame(series, "risk_free")).iloc[:, 0].dropna()
     if percent.empty or not percent.between(-10, 200).all():

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from btscore.data.market import Market
+from btscore.data.readers.rows import source_name
 from btscore.data.sample import sample_inputs
-from btscore.data.table import source_name
 from btscore.errors import InputError
 
 _PREFIX = "yahoo:"
@@ -66,7 +66,7 @@ def load_market(
     if prices is None:
         bars, defaults = sample_inputs()
     else:
-        from btscore.data.files import read_prices
+        from btscore.data.readers.files import read_prices
 
         bars = read_prices(prices, ticker=ticker, close=close, adjust=adjust, **reading)
         defaults = []
@@ -78,6 +78,6 @@ def load_market(
 
 
 def _read_series(path: str, reading: Mapping[str, Any]) -> pd.DataFrame:
-    from btscore.data.files import read_series
+    from btscore.data.readers.files import read_series
 
     return read_series(path, **reading)

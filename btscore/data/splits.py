@@ -55,7 +55,7 @@ def shares_today(splits: dict[int, float], bars: int) -> Floats:
     """How many of the last bar's shares one share of each bar has become."""
     ratios = np.ones(bars)
     ratios[[bar - 1 for bar in splits]] = list(splits.values())
-    return np.cumprod(ratios[::-1])[::-1]
+    return np.cumprod(ratios[::-1], dtype=np.float64)[::-1]
 
 
 def ratio_in_words(ratio: float) -> str:

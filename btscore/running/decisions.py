@@ -12,7 +12,7 @@ import numpy as np
 from btscore.analyzers.journal import as_probability, journal_of
 from btscore.analyzers.scorecard import Scorecard
 from btscore.data.market import Market
-from btscore.data.prices import FIELDS
+from btscore.data.readers.rows import FIELDS
 from btscore.running.entries import Entry
 from btscore.running.setup import cerebro_for, rare_collections
 from btscore.strategies.account import Account

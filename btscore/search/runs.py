@@ -14,7 +14,6 @@ import numpy as np
 
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
-from btscore.data.table import distinct
 from btscore.errors import InputError, unknown, whole_number
 from btscore.running.entries import entry_of
 from btscore.running.setup import first_row, time_of, until
@@ -27,6 +26,7 @@ from btscore.search.result import Sweep
 from btscore.storage import cache_folder
 from btscore.strategies import signals
 from btscore.strategies.account import ACCOUNT_KEYS
+from btscore.text import numbered
 
 _FEWEST_BARS = 5 * BLOCKS
 _PROBES_PER_TASK = 16
@@ -102,7 +102,7 @@ def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> J
     given = market if isinstance(market, list | tuple) else [market or load_sample()]
     if not given or not all(isinstance(item, Market) for item in given):
         raise InputError("market must be a btscore.Market, or a list of them.")
-    names = distinct([item.name for item in given])
+    names = numbered([item.name for item in given])
     markets = {name: until(item, end) for name, item in zip(names, given, strict=True)}
     if entry.file is not None:  # workers have other working folders
         strategy = f"{entry.file}:{entry.name}"

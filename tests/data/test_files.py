@@ -9,7 +9,7 @@ import pytest
 from data.made_up import bars
 
 from btscore import Market, read_prices, read_series
-from btscore.data import files, grids
+from btscore.data.readers import files
 from btscore.errors import DataError
 
 PRICES = bars(30)
@@ -190,7 +190,7 @@ REFUSALS = {
     r"row 3: '1.002'.*--decimal": "Date,Close\n2021-01-04,998\n2021-01-05,1.002\n",
     r"no column is named as a close.*--close": text("Date,a,b,c1,d,e"),
     r"no column is named as a close among column 2": text("", frame=PRICES.iloc[:, [3, 1, 2, 0]]),
-    r"several tickers: USD, EUR": "Date,USD Close,EUR Close\n2021-01-04,1,2\n",
+    r"several tickers: USD and EUR": "Date,USD Close,EUR Close\n2021-01-04,1,2\n",
     r"row 2: '1,234'.*another": 'Date,Close\n2021-01-04,"1,234"\n2021-01-05,1.2\n2021-01-06,1.3\n',
     r"row 2.*32nds": text(number=lambda x: f"110'{int(x) % 32:02}5"),
     r"two columns named 'Close'": text("Date,Open,High,Close,Close,Volume"),
@@ -294,7 +294,7 @@ def test_periods_are_dated_by_their_first_day(write, period):
 
 def test_what_was_dropped_is_counted(write):
     table = with_line("2021-01-09,,,,,", 9, SHAPES["exact duplicate"]) + "The end\n"
-    assert read_prices(write(table)).attrs["notes"] == [
+    assert Market(read_prices(write(table))).notes[:3] == [
         "file.csv: skipped 1 row with no date, from row 34.",
         "file.csv: dropped 1 row with no close.",
         "file.csv: dropped 1 duplicate row.",
@@ -309,7 +309,7 @@ def test_damaged_files_get_a_message(write, name, content):
 
 
 def test_limits(write, monkeypatch):
-    monkeypatch.setattr(grids, "MAX_ROWS", 10)
+    monkeypatch.setattr(files, "MAX_ROWS", 10)
     with pytest.raises(DataError, match="31 rows; the limit is 10"):
         read_prices(write(text()))
     monkeypatch.setattr(files, "MAX_BYTES", 1000)

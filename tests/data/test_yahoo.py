@@ -8,7 +8,7 @@ from data.fake_yahoo import chart, install
 from data.made_up import bars
 
 from btscore import load_yahoo
-from btscore.data import downloads
+from btscore.data import yahoo as downloads
 from btscore.data.sources import load_market
 from btscore.data.yahoo import DEFAULT_FEATURES
 from btscore.errors import DownloadError, InputError

@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools, Floats, trailing_sum
-from btscore.data.opens import stale_opens
-from btscore.data.prices import FIELDS
-from btscore.data.spacing import (
+from btscore.data.clock import (
     frequency,
     is_intraday,
     median_step,
@@ -14,6 +12,8 @@ from btscore.data.spacing import (
     step,
     wall_clock,
 )
+from btscore.data.opens import stale_opens
+from btscore.data.readers.rows import FIELDS
 from btscore.errors import DataError
 from btscore.text import counted
 

@@ -12,10 +12,17 @@ import pyarrow.compute as pc
 from btscore.arrays import Floats
 from btscore.errors import DataError
 
+# Arrow strings with NaN for missing: pandas 3's "str", which 2.2 spells another way.
+TEXT = (
+    "string[pyarrow_numpy]"
+    if pd.__version__.startswith("2.2")
+    else pd.StringDtype("pyarrow", np.nan)
+)
+
 _MISSING = (
-    r"(?i)[-.?*\x{2013}\x{2014}\x{2026}]*|:|#?n[./]? ?[acdv]\.?( .*)?|null|none|nil|nan|nat|<na>"
+    "(?i:[-.?*\u2013\u2014\u2026]*|:|#?n[./]? ?[acdv][.]?( .*)?|null|none|nil|nan|nat|<na>"
     r"|\\n|missing|(market )?closed|(bank )?holiday|no data|not available|k\.a\.|#[a-z/0]+[!?]"
-    r"|[-+]?inf(inity)?|unch"
+    r"|[-+]?inf(inity)?|unch)"
 )
 _CURRENCY = (
     r"(?:US|[ACRS]|AU|CA|HK|NZ|NT)?\p{Sc}|USDT?|EUR|GB[PXp]|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW"
@@ -44,7 +51,23 @@ def as_text(cells: pd.Series) -> pd.Series:
     """Cells as trimmed text, with "" for those that are empty."""
     if cells.dtype == object:
         cells = cells.map(cell_text)
-    return cells.astype("str").fillna("").str.strip()
+    return cells.astype(TEXT).fillna("").str.strip()
+
+
+def text_frame(table: pa.Table) -> pd.DataFrame:
+    return table.to_pandas(types_mapper=lambda _: pd.api.types.pandas_dtype(TEXT))
+
+
+def matches(text: pd.Series, pattern: str) -> pd.Series:
+    """Which cells are `pattern` from end to end. pandas 2 anchors only the outer alternatives."""
+    return text.str.fullmatch(f"(?:{pattern})", na=False)
+
+
+def extract(text: pa.Array, pattern: str) -> pd.DataFrame:
+    """The named groups of each cell, "" if it does not match: `str.extract` at Arrow's speed."""
+    found = pc.extract_regex(text, pattern)
+    groups = {part.name: pc.struct_field(found, part.name).fill_null("") for part in found.type}
+    return text_frame(pa.table(groups))
 
 
 def cell_text(value: object) -> str:
@@ -59,18 +82,25 @@ def cell_text(value: object) -> str:
     return f"{int(whole + fraction)}e{shift}" if shift else whole + fraction
 
 
+def to_floats(text: pd.Series) -> Floats:
+    """Plain numbers as floats: faster than `pd.to_numeric`, and exact to the last digit."""
+    return pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False)
+
+
 def are_numbers(text: pd.Series) -> pd.Series:
-    parts = _parts(text)
-    return parts["digits"].str.fullmatch("|".join(_DIGITS.values())) & (parts["digits"] != "")
+    fits = _fits(_parts(text)["digits"])
+    return fits["."] | fits[","]
 
 
 def are_missing(text: pd.Series) -> pd.Series:
-    return _flags(pc.match_substring_regex(pa.array(text), f"^(?:{_MISSING})$"), text)
+    return matches(text, _MISSING)
 
 
 def mostly_numbers(cells: pd.Series) -> bool:
     """Whether at least a third of the filled cells are numbers. True if none is filled."""
     text = as_text(_spread(cells))
+    if _bare(text, text != "") is not None:
+        return True
     return bool(3 * are_numbers(text).sum() >= (~are_missing(text)).sum())
 
 
@@ -130,7 +160,7 @@ def _parse(
 
 def _bare(text: pd.Series, present: pd.Series) -> Floats | None:
     try:
-        return pc.cast(pa.array(text.where(present)), pa.float64()).to_numpy(zero_copy_only=False)
+        return to_floats(text.where(present))
     except pa.ArrowInvalid:
         return None
 
@@ -145,9 +175,7 @@ def _parts(text: pd.Series) -> pd.DataFrame:
     cells = pc.replace_substring_regex(cells, rf"""^=?"|"$|^'|{_CURRENCY}""", "")
     for odd, plain in ((r"[\x{2212}\x{2013}]", "-"), (r"\x{2019}", "'")):
         cells = pc.replace_substring_regex(cells, odd, plain)
-    found = pc.extract_regex(pc.utf8_trim_whitespace(cells), _SHAPE)
-    fields = {part.name: pc.struct_field(found, part.name).fill_null("") for part in found.type}
-    parts = pa.table(fields).to_pandas().set_axis(text.index)
+    parts = extract(pc.utf8_trim_whitespace(cells), _SHAPE).set_axis(text.index)
     paired = (parts["sign"] == "(") == (parts["after"] == ")")
     return parts.assign(digits=parts["digits"].where(paired, ""))
 
@@ -182,14 +210,9 @@ def _values(parts: pd.DataFrame, mark: str) -> Floats:
     digits = parts["digits"].str.replace(rf"[^\d{mark}]", "", regex=True).str.replace(",", ".")
     power = parts["power"].replace("", "0").str.lstrip("+").astype("int64[pyarrow]")
     power += parts["unit"].str.lower().map(_POWERS).fillna(0).astype(int)
-    size = pc.cast(pa.array(digits + "e" + power.astype("str")), pa.float64())
     negative = parts["sign"].isin(["-", "("]) | (parts["after"] == "-")
-    return np.where(negative, -1.0, 1.0) * size.to_numpy(zero_copy_only=False)
+    return np.where(negative, -1.0, 1.0) * to_floats(digits + "e" + power.astype(TEXT))
 
 
 def _spread(cells: pd.Series) -> pd.Series:
     return cells.iloc[:: max(1, len(cells) // _SAMPLE)]
-
-
-def _flags(flags: pa.Array, like: pd.Series) -> pd.Series:
-    return pd.Series(flags.to_numpy(zero_copy_only=False), index=like.index, dtype=bool)

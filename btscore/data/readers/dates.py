@@ -1,8 +1,9 @@
-"""Find the dates in a table and read them, with their times and zones."""
+"""Find the dates in a table and read them: 31.01.2024, 31-janv.-24, 2024Q1, times and zones."""
 
 import re
 from contextlib import suppress
-from datetime import timedelta, timezone
+from datetime import date, timedelta, timezone
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,9 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from btscore.arrays import Bools, Floats, Times
-from btscore.data.columns import words
-from btscore.data.days import ORDERS, readings
-from btscore.data.numbers import as_text
+from btscore.data.readers.columns import words
+from btscore.data.readers.numbers import as_text, extract, matches, to_floats
 from btscore.errors import DataError
 
 _DATE_WORDS = re.compile(
@@ -45,6 +45,31 @@ _ZONES = (
     "America/New_York America/Chicago America/Los_Angeles America/Sao_Paulo Europe/London "
     "Europe/Berlin Europe/Athens Australia/Sydney Pacific/Auckland"
 )
+# English, German, French, Spanish, Portuguese, Italian and Dutch.
+_MONTH_NAMES = [
+    "january januar janner janvier enero janeiro gennaio januari",
+    "february februar fevrier febrero fevereiro febbraio februari",
+    "march marz mrz mars marzo marco maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maio maggio mei",
+    "june juni juin junio junho giugno",
+    "july juli juillet julio julho luglio",
+    "august aout agosto augustus",
+    "september septembre septiembre setembro settembre",
+    "october oktober octobre octubre outubro ottobre",
+    "november novembre noviembre novembro",
+    "december dezember decembre diciembre dezembro dicembre",
+]
+_MONTHS = {
+    name[:length]: month
+    for month, names in enumerate(_MONTH_NAMES, 1)
+    for name in names.split()
+    for length in range(3, len(name) + 1)
+    if name[:length] != "jui"
+}
+_IGNORED = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|de|of|m")
+_PERIOD = re.compile(r"(\d{4})[-/ ]?([QqM]?)(\d\d?)|[Qq]([1-4])[-/ ]?(\d{4})|(\d\d?)[-/](\d{4})")
+_ORDERS = ("dmy", "mdy", "ymd")
 
 
 def names_a_date(label: str) -> bool:
@@ -61,7 +86,7 @@ def is_date(text: str, *, bare_numbers: bool = True) -> bool:
     for form, plain in _REWRITES.items():
         text = re.sub(form, plain, text)
     clock = re.match(_CLOCK, text)
-    return clock is not None and any(readings(clock["day"]))
+    return clock is not None and any(_readings(clock["day"]))
 
 
 def split_times(
@@ -79,10 +104,10 @@ def split_times(
         text = text.str.cat([as_text(cells[label]) for label in used[1:]], sep="-")
     elif len(used) == 2:
         text = text.str.removesuffix(" 00:00:00") + " " + _clock_text(as_text(cells[used[1]]))
-    times = parse_times(text.str.strip(), source, day_first)
+    times = _parse_times(text.str.strip(), source, day_first)
     if times.tz is None and {"utc", "gmt"}.intersection(words(" ".join(used))):
         times = times.tz_localize("UTC")
-    spare = [label for label in cells if label in used or _is_bookkeeping(label)]
+    spare = [label for label in cells if label in used or " ".join(words(label)) in _BOOKKEEPING]
     return times, cells.drop(columns=spare)
 
 
@@ -97,9 +122,8 @@ def date_columns(cells: pd.DataFrame, source: str) -> list[str]:
     head = {label: text[text != ""].tolist() for label, text in head.items()}
 
     def holds_dates(label: str, bare_numbers: bool) -> bool:
-        return 2 * sum(is_date(x, bare_numbers=bare_numbers) for x in head[label]) > len(
-            head[label]
-        )
+        dates = sum(is_date(text, bare_numbers=bare_numbers) for text in head[label])
+        return 2 * dates > len(head[label])
 
     named = sorted(filter(names_a_date, head), key=lambda label: label != by_name.get("date"))
     unnamed = [label for label in list(head)[:1] if label in ("column 1", "0")]
@@ -118,10 +142,6 @@ def date_columns(cells: pd.DataFrame, source: str) -> list[str]:
     return [day]
 
 
-def _is_bookkeeping(label: str) -> bool:
-    return " ".join(words(label)) in _BOOKKEEPING
-
-
 def _clock_text(text: pd.Series) -> pd.Series:
     """Times written 930 or 93000 as 09:30 or 09:30:00."""
     packed = text.str.fullmatch(r"\d+")
@@ -131,23 +151,20 @@ def _clock_text(text: pd.Series) -> pd.Series:
     return text.where(~packed, digits.str[:2] + ":" + digits.str[2:4] + ":" + digits.str[4:])
 
 
-def parse_times(text: pd.Series, source: str, day_first: bool | None) -> pd.DatetimeIndex:
+def _parse_times(text: pd.Series, source: str, day_first: bool | None) -> pd.DatetimeIndex:
     """Times from text, with a zone if it states one; NaT for a cell that is no date."""
     early = text.iloc[:60]
     if 2 * early.str.match(_ISO).sum() > len(early) and (times := _iso(text)) is not None:
         return times
     early = early[early.str.contains(r"\d")]
     packed = r"\d{6}|\d{8}|(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})"
-    if early.str.fullmatch(_BARE).sum() - early.str.fullmatch(packed).sum() > len(early) / 2:
-        numbers = pc.cast(pa.array(text.where(text.str.fullmatch(_BARE))), pa.float64())
-        return _from_numbers(numbers.to_numpy(zero_copy_only=False))
+    if early.str.fullmatch(_BARE).sum() - matches(early, packed).sum() > len(early) / 2:
+        return _from_numbers(to_floats(text.where(matches(text, _BARE))))
 
     for form, plain in _REWRITES.items():
         if any(re.search(form, cell) for cell in early):
             text = text.str.replace(form, plain, regex=True)
-    found = pc.extract_regex(pa.array(text), _CLOCK)
-    parts = pa.table({part.name: pc.struct_field(found, part.name) for part in found.type})
-    parts = parts.to_pandas().fillna("").set_axis(text.index)
+    parts = extract(pa.array(text), _CLOCK).set_axis(text.index)
     wall = _days(parts["day"], source, day_first) + _time_of_day(parts)
     return _with_zone(pd.DatetimeIndex(wall), parts["zone"], source)
 
@@ -174,10 +191,8 @@ def _from_numbers(numbers: Floats) -> pd.DatetimeIndex:
         years = np.where((numbers >= 1700) & (numbers % 1 == 0), numbers - 1970, np.nan)
         return pd.DatetimeIndex(years.astype("datetime64[Y]").astype("datetime64[us]"))
     if typical < 80_000:
-        seconds = np.where(
-            (numbers > 0) & (size < 80_000), np.round((numbers - 25_569) * 86_400), np.nan
-        )
-        return pd.DatetimeIndex(pd.to_datetime(seconds, unit="s")).as_unit("us")
+        serials = np.where((numbers > 0) & (size < 80_000), numbers, np.nan)
+        return pd.to_datetime(serials, unit="D", origin="1899-12-30").round("s").as_unit("us")
     if typical < 1e8:  # too large for a serial and too small for an epoch
         return pd.DatetimeIndex(np.full(len(numbers), "NaT", dtype="datetime64[us]"))
     # Some archives change unit midway, so a value is judged by itself unless it is near 1970.
@@ -190,10 +205,12 @@ def _from_numbers(numbers: Floats) -> pd.DatetimeIndex:
 def _days(text: pd.Series, source: str, day_first: bool | None) -> Times:
     """One order of day, month and year for the whole column."""
     codes, distinct = pd.factorize(text)
-    table = np.array([readings(day) for day in _unpacked(distinct.tolist())], dtype="datetime64[D]")
-    read = dict(zip(ORDERS, table.T, strict=True))
+    table = np.array(
+        [_readings(day) for day in _unpacked(distinct.tolist())], dtype="datetime64[D]"
+    )
+    read = dict(zip(_ORDERS, table.T, strict=True))
     valid = {order: int((~np.isnat(days)).sum()) for order, days in read.items()}
-    orders = [order for order in ORDERS if valid[order] == max(valid.values())]
+    orders = [order for order in _ORDERS if valid[order] == max(valid.values())]
     if "ymd" in orders and len(orders) > 1:
         # With a year of two digits, the wrong end for it makes each step a year long.
         path = {o: np.abs(np.diff(read[o][~np.isnat(read[o])])).sum() for o in orders}
@@ -233,14 +250,8 @@ def _unpacked(days: list[str]) -> list[str]:
 
 
 def _time_of_day(parts: pd.DataFrame) -> np.ndarray:
-    hours, minutes, seconds = (
-        parts[name]
-        .replace("", "0")
-        .str.replace(",", ".")
-        .astype("float64[pyarrow]")
-        .to_numpy(float)
-        for name in "hms"
-    )
+    """By arithmetic, since `pd.to_timedelta` doubles the time that a file of ticks takes."""
+    hours, minutes, seconds = (to_floats(("0" + parts[x]).str.replace(",", ".")) for x in "hms")
     half = parts["half"].str[:1].str.lower()
     hours = np.where((half != "") & (hours <= 12), hours % 12 + 12 * (half == "p"), hours)
     total = 3600 * hours + 60 * minutes + seconds
@@ -264,9 +275,7 @@ def _with_zone(wall: pd.DatetimeIndex, zones: pd.Series, source: str) -> pd.Date
             f"{source}: cannot place times in the zone {', '.join(names[:3])}. Write an offset "
             "such as -05:00."
         ) from None
-    utc = (wall - pd.to_timedelta(zones.map(offsets).to_numpy(float), unit="min")).tz_localize(
-        "UTC"
-    )
+    utc = wall.tz_localize("UTC") - zones.map(offsets).to_numpy(float).astype("timedelta64[m]")
     if len(set(offsets.values())) == 1:
         return utc.tz_convert(timezone(timedelta(minutes=offsets[names[0]])))
     for zone in _ZONES.split():
@@ -281,3 +290,54 @@ def _offset(zone: str) -> int:
     if numeric := re.fullmatch(r"([-+])([01]?\d):?([0-5]\d)?", zone):
         return int(f"{numeric[1]}1") * (60 * int(numeric[2]) + int(numeric[3] or 0))
     return 60 * _ABBREVIATIONS[zone]
+
+
+@lru_cache(maxsize=1024)
+def _readings(text: str) -> tuple[date | None, ...]:
+    """The day that `text` means in each of `_ORDERS`; None where it means none."""
+    if len(text) > 40:
+        return (None,) * 3
+    if period := _PERIOD.fullmatch(text):
+        year, kind, number, quarter, quarter_year, month, month_year = period.groups()
+        count = int(number or quarter or month)
+        first = 3 * count - 2 if quarter or kind in ("Q", "q") else count
+        return (_day(year or quarter_year or month_year, first, 1),) * 3
+    if re.fullmatch(r"\d{8}", text):
+        first, second = (4, 6) if text[4:6] <= "12" else (2, 4)  # a century is never a month
+        text = f"{text[:first]}-{text[first:second]}-{text[second:]}"
+    tokens = re.findall(r"[0-9]+|[a-z]+", " ".join(words(text)))
+    numbers = [token for token in tokens if token.isdecimal()]
+    names = [token for token in tokens if not token.isdecimal() and not _IGNORED.fullmatch(token)]
+    if not names and len(numbers) == 3 and _one_separator(text):
+        a, b, c = numbers
+        if len(a) == 4:
+            return (_day(a, b, c),) * 3
+        return _day(c, b, a), _day(c, a, b), _day(a, b, c)
+    if len(names) == 1 and names[0] in _MONTHS and numbers:
+        named = _MONTHS[names[0]]
+        if len(numbers) == 1 and (len(numbers[0]) == 4 or re.fullmatch(r"\w+-\d\d", text)):
+            return (_day(numbers[0], named, 1),) * 3
+        if len(numbers) == 2:
+            year_last, year_first = (_day(y, named, d) for d, y in (numbers, numbers[::-1]))
+            if max(map(len, numbers)) == 4:
+                return (year_last or year_first,) * 3
+            return year_last, year_last, year_first
+    return (None,) * 3
+
+
+def _one_separator(text: str) -> bool:
+    """Tells 1.2.2024 from a number such as 1,234.56, and from a time."""
+    marks = [mark.strip() for mark in re.findall(r"(?<=\d)\D+(?=\d)", text)]
+    return len(marks) == 2 and (not text.isascii() or (marks[0] == marks[1] and marks[0] in "./-_"))
+
+
+def _day(year: str, month: str | int, day: str | int) -> date | None:
+    if len(year) not in (2, 4) or len(str(day)) > 2 or len(str(month)) > 2:
+        return None
+    full = int(year)
+    if len(year) == 2:
+        full += 2000 if 2000 + full <= date.today().year + 10 else 1900
+    try:
+        return date(full, int(month), int(day)) if 1700 <= full <= 2200 else None
+    except ValueError:
+        return None

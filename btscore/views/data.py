@@ -1,4 +1,4 @@
-"""What was read, in figures: the content of `btscore data`."""
+"""What was read, in figures and for the terminal: the content of `btscore data`."""
 
 import json
 from pathlib import Path
@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from rich.console import Console
+from rich.table import Table
 
 from btscore.arrays import Times
-from btscore.data.columns import NoCloseError, role_of
-from btscore.data.files import read_series
+from btscore.data.clock import DAY, frequency, is_slow, stamp, step, wall_clock
+from btscore.data.features import default_transform
 from btscore.data.market import Market
+from btscore.data.readers.columns import NoCloseError, role_of
+from btscore.data.readers.files import read_series
+from btscore.data.readers.rows import Origin
 from btscore.data.sources import as_ticker, load_market
-from btscore.data.spacing import DAY, frequency, is_slow, stamp, step, wall_clock
-from btscore.data.transforms import default_transform
 from btscore.errors import InputError
 from btscore.storage import write_new
-from btscore.text import file_stem, spreadsheet_cell
+from btscore.text import counted, file_stem, printable, spreadsheet_cell
+
+_HEADINGS = {"first": "from", "last": "to", "first_value": "first", "last_value": "last"}
 
 
 def describe(source: str | None, **settings: Any) -> tuple[dict[str, Any], pd.DataFrame]:
@@ -86,12 +91,12 @@ def _describe_series(series: pd.DataFrame) -> dict[str, Any]:
         columns.append(column | _extent(series[name].set_axis(times)))
     return {
         "kind": "series",
-        "name": series.attrs["name"],
+        "name": Origin.of(series).name,
         **_calendar(times),
         "columns": columns,
         "features": [],
         "stale_bars": 0,
-        "notes": series.attrs["notes"],
+        "notes": list(Origin.of(series).notes),
     }
 
 
@@ -123,3 +128,53 @@ def _extent(column: pd.Series) -> dict[str, Any]:
         "first_value": float(values.iloc[0]),
         "last_value": float(values.iloc[-1]),
     }
+
+
+def show(summary: dict[str, Any]) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        _print(summary, console)
+    # Redirected output on Windows has a narrow encoding.
+    console.file.write(captured.get().encode(console.encoding, "replace").decode(console.encoding))
+
+
+def _print(summary: dict[str, Any], console: Console) -> None:
+    def say(line: str) -> None:
+        console.print(printable(line), soft_wrap=True)
+
+    say(
+        f"{summary['name']}: {counted(summary['rows'], 'row')} from {summary['first']} to "
+        f"{summary['last']}, {summary['frequency']} apart"
+    )
+    longest = [f"{gap['days']} days after {gap['after']}" for gap in summary["longest_gaps"]]
+    say(f"Gaps: {summary['gaps']:,}; longest {', '.join(longest)}" if longest else "Gaps: none")
+    if summary["kind"] == "prices":
+        keys = ["read_from", "first_value", "last_value"]
+    else:
+        keys = ["transform", "lag", "missing", "first", "last", "last_value"]
+    console.print("", _table("column", summary["columns"], keys))
+    if summary["features"]:
+        keys = ["lag", "missing", "first", "last"]
+        console.print("", _table("feature", summary["features"], keys))
+    if summary["notes"]:
+        console.print()
+    for note in summary["notes"]:
+        say(note)
+
+
+def _table(title: str, entries: list[dict[str, Any]], keys: list[str]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for key in (title, *keys):
+        justify: Any = "right" if key.endswith(("value", "missing")) else "left"
+        table.add_column(
+            _HEADINGS.get(key, key.replace("_", " ")), justify=justify, overflow="fold"
+        )
+    for entry in entries:
+        table.add_row(*(_cell(entry[key]) for key in ("name", *keys)))
+    return table
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if abs(value) >= 1e7 else f"{value:,.7g}"
+    return "-" if value is None else printable(value)

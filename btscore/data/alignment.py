@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools, Floats, Ints, Times
-from btscore.data.spacing import DAY, EARLIEST, is_intraday, is_slow, median_step, step
+from btscore.data.clock import DAY, EARLIEST, is_intraday, is_slow, median_step, step
 from btscore.errors import DataError, InputError
 from btscore.text import counted
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from btscore.errors import DataError
+from btscore.text import listed
 
 # For each role, its names from the most to the least telling.
 _NAMES = {
@@ -25,16 +26,7 @@ _NAMES = {
     "total volume, number of shares, hac, wol, "
     "объем, 成交量, 交易量, 出来高, 거래량, v",
 }
-_ADJUSTED = [
-    "adj",
-    "adjusted",
-    "ajus",
-    "ajuste",
-    "ajustee",
-    "ajustado",
-    "bereinigter",
-    "aggiustata",
-]
+_ADJUSTED = "adj adjusted ajus ajuste ajustee ajustado bereinigter aggiustata"
 _FILLER = {"price", "px", "index", "value", "traded", "daily", "mid"}
 _NOT_A_PRICE = {"prev", "previous", "prior", "time", "date", "change", "chg", "interest", "int"}
 _NOT_A_PRICE |= {"return", "returns", "ret", "pct", "diff", "lag", "next", "ma", "sma", "ema"}
@@ -63,7 +55,7 @@ _ROLES |= {
     marked: (f"adjusted {role}".removesuffix(" close"), rank)
     for name, (role, rank) in _ROLES.items()
     if role in ("open", "high", "low", "close")
-    for mark in _ADJUSTED
+    for mark in _ADJUSTED.split()
     for marked in ((mark, *name), (*name, mark))
 }
 
@@ -130,16 +122,10 @@ def price_columns(
 def find(name: str, labels: list[str], complaint: str) -> str:
     """The label called `name`, in any letter case."""
     if (label := match(name, labels)) is None:
-        raise DataError(f"{complaint} {name!r}. It has: {listed(labels)}.")
+        raise DataError(f"{complaint} {name!r}. It has: {listed(labels) or 'none'}.")
     return label
 
 
 def match(name: str, labels: Iterable[str]) -> str | None:
     same = [label for label in labels if label.casefold() == name.strip().casefold()]
     return name if name in same else next(iter(same), None)
-
-
-def listed(labels: Iterable[str]) -> str:
-    labels = list(labels)
-    more = f" and {len(labels) - 12:,} more" if len(labels) > 12 else ""
-    return ", ".join(label[:40] for label in labels[:12]) + more or "none"

@@ -1,0 +1,1 @@
+"""Read files and DataFrames as vendors and spreadsheets write them."""

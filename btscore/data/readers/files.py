@@ -1,0 +1,293 @@
+"""Read prices and series from text files, workbooks and Parquet."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import statistics
+import tarfile
+import warnings
+import zipfile
+import zlib
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from bs4 import UnicodeDammit
+from pyarrow import csv
+
+from btscore.data.readers.columns import find
+from btscore.data.readers.layout import HEAD, Layout, dated_rows, find_layout
+from btscore.data.readers.numbers import TEXT, cell_text, text_frame
+from btscore.data.readers.rows import (
+    MAX_ROWS,
+    DatedRows,
+    from_frame,
+    prices_of,
+    series_of,
+    source_name,
+)
+from btscore.errors import DataError, InputError
+from btscore.text import listed
+
+MAX_BYTES = 1_000_000_000
+_UNREADABLE = (OSError, EOFError, ValueError, KeyError, SyntaxError, pa.ArrowException)
+_BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_SEPARATORS = ",;\t| "
+
+
+def read_prices(
+    path: str | os.PathLike[str],
+    *,
+    ticker: str | None = None,
+    close: str | None = None,
+    adjust: bool = True,
+    day_first: bool | None = None,
+    decimal: str | None = None,
+    keep: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read one instrument's prices from a file.
+
+    Args:
+        path: delimited text (also zipped or gzipped), an xlsx workbook or Parquet.
+        ticker: the instrument to take, if the file holds several.
+        close: the column of the close, if its name is not a usual one.
+        adjust: scale all four prices to the adjusted close, if there is one.
+        day_first: whether 01/02/2024 is in February, if the file leaves that open.
+        decimal: the decimal mark of 1.234 or 1,234, if the file leaves that open.
+        keep: "first" or "last", to settle rows that give different values for one time.
+        sheet: the sheet to read, if several hold data.
+
+    Returns:
+        Open, high, low, close and volume, NaN where the file lacks them, oldest first and in the
+        file's time zone if it states one. `Market` makes them safe to trade, and its `notes` say
+        what was dropped.
+
+    Raises:
+        DataError: the file cannot be read without a guess. The message names the row and the fix.
+
+    Example:
+        >>> _ = Path("dax.csv").write_text("Datum;Schluss\\n31.01.2024;16.903,76\\n")
+        >>> read_prices("dax.csv")["close"].tolist()
+        [16903.76]
+    """
+    rows = read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet)
+    return prices_of(rows, ticker=ticker, close=close, keep=keep, adjust=adjust)
+
+
+def read_series(
+    path: str | os.PathLike[str],
+    *,
+    day_first: bool | None = None,
+    decimal: str | None = None,
+    keep: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read every column of numbers in a file, such as the features for a `Market`.
+
+    Args:
+        path, day_first, decimal, keep, sheet: as for `read_prices`.
+
+    Returns:
+        The columns under their own names, oldest first, NaN where missing. Those of several
+        tickers are named like "Close/SPY".
+
+    Raises:
+        DataError: the file cannot be read without a guess. The message names the row and the fix.
+
+    Example:
+        >>> _ = Path("yields.csv").write_text("DATE,10Y\\n2024-01-12,3.96\\n2024-01-15,.\\n")
+        >>> read_series("yields.csv")["10Y"].tolist()
+        [3.96, nan]
+    """
+    return series_of(read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet), keep=keep)
+
+
+def read_rows(
+    file: str | os.PathLike[str],
+    *,
+    day_first: bool | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> DatedRows:
+    """The dated rows of a file, with their cells not yet read as numbers."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+    path = Path(file).expanduser()
+    suffix = path.suffix.lower()
+    try:
+        _limit_size(path, path.stat().st_size)
+        if suffix in (".xls", ".ods", ".xlsb", ".numbers"):
+            raise DataError(f"{path.name}: {suffix} files are not read. Save it as xlsx or CSV.")
+        if suffix in (".parquet", ".pq"):
+            rows = _parquet_rows(path, day_first)
+        elif suffix in (".xlsx", ".xlsm"):
+            rows = dated_rows(*_sheet_grid(path, sheet), path.name, day_first)
+        else:
+            rows = _text_rows(path, day_first)
+    except InputError:
+        raise
+    except FileNotFoundError:
+        hint = " A Yahoo ticker is written in capitals." * str(file).isalpha()
+        raise DataError(f"There is no file {file}.{hint}") from None
+    except (*_UNREADABLE, *_BAD_ARCHIVE) as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise DataError(f"Cannot read {path.name or path}: {reason}.") from error
+    rows.name, rows.decimal = source_name(path), decimal
+    return rows
+
+
+def _parquet_rows(path: Path, day_first: bool | None) -> DatedRows:
+    from pyarrow.parquet import read_metadata
+
+    _limit_rows(path, read_metadata(path).num_rows)
+    frame = pd.read_parquet(path)
+    frame.attrs = {}
+    return from_frame(frame, path.name, day_first)
+
+
+def _sheet_grid(path: Path, sheet: str | None) -> tuple[Layout, pd.DataFrame]:
+    """The layout and cells of the one sheet that has dated rows."""
+    with zipfile.ZipFile(path) as archive:
+        _limit_size(path, sum(member.file_size for member in archive.infolist()))
+    with warnings.catch_warnings(action="ignore"):  # about styles, which play no part here
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+    grids = {str(name): cells.map(cell_text).astype(TEXT) for name, cells in sheets.items()}
+    layouts = {name: find_layout(grid[:HEAD]) for name, grid in grids.items()}
+    longest = max((layout.dated for layout in layouts.values() if layout), default=0)
+    found = {k: v for k, v in layouts.items() if v and v.dated >= min(longest, 3)}
+    if not (names := list(found)):
+        raise _no_table(path)
+    if names[1:] and sheet is None:
+        raise DataError(
+            f"{path.name} has data on several sheets: {listed(names)}. "
+            "Choose one with --sheet (sheet=)."
+        )
+    name = find(sheet, names, f"{path.name} has no sheet") if sheet and names[1:] else names[0]
+    return found[name], grids[name][found[name].start :]
+
+
+def _text_rows(path: Path, day_first: bool | None) -> DatedRows:
+    text = UnicodeDammit(_unpacked(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    _limit_rows(path, text.count("\n") + (not text.endswith("\n")))
+    head = re.findall(rf"\A(?:.*\n?){{{HEAD}}}", text)[0]
+    found = []
+    for separator in (mark for mark in _SEPARATORS if mark in head):
+        if layout := find_layout(grid := _split(_tidied(head, separator), separator)):
+            width = statistics.mode(grid[layout.start :].count(axis=1))
+            found.append((layout, separator, width))
+            if 2 * layout.dated > len(grid):
+                break
+    if not found:
+        raise _no_table(path)
+    layout, separator, width = max(found, key=lambda each: each[0].dated)
+    grid = _split(_tidied(text, separator), separator, width, layout.start)
+    rows = dated_rows(layout, grid, path.name, day_first)
+    if separator == ";":  # the separator of countries that write a thousand as 1.000
+        rows.usual_mark = None
+    return rows
+
+
+def _unpacked(path: Path) -> bytes:
+    """A file's bytes, or those of the one file in an archive."""
+    name = path.name.lower()
+    with ExitStack() as stack:
+        if name.endswith(".zip"):
+            zipped = stack.enter_context(zipfile.ZipFile(path))
+            files = [zipped.open(member) for member in zipped.namelist()]
+        elif ".tar" in Path(name).suffixes[-2:]:
+            tar = stack.enter_context(tarfile.open(path))
+            files = list(filter(None, map(tar.extractfile, tar)))
+        else:
+            files = [stack.enter_context(_OPENERS.get(path.suffix.lower(), open)(path, "rb"))]
+        if len(files) != 1:
+            raise DataError(f"{path.name} holds {len(files)} files, not one. Unpack it.")
+        raw = files[0].read(MAX_BYTES + 1)
+    _limit_size(path, len(raw))
+    return raw
+
+
+def _tidied(text: str, separator: str) -> str:
+    """Text without the padding and the stray quotes that the CSV reader would take literally."""
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +$|(?<= ) +", "", text)
+    if '"' not in text:
+        return text
+    mark = re.escape(separator)
+    if separator != " " and ' "' in text:
+        text = re.sub(rf'(?m)(^|{mark}) +"', r'\1"', text)
+    odd_quotes = r'(?m)^([^"\n]*"[^"\n]*")*[^"\n]*"[^"\n]*$'
+    if not pc.match_substring_regex(pa.scalar(text), odd_quotes).as_py():
+        return text
+    # A quote that is still open when the next dated row begins would swallow that row.
+    dated = rf'"?\d{{3}}|(?:[^\n{mark}]*{mark})?"?\d+[-./]\d+[-./]\d'
+    closed = rf'(?<![^\n{mark}])"(?:[^"\n]++|""|\n(?!{dated}))*+"'
+    sound = rf'(?:[^"]++|{closed}|(?<=[^\n{mark}])")*+'
+    return "".join(re.findall(rf'({sound})"?', text))
+
+
+def _split(text: str, separator: str, width: int = 1, skip: int = 0) -> pd.DataFrame:
+    """Rows of any length, by position. A cell past the end of its row is NaN; an empty one is "".
+
+    Arrow reads rows of one length, so it reads the usual `width` first and then each other length.
+    """
+    others: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    names = list(map(str, range(width)))
+    table = csv.read_csv(
+        pa.BufferReader(text.encode()),
+        csv.ReadOptions(column_names=names, use_threads=False, skip_rows_after_names=skip),
+        csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values='"' in text,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    )
+    grid = text_frame(table).set_axis(range(width), axis=1)
+    positions = pd.RangeIndex(skip, skip + len(grid) + sum(map(len, others.values())))
+    if not others:
+        return grid.set_axis(positions)
+    filled = grid.size + sum(length * len(rows) for length, rows in others.items())
+    if max(others) * len(positions) > 20 * filled + 10**6:
+        raise ValueError(f"one row has {max(others):,} cells, far more than the others")
+    parts = [
+        _split("\n".join(rows.values()), separator, length).set_axis(list(rows))
+        for length, rows in others.items()
+    ]
+    grid.index = positions.delete(np.concatenate([part.index for part in parts]) - skip)
+    return pd.concat([grid, *parts]).sort_index().astype(TEXT)
+
+
+def _no_table(path: Path) -> DataError:
+    return DataError(
+        f"{path.name}: none of the first {HEAD} rows holds both a date and a number. "
+        "Expected a table with a row per date, as CSV, xlsx or Parquet."
+    )
+
+
+def _limit_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise DataError(f"{path.name} holds over {MAX_BYTES / 1e9:g} GB, the limit. Split it.")
+
+
+def _limit_rows(path: Path, count: int) -> None:
+    if count > MAX_ROWS:
+        raise DataError(f"{path.name} has {count:,} rows; the limit is {MAX_ROWS:,}.")
