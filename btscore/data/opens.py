@@ -39,7 +39,9 @@ def stale_opens(
     copied[_unlikely_repeats(before, open, close)] = True
     # A bar that ends where it began shows nothing, and is judged like the last that moved.
     moved = _differs(close, before, SAME_PRICE)
-    copied |= (latest(copied, moved) == 1) & ~moved & ~_differs(open, before, _NEAR)
+    copied |= (
+        (latest(copied.astype(np.float64), moved) == 1) & ~moved & ~_differs(open, before, _NEAR)
+    )
     copied &= ~_pauses_at_weekends_only(time, before, open)
     stale[paused] = copied | _lagging(before, open, close)
     return stale
