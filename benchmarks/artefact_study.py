@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 import btscore
-from btscore.analyzers.journal import Settings
+from btscore.analyzers.strategy_log import Settings
 from btscore.data.rates import arch_file, short_rate
 from btscore.running.backtest import run_together
-from btscore.running.entries import entry_of
+from btscore.running.loading import spec_of
 from btscore.strategies.account import Account
 
 ROUTES = ("run", "analyzer")
@@ -205,8 +205,8 @@ EDGES = {"exchange": "gapped", "round the clock": "24/7", "overnight": "gapped"}
 def judged(route: str, rule: type, prices: pd.DataFrame, **params: object) -> dict:
     """The rule's entry in a comparison."""
     if route == "run":
-        entry = entry_of(rule).given(params)
-        [report], _ = run_together([entry], btscore.Market(prices), Account(), Settings())
+        spec = spec_of(rule).given(params)
+        [report], _ = run_together([spec], btscore.Market(prices), Account(), Settings())
     else:
         cerebro = bt.Cerebro(stdstats=False)
         cerebro.broker.setcash(Account.cash)

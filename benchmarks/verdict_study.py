@@ -237,7 +237,7 @@ def false_verdicts(count: int, bars: int, rivals: int = 5) -> dict[str, float]:
         for records in zip(*(trade(replace(m, luck=x), jitter) for x in lucks), strict=True):
             stated = [with_forecasts(record, np.full(bars, chance)) for record in records]
             comparison = compare(map(report_of, stated))
-            everyone = comparison.standings
+            everyone = comparison.evaluations
             said = {x.probabilities["verdict"] for x in everyone}
             wrong["skill"].append(any(x.skill["found"] for x in everyone))
             wrong["better than holding"].append(

@@ -7,13 +7,13 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from btscore import metrics as metrics
-    from btscore.analyzers.journal import forecast as forecast
     from btscore.analyzers.scorecard import LogLoss as LogLoss
     from btscore.analyzers.scorecard import (
         ProbabilityWeightedAccuracy as ProbabilityWeightedAccuracy,
     )
     from btscore.analyzers.scorecard import ReturnWeightedAccuracy as ReturnWeightedAccuracy
     from btscore.analyzers.scorecard import Scorecard as Scorecard
+    from btscore.analyzers.strategy_log import forecast as forecast
     from btscore.bayes.estimator import BayesClassifier as BayesClassifier
     from btscore.bayes.walk import walk_forward as walk_forward
     from btscore.data.market import Market as Market
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `btscore --help` and the mathematics skip heavy imports.
 _HOMES = {
-    "forecast": "analyzers.journal",
+    "forecast": "analyzers.strategy_log",
     "LogLoss": "analyzers.scorecard",
     "ProbabilityWeightedAccuracy": "analyzers.scorecard",
     "ReturnWeightedAccuracy": "analyzers.scorecard",

@@ -1,9 +1,14 @@
 """Keep users' text as text in a terminal, a file name or a spreadsheet."""
 
+import inspect
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from enum import StrEnum
 from itertools import accumulate
+from typing import Any
 
 # Control characters, and the marks that reverse the direction of writing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -49,3 +54,43 @@ def numbered(names: Iterable[str]) -> list[str]:
                 counts[name] += 1
             names[at] = f"{name} ({counts[name]})"
     return names
+
+
+def json_value(value: Any) -> Any:
+    """A parameter as JSON can hold it, and the same from run to run."""
+    if (
+        type(value).__module__ == "numpy"
+        and getattr(value, "shape", None) == ()
+        and hasattr(value, "item")
+    ):
+        value = value.item()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | float) and abs(value) < 2**63 and math.isfinite(value):
+        return value
+    if isinstance(value, list | tuple) and len(value) <= 50:
+        return [json_value(item) for item in value]
+    if hasattr(type(value), "shape"):
+        return f"{type(value).__name__} of shape {value.shape}"
+    text = type(value).__name__
+    with suppress(Exception):  # describing a parameter must never end a run
+        is_named = isinstance(value, type) or inspect.isroutine(value)
+        text = value if isinstance(value, str) else value.__name__ if is_named else repr(value)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(text))[:200]
+
+
+class NoteKind(StrEnum):
+    DATA = "data"  # what was read, dropped or repaired
+    RUN = "run"  # how the strategy was run, and what became of its account
+    DOUBT = "doubt"
+
+
+class Note(str):
+    """A sentence for the reader, with a `kind` for the code that chooses what to show."""
+
+    kind: NoteKind
+
+    def __new__(cls, text: str, kind: NoteKind = NoteKind.RUN) -> "Note":
+        note = super().__new__(cls, text)
+        note.kind = kind
+        return note

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import backtrader as bt
 
-from btscore.analyzers.attribute import AttributeWatch
-from btscore.analyzers.journal import Settings, journal_of
 from btscore.analyzers.ledger import Ledger
-from btscore.analyzers.reporting import report_of
+from btscore.analyzers.strategy_log import AttributeWatch, Settings, StrategyLog, log_of
+from btscore.analyzers.to_record import Reading, read
 from btscore.bets.scores import Scores, check_view
 from btscore.errors import InputError, whole_number
 from btscore.reports.report import Report
+from btscore.text import Note, NoteKind, counted, json_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,8 +35,8 @@ class _LedgerAnalyzer(bt.Analyzer):
         # Analyzers of one strategy share a report, so a setting given to one holds for all.
         given = {name: value for name in _SETTINGS if (value := getattr(self.p, name)) is not None}
         if given:
-            journal = journal_of(self.strategy)
-            journal.settings = Settings.of(**vars(journal.settings) | given)
+            log = log_of(self.strategy)
+            log.settings = Settings.of(**vars(log.settings) | given)
         self._ledger = Ledger.of(self.strategy.cerebro)
         # Backtrader's relays to children and handlers are most of an analyzer's cost.
         for notice in ("notify_cashvalue", "notify_fund", "notify_order"):
@@ -44,7 +44,7 @@ class _LedgerAnalyzer(bt.Analyzer):
                 setattr(self, f"_{notice}", _ignore)
         if not self._children and type(self).next is bt.Analyzer.next:
             self._next = _ignore
-        name, watched = self.p.p_up, journal_of(self.strategy).attribute
+        name, watched = self.p.p_up, log_of(self.strategy).attribute
         if name is None or name == watched:
             return
         if not isinstance(name, str):
@@ -56,8 +56,8 @@ class _LedgerAnalyzer(bt.Analyzer):
         )
 
     def nextstart(self) -> None:
-        if not (journal := journal_of(self.strategy)).declares_start:
-            journal.note_start()
+        if not (log := log_of(self.strategy)).declares_start:
+            log.note_start()
         if self._watch is not None:  # the strategy's own nextstart need not call next
             self._watch.take_forecast()
         self.next()
@@ -127,3 +127,96 @@ class LogLoss(_SingleScore):
     """Minus the log loss of the stated probabilities, plain and weighted by return, and Brier."""
 
     _keys = ("count_with_probability", "neg_log_loss", "weighted_neg_log_loss", "brier")
+
+
+def report_of(ledger: Ledger, strategy: Any) -> Report:
+    """The strategy's report so far. The ledger is read once for all strategies and analyzers."""
+    state = [(log.step, len(log.forecasts)) for log in ledger.logs]
+    state += [(log.first_step or 0, log.notes.total()) for log in ledger.logs]
+    if ledger.read_at != state:
+        parts = zip(ledger.strategies, ledger.logs, read(ledger), strict=True)
+        ledger.reports = {id(part[0]): _report(ledger, *part) for part in parts}
+        ledger.read_at = state
+    return ledger.reports[id(strategy)]
+
+
+def _report(ledger: Ledger, strategy: Any, log: StrategyLog, reading: Reading) -> Report:
+    broker, feeds = ledger.broker, [ledger.feeds[index] for index in reading.feeds]
+    settings, time = log.settings, reading.record.time
+    return Report(
+        name=type(strategy).__name__,
+        parameters={name: json_value(value) for name, value in strategy.p._getkwargs().items()},
+        costs=_costs(broker, feeds),
+        cheat_on_close=bool(broker.p.coc),
+        cheat_on_open=bool(broker.p.coo or strategy.cerebro.p.cheat_on_open),
+        accounting={
+            "start_value": reading.start_value,
+            "paid_in": reading.paid_in,
+            "unassigned": reading.unassigned,
+            "refused_orders": log.refused,
+            "strategies_in_account": len(ledger.strategies),
+        },
+        remarks=_remarks(ledger, log, reading),
+        record=reading.record,
+        next_call=log.next_call,
+        fatal_doubts=reading.doubts,
+        risk_free=settings.risk_free.over(time),
+        benchmark=settings.benchmark and settings.benchmark.over(time),
+    )
+
+
+def _costs(broker: Any, feeds: list[Any]) -> dict[str, str]:
+    schemes = [broker.getcommissioninfo(feed) for feed in feeds]
+    return {
+        "commission": " or ".join(dict.fromkeys(map(_commission, schemes))),
+        "slippage": _slippage(broker.p),
+        "borrowing": " or ".join(dict.fromkeys(map(_borrowing, schemes))),
+    }
+
+
+def _is_custom(scheme: Any, *methods: str) -> bool:
+    modules = (getattr(scheme, method).__module__ for method in methods)
+    return not all(module.startswith(("backtrader.", "btscore.")) for module in modules)
+
+
+def _commission(scheme: Any) -> str:
+    if _is_custom(scheme, "getcommission", "_getcommission"):
+        return f"as set by {type(scheme).__name__}"
+    rate = scheme.p.commission
+    if not rate:
+        return "none"
+    return f"{rate * 1e4:g} bp" if scheme._commtype == scheme.COMM_PERC else f"{rate:g} a unit"
+
+
+def _slippage(settings: Any) -> str:
+    if not settings.slip_perc and not settings.slip_fixed:
+        return "none"
+    rate = settings.slip_perc
+    amount = f"{rate * 1e4:g} bp" if rate else f"{settings.slip_fixed:g} a unit"
+    if not settings.slip_open:
+        return f"{amount}, but none at the open"
+    return amount if settings.slip_out else f"{amount} within the bar's range"
+
+
+def _borrowing(scheme: Any) -> str:
+    if _is_custom(scheme, "get_credit_interest", "_get_credit_interest"):
+        return f"as set by {type(scheme).__name__}"
+    if not scheme.p.interest:
+        return "none"
+    return f"{scheme.p.interest * 100:g}% a year" + (", longs too" * bool(scheme.p.interest_long))
+
+
+def _remarks(ledger: Ledger, log: StrategyLog, reading: Reading) -> list[Note]:
+    remarks = [note.format(count=f"{count:,}") for note, count in log.notes.items()]
+    if ledger.broke_down:
+        remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
+    if reading.idle_bars:
+        remarks.append(
+            f"Its first {counted(reading.idle_bars, 'bar')}, with no order or forecast, are left "
+            "out as warm-up. To count them, give a start."
+        )
+    notes = list(map(Note, remarks))
+    for feed in (ledger.feeds[index] for index in reading.feeds):
+        if type(feed).__module__ == "btscore.data.feed":
+            notes += [Note(text, NoteKind.DATA) for text in feed.market.notes]
+    return list(dict.fromkeys(notes))

@@ -3,11 +3,8 @@
 import numpy as np
 
 from btscore.arrays import Floats
-from btscore.bets.bars import bar_bets
-from btscore.bets.forecasts import forecast_bets
 from btscore.bets.record import Record
-from btscore.bets.table import VIEWS, Bets
-from btscore.bets.trades import trade_bets
+from btscore.bets.views import VIEWS, Bets, bar_bets, forecast_bets, trade_bets
 from btscore.errors import unknown
 from btscore.metrics import _weighted_mean, accuracy_terms, brier_terms, log_loss_terms, pwa_terms
 

@@ -10,14 +10,7 @@ from typing import NoReturn
 import click
 
 from btscore import __version__
-from btscore.cli import (
-    attach_command,
-    check_command,
-    compare_command,
-    data_command,
-    run_command,
-    sweep_command,
-)
+from btscore.cli.commands import COMMANDS
 from btscore.errors import InputError
 from btscore.text import printable
 
@@ -35,15 +28,8 @@ def group() -> None:
     """Score Backtrader strategies by what each bet paid and how sure it was."""
 
 
-for _module in (
-    run_command,
-    attach_command,
-    check_command,
-    compare_command,
-    sweep_command,
-    data_command,
-):
-    group.add_command(_module.command)
+for _command in COMMANDS:
+    group.add_command(_command)
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

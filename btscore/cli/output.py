@@ -65,7 +65,7 @@ def stdout_kept_clean(active: bool) -> Iterator[None]:
 
 def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:
     """Save each report, then print them as JSON, or as tables with a page beside them."""
-    from btscore.reports.codec import encode
+    from btscore.reports.serialization import encode
 
     contents = [encode(report) for report in reports]
     paths = [
@@ -81,7 +81,7 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:
         return
 
     from btscore.reports.comparison import MOST_REPORTS, compare
-    from btscore.reports.terminal import print_run
+    from btscore.views.terminal import print_run
 
     if len(reports) > MOST_REPORTS:
         click.echo(f"{saved}\nThat is too many to compare at once. btscore sweep ranks more.")

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,17 +15,16 @@ import btscore
 from btscore.data.benchmark import benchmark_of
 from btscore.data.rates import NO_RATE, Rate, short_rate
 from btscore.errors import InputError, ReportError
-from btscore.reports.codec import dumps
-from btscore.reports.naming import qualified_names
+from btscore.reports.evaluation import Evaluation, evaluations, tries_of
+from btscore.reports.pairwise import PairwiseTests, pairwise_tests, rank_reversals
 from btscore.reports.report import Report, load_report
-from btscore.reports.rivals import Contest, contests, rank_reversals
-from btscore.reports.standing import Standing, standings, tries_of
+from btscore.reports.serialization import dumps
 from btscore.stats.timing import LEVEL
 from btscore.storage import write_atomic
 from btscore.text import printable
 
 if TYPE_CHECKING:
-    from btscore.reports.verdicts import Verdict
+    from btscore.views.verdicts import Verdict
 
 MOST_SHOWN = 20
 MOST_REPORTS = 2000  # every pair is tested
@@ -53,26 +52,26 @@ class Comparison:
         }
 
     @cached_property
-    def standings(self) -> list[Standing]:
-        return standings(self.reports)
+    def evaluations(self) -> list[Evaluation]:
+        return evaluations(self.reports)
 
     @cached_property
-    def shown(self) -> list[Standing]:
+    def shown(self) -> list[Evaluation]:
         """The strategies in tables and charts: all, or those with the highest Sharpe ratios."""
-        if len(self.standings) <= MOST_SHOWN:
-            return self.standings
+        if len(self.evaluations) <= MOST_SHOWN:
+            return self.evaluations
 
-        def rank(standing: Standing) -> tuple[bool, float]:
-            sharpe = standing.report.performance["sharpe"]
-            return standing.withheld, math.inf if sharpe is None else -sharpe
+        def rank(evaluation: Evaluation) -> tuple[bool, float]:
+            sharpe = evaluation.report.performance["sharpe"]
+            return evaluation.withheld, math.inf if sharpe is None else -sharpe
 
-        return sorted(self.standings, key=rank)[:MOST_SHOWN]
+        return sorted(self.evaluations, key=rank)[:MOST_SHOWN]
 
     @cached_property
     def pairs(self) -> list[dict[str, Any]]:
         """Paired differences between the strategies shown."""
-        names = [standing.name for standing in self.shown]
-        return [pair for contest in self._contests for pair in contest.pairs(names)]
+        names = [evaluation.name for evaluation in self.shown]
+        return [pair for tests in self._pairwise_tests for pair in tests.pairs(names)]
 
     @cached_property
     def p_best(self) -> dict[str, float]:
@@ -88,16 +87,18 @@ class Comparison:
     def praised(self) -> list[str]:
         """The strategies with a favourable verdict."""
         best = _sole_best(self.p_best)
-        return [item.name for item in self.standings if item.praised or item.name == best]
+        return [item.name for item in self.evaluations if item.praised or item.name == best]
 
     @cached_property
     def _confidence_set(self) -> tuple[dict[str, float], tuple[str, str] | None]:
-        p_best = self._contests[0].p_best() if self._contests else {}
+        p_best = self._pairwise_tests[0].p_best() if self._pairwise_tests else {}
         if (best := _sole_best(p_best)) is None:
             return p_best, None
 
         def runner_up(reading: Report) -> float:
-            others = next(contests(self._ranked | {best: reading}, len(self.reports))).p_best()
+            others = next(
+                pairwise_tests(self._ranked | {best: reading}, len(self.reports))
+            ).p_best()
             return 0.0 if _sole_best(others) == best else 1.0
 
         if reason := self.reports[best].despite_doubts(runner_up, 0.0, LEVEL)[1]:
@@ -106,7 +107,7 @@ class Comparison:
 
     @property
     def _ranked(self) -> dict[str, Report]:
-        return {item.name: item.report for item in self.standings if not item.withheld}
+        return {item.name: item.report for item in self.evaluations if not item.withheld}
 
     @cached_property
     def rank_reversals(self) -> list[dict[str, Any]]:
@@ -114,18 +115,18 @@ class Comparison:
 
     @cached_property
     def verdicts(self) -> list["Verdict"]:
-        from btscore.reports.verdicts import verdicts
+        from btscore.views.verdicts import verdicts
 
         return verdicts(self)
 
     @cached_property
-    def _contests(self) -> list[Contest]:
+    def _pairwise_tests(self) -> list[PairwiseTests]:
         ranked = self._ranked
-        return list(contests(ranked, len(self.reports))) if self.paired and ranked else []
+        return list(pairwise_tests(ranked, len(self.reports))) if self.paired and ranked else []
 
     def to_dict(self) -> dict[str, Any]:
         """All verdicts, scores, intervals and tests, as plain JSON values."""
-        from btscore.reports.assumptions import assumptions, common_span
+        from btscore.views.notes import assumptions, common_span
 
         content = {
             "comparison_format": 1,
@@ -134,7 +135,7 @@ class Comparison:
             "tries": self.tries,
             "assumptions": assumptions(self),
             "verdicts": self.verdicts,
-            "strategies": [standing.to_dict() for standing in self.standings],
+            "strategies": [evaluation.to_dict() for evaluation in self.evaluations],
             "pairs": self.pairs,
             "confidence_set": self.p_best,
             "rank_reversals": self.rank_reversals,
@@ -143,7 +144,7 @@ class Comparison:
 
     def html(self) -> str:
         """One page that needs no other file and makes no request."""
-        from btscore.reports.comparison_page import comparison_page
+        from btscore.views.html import comparison_page
 
         return comparison_page(self)
 
@@ -164,12 +165,12 @@ class Comparison:
         return f"<Comparison of {len(self.reports)}: {', '.join(list(self.reports)[:5])}>"
 
     def __str__(self) -> str:
-        from btscore.reports.terminal import comparison_text
+        from btscore.views.terminal import comparison_text
 
         return comparison_text(self)
 
     def _repr_html_(self) -> str:
-        from btscore.reports.comparison_page import notebook_view
+        from btscore.views.html import notebook_view
 
         return notebook_view(self)
 
@@ -231,3 +232,22 @@ def _holds_other_json(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n")
     return start.startswith((b"{", b"[")) and not start.startswith(b'{"comparison_format"')
+
+
+def qualified_names(reports: Sequence[Report]) -> list[str]:
+    """Namesakes get the instruments and parameters in which they differ."""
+    traits = [
+        {"data": "+".join(item.name for item in report.record.instruments), **report.parameters}
+        for report in reports
+    ]
+    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for report, own in zip(reports, traits, strict=True):
+        for key, value in own.items():
+            seen[report.name, key].add(str(value))
+    names = []
+    for report, own in zip(reports, traits, strict=True):
+        differing = [
+            f"{key}={value}" for key, value in own.items() if len(seen[report.name, key]) > 1
+        ]
+        names.append(f"{report.name}({', '.join(differing)})" if differing else report.name)
+    return names

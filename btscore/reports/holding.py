@@ -7,11 +7,11 @@ import numpy as np
 from btscore.arrays import Floats
 from btscore.bets.performance import sharpe_ratio
 from btscore.data.rates import RATE_MARGIN
+from btscore.reports.baselines import Holding, holding_of
 from btscore.reports.intervals import blocks_for, sharpe_estimate
 from btscore.reports.report import Report
-from btscore.reports.resampling import Estimate
-from btscore.reports.sharpe import probabilistic_sharpe, sharpe_moments
-from btscore.reports.yardsticks import Holding, holding_of
+from btscore.stats.bootstrap import Estimate
+from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
 
 # Returns this close to holding's are holding, give or take a fee and some idle cash.
 _SAME_CORRELATION, _SAME_SHARPE = 0.995, 0.03
@@ -38,7 +38,7 @@ def check_holding(report: Report) -> dict[str, Any] | None:
     own, holding = sharpe_estimate(report, blocks), holding_of(report.record, report.benchmark)
     if own is None or holding is None or not frequency:
         return None
-    excess, held = report.curve.excess[1:], Estimate(0.0, 0 * own.deviations, own.freedom)
+    excess, held = report.curve.excess[1:], Estimate(0.0, 0 * own.deviations, own.dof)
     if sharpe_ratio(holding.excess, frequency) is not None:
         held = blocks.sharpe(np.arange(1, len(report.record)), holding.excess, frequency)
     elif holding.excess.any():

@@ -7,16 +7,16 @@ import numpy as np
 
 from btscore.arrays import Floats, Ints
 from btscore.bets.scores import SCORES, score, score_terms
-from btscore.bets.table import Bets
-from btscore.reports import yardsticks
+from btscore.bets.views import Bets
+from btscore.reports import baselines
 from btscore.reports.report import Report
-from btscore.reports.resampling import Blocks, Estimate, block_length, critical_value
+from btscore.stats.bootstrap import Blocks, Estimate, block_length, critical_value
 
 HIT_RATES = SCORES[:4]
 Interval = dict[str, Any]  # value, low and high
 
 
-def reach(bets: Bets) -> float:
+def mean_holding_period(bets: Bets) -> float:
     """How many bars bets last on average, if they overlap."""
     overlap = (bets.opened[1:] < np.maximum.accumulate(bets.closed)[:-1]).any()
     return float(np.mean(bets.closed - bets.opened)) if overlap else 1.0
@@ -24,7 +24,7 @@ def reach(bets: Bets) -> float:
 
 def blocks_for(report: Report, view: str) -> Blocks:
     bars = len(report.record)
-    return Blocks(bars, block_length(bars, reach(report.tables[view])))
+    return Blocks(bars, block_length(bars, mean_holding_period(report.tables[view])))
 
 
 def hit_rate(blocks: Blocks, bar: Ints, hits: Floats, weights: Floats) -> Interval | None:
@@ -49,10 +49,10 @@ def scores_with_intervals(report: Report, view: str) -> dict[str, Any]:
     """The view's counts and scores. A score is an interval, its yardsticks and any `reason`."""
     bets, blocks = report.tables[view], blocks_for(report, view)
     result: dict[str, Any] = dict(report.scores[view])
-    long = score(yardsticks.always_long(report.record, view, bets))
+    long = score(baselines.always_long(report.record, view, bets))
     base = {}
     if result["count_with_probability"]:
-        base = score(yardsticks.base_rate(report.record, view, bets))
+        base = score(baselines.base_rate(report.record, view, bets))
     reasons = report.undefined[view]
     for key, (values, weights) in score_terms(bets).items():
         if key in HIT_RATES:

@@ -7,11 +7,11 @@ import numpy as np
 
 from btscore.arrays import Bools, Floats
 from btscore.bets.scores import score_terms
-from btscore.bets.table import Bets
-from btscore.reports import yardsticks
+from btscore.bets.views import Bets
+from btscore.reports import baselines
 from btscore.reports.intervals import Interval, blocks_for, hit_rate
 from btscore.reports.report import Report
-from btscore.reports.resampling import Blocks
+from btscore.stats.bootstrap import Blocks
 from btscore.stats.timing import FEW_BETS
 
 _EDGES = (-1.0, 0.3, 0.4, 0.4999999, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -41,8 +41,8 @@ def check_probabilities(report: Report) -> dict[str, Any] | None:
     running, constant = (
         blocks.mean(bets.opened, score_terms(rival)["neg_log_loss"][0] - own, stated)
         for rival in (
-            yardsticks.base_rate(report.record, view, bets),
-            yardsticks.hindsight_rate(report.record, view, bets),
+            baselines.base_rate(report.record, view, bets),
+            baselines.hindsight_rate(report.record, view, bets),
         )
     )
     assert running is not None

@@ -15,13 +15,13 @@ from btscore.bets.doubts import Doubt, as_income, doubts_in, may_be_fees, other_
 from btscore.bets.performance import Curve, curve_of, performance
 from btscore.bets.record import Record
 from btscore.bets.scores import SCORES, Scores, bets_of, check_view, score, why_undefined
-from btscore.bets.table import VIEWS, Bets
+from btscore.bets.views import VIEWS, Bets
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import period, time_labels
 from btscore.data.rates import NO_RATE, Rate
 from btscore.stats.timing import LEVEL, TOO_FEW, Timing, timing_test
 from btscore.storage import write_unless_other
-from btscore.text import spreadsheet_cell
+from btscore.text import Note, spreadsheet_cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ class Report:
     cheat_on_close: bool
     cheat_on_open: bool
     accounting: dict[str, Any]  # of the whole run and account
-    remarks: list[str]  # made during the run; `notes` adds what the numbers show
+    remarks: list[Note]  # made during the run; `notes` adds what the numbers show
     record: Record
     next_call: dict[str, Any] | None = None
     fatal_doubts: list[Doubt] = field(default_factory=list)  # that no other reading can test
@@ -180,7 +180,7 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
-        from btscore.reports.caveats import caveats
+        from btscore.views.notes import caveats
 
         return [*caveats(self), *self.remarks]
 
@@ -254,7 +254,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the report as JSON. A different file at `path` is kept unless `overwrite`."""
-        from btscore.reports.codec import encode
+        from btscore.reports.serialization import encode
 
         return write_unless_other(Path(path), encode(self), overwrite)
 
@@ -281,6 +281,6 @@ class Report:
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Open a report that `Report.save` or the command line wrote."""
-    from btscore.reports.codec import read_report
+    from btscore.reports.serialization import read_report
 
     return read_report(Path(path))

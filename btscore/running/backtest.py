@@ -10,24 +10,25 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
-from btscore.analyzers.journal import Settings
 from btscore.analyzers.scorecard import Scorecard
+from btscore.analyzers.strategy_log import Settings
 from btscore.data.clock import time_labels, time_unit
 from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import Report
-from btscore.running.entries import Entry
-from btscore.running.praise import checked, vetted
+from btscore.running.loading import StrategySpec
 from btscore.running.setup import cerebro_for, first_row, rare_collections, time_of
+from btscore.running.vetting import checked, vetted
 from btscore.strategies.account import Account
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.signals import Model, UnsuitedError
+from btscore.text import Note
 
 _MOST_REHEARSALS = 12
 
 
 def run_together(
-    entries: Sequence[Entry],
+    specs: Sequence[StrategySpec],
     market: Market,
     account: Account,
     settings: Settings,
@@ -41,22 +42,22 @@ def run_together(
     """
     row, suited, skipped = first_row(market, settings.start), [], dict[str, list[str]]()
     market.require_settled_splits(row)
-    for entry in entries:
+    for spec in specs:
         try:
-            row = max(row, ready_row(entry, market, account)) if len(entries) > 1 else row
-            suited.append(entry)
+            row = max(row, ready_row(spec, market, account)) if len(specs) > 1 else row
+            suited.append(spec)
         except UnsuitedError as error:
             if not skip_unsuited:
                 raise
-            skipped.setdefault(str(error), []).append(entry.name)
+            skipped.setdefault(str(error), []).append(spec.name)
     start = time_of(market, row)
-    reports = [backtest(entry, market, account, settings, start=start) for entry in suited]
+    reports = [backtest(spec, market, account, settings, start=start) for spec in suited]
     reports = vetted(reports, folder, lambda at, x: checked(x, suited[at], market, account))
     return reports, [f"Left out {' and '.join(names)}: {why}" for why, names in skipped.items()]
 
 
 def backtest(
-    entry: Entry,
+    spec: StrategySpec,
     market: Market,
     account: Account,
     settings: Settings | None = None,
@@ -65,20 +66,18 @@ def backtest(
 ) -> Report:
     """One strategy's report. Bars before `start` warm it up, but it cannot trade on them."""
     row, wake_row, index = first_row(market, start), 0, market.prices.index.to_numpy()
-    if row and entry.is_built_in:
-        entry = replace(
-            entry, parameters={"start": time_labels(index, [row])[0]} | entry.parameters
-        )
+    if row and spec.is_built_in:
+        spec = replace(spec, parameters={"start": time_labels(index, [row])[0]} | spec.parameters)
     elif row:
-        wake_row = _wake_row(entry, market, account, row)
-    cerebro = cerebro_for(entry, market, account, start_row=row, wake_row=wake_row)
+        wake_row = _wake_row(spec, market, account, row)
+    cerebro = cerebro_for(spec, market, account, start_row=row, wake_row=wake_row)
     cerebro.addanalyzer(
-        Scorecard, _name="btscore", **entry.scorecard_options, **vars(settings or Settings())
+        Scorecard, _name="btscore", **spec.scorecard_options, **vars(settings or Settings())
     )
     with rare_collections():
         strategies = cerebro.run()
     if not strategies:
-        raise InputError(f"{entry.name} skipped itself with these parameters.")
+        raise InputError(f"{spec.name} skipped itself with these parameters.")
     report, remarks = strategies[0].analyzers.btscore.report(), []
     if wake_row:
         date = time_labels(index, [wake_row])[0]
@@ -89,31 +88,31 @@ def backtest(
         remarks.append(f"{turned_away:,} orders made before the first trading date were rejected.")
     unit = time_unit(report.record.time)  # days, where there is one bar a day
     first = int(np.searchsorted(report.record.time, index[row].astype(f"datetime64[{unit}]")))
-    report, remarks = report.rows(first, len(report.record)), remarks + report.remarks
+    report, notes = report.rows(first, len(report.record)), [*map(Note, remarks), *report.remarks]
     # The tests check the built-in strategies for look-ahead.
-    return replace(report, name=entry.name, remarks=remarks, checked=entry.is_built_in)
+    return replace(report, name=spec.name, remarks=notes, checked=spec.is_built_in)
 
 
-def ready_row(entry: Entry, market: Market, account: Account) -> int:
+def ready_row(spec: StrategySpec, market: Market, account: Account) -> int:
     """The first row on which a strategy could act, found without showing it a bar."""
-    if entry.strategy is BayesStrategy:  # making one would compute all its forecasts
-        model = Model.of(entry.parameters)
+    if spec.strategy is BayesStrategy:  # making one would compute all its forecasts
+        model = Model.of(spec.parameters)
         model.feature_names(market)  # raises if the market has none
-        return max(model.first_row(market), first_row(market, entry.parameters.get("start")))
-    with _rehearsal(entry, market, account, 0, 0) as cerebro:
+        return max(model.first_row(market), first_row(market, spec.parameters.get("start")))
+    with _rehearsal(spec, market, account, 0, 0) as cerebro:
         cerebro.run()
     if not cerebro.runningstrats:
         return 0
     strategy = cerebro.runningstrats[0]
     row = strategy._minperiods[0] - 1
-    if entry.is_built_in:
+    if spec.is_built_in:
         row = max(row, first_row(market, strategy.p.start))
     if isinstance(strategy, BayesStrategy):
         row = max(row, strategy.first_row)
     return row
 
 
-def _wake_row(entry: Entry, market: Market, account: Account, start_row: int) -> int:
+def _wake_row(spec: StrategySpec, market: Market, account: Account, start_row: int) -> int:
     """A row from which to call `next`, as early as it can be with no order before `start_row`.
 
     Rejecting early orders would leave a strategy that tracks its own position believing in one,
@@ -122,7 +121,7 @@ def _wake_row(entry: Entry, market: Market, account: Account, start_row: int) ->
     """
     wake_row = 0
     for _ in range(_MOST_REHEARSALS):
-        with _rehearsal(entry, market, account, start_row, wake_row) as cerebro:
+        with _rehearsal(spec, market, account, start_row, wake_row) as cerebro:
             cerebro.run()
         if not cerebro.broker.turned_away:
             return wake_row
@@ -135,10 +134,10 @@ def _wake_row(entry: Entry, market: Market, account: Account, start_row: int) ->
 
 @contextmanager
 def _rehearsal(
-    entry: Entry, market: Market, account: Account, start_row: int, wake_row: int
+    spec: StrategySpec, market: Market, account: Account, start_row: int, wake_row: int
 ) -> Iterator[Any]:
     """A silent Cerebro that breaks off at its first order, or just before `start_row`."""
-    cerebro = cerebro_for(entry, market, account, start_row=start_row, wake_row=wake_row)
+    cerebro = cerebro_for(spec, market, account, start_row=start_row, wake_row=wake_row)
     cerebro.addanalyzer(_BreakOff, rows=start_row)
     with suppress(_BrokenOff), redirect_stdout(io.StringIO()):
         yield cerebro

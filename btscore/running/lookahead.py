@@ -1,26 +1,33 @@
 """Look for look-ahead: a decision must not change when only later data does."""
 
+import io
+import math
 import sys
 import textwrap
 from collections.abc import Iterator
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product, zip_longest
 from multiprocessing import current_process
 from typing import Any
 
+import backtrader as bt
 import joblib
 import numpy as np
 
+from btscore.analyzers.ledger import Ledger
+from btscore.analyzers.scorecard import Scorecard
+from btscore.analyzers.strategy_log import FILL_ROW, as_probability, log_of
 from btscore.bets.doubts import Kind
-from btscore.data.clock import time_labels
+from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.errors import InputError, whole_number
-from btscore.running.decisions import Decision, Trace, trace
-from btscore.running.entries import Entry, entry_of
-from btscore.running.futures import FUTURES, mirrored_from_the_open
-from btscore.running.workers import completed
+from btscore.running.loading import StrategySpec, spec_of
+from btscore.running.parallel import completed
+from btscore.running.perturbations import PERTURBATIONS, mirrored_from_the_open
+from btscore.running.setup import cerebro_for, rare_collections
 from btscore.strategies.account import Account
 
 CANNOT_SEE = (
@@ -39,6 +46,125 @@ _WRAPPED = (
     "after reading from before the first bar, as close[-1] does there. Backtrader answers that "
     "with the last rows of the data. Wait until len(self) is large enough."
 )
+
+
+@dataclass(frozen=True)
+class Decision:
+    row: int
+    words: str  # with a {} for each number
+    numbers: tuple[float, ...] = ()
+
+    def __str__(self) -> str:
+        return self.words.format(*(f"{number:.10g}" for number in self.numbers))
+
+    def matches(self, other: "Decision") -> bool:
+        return (self.row, self.words) == (other.row, other.words) and all(
+            math.isclose(ours, theirs, rel_tol=1e-9) or (ours != ours and theirs != theirs)
+            for ours, theirs in zip(self.numbers, other.numbers, strict=True)
+        )
+
+
+@dataclass
+class Trace:
+    decisions: list[Decision] = field(default_factory=list)  # in order of row
+    peeks: dict[Kind, list[int]] = field(default_factory=dict)  # rows on which it read ahead
+    sides_at_open: dict[int, float] = field(default_factory=dict)  # that its orders there aimed at
+    side_before: float = 0.0  # of its position before the last row
+    wrapped: bool = False  # it read a price from before the first bar
+    last_row: int = 0  # that it finished
+
+
+class _Finished(Exception):
+    pass
+
+
+class _StopAfter(Scorecard):
+    params = (("row", 0), ("wraps", False))
+
+    def start(self) -> None:
+        super().start()
+        Ledger.of(self.strategy.cerebro).watch.clamps = not self.p.wraps
+
+    def next(self) -> None:
+        if len(self.data) > self.p.row:
+            raise _Finished  # unlike runstop(), this spares the strategy's stop()
+
+    prenext = next
+
+
+class _Started(bt.Analyzer):
+    params = (("call", None),)
+
+    def start(self) -> None:
+        self.p.call()
+
+
+def trace(
+    spec: StrategySpec, market: Market, account: Account, last_row: int, *, wraps: bool = False
+) -> Trace:
+    """The decisions up to `last_row`. What the strategy prints is dropped.
+
+    Unless it `wraps` as in Backtrader, a read from before the first bar gives the first bar.
+    """
+    cerebro = cerebro_for(spec, market, account)
+    cerebro.addanalyzer(_StopAfter, row=last_row, wraps=wraps, **spec.scorecard_options)
+    broker, feed, seen = cerebro.broker, cerebro.datas[0], Trace(last_row=last_row)
+    submit, cancel = broker.submit, broker.cancel
+
+    def noting_submit(order: Any, check: bool = True) -> Any:
+        seen.decisions.append(_order(order, len(feed) - 1))
+        if log_of(order.owner).step < len(feed) - 1:  # the broker has yet to see this bar
+            wanted = broker.getposition(feed).size + order.created.size
+            wanted += sum(other.created.size for other in broker.submitted)
+            seen.sides_at_open[len(feed) - 1] = np.sign(round(wanted, 9))
+        return submit(order, check)
+
+    def noting_cancel(order: Any, bracket: bool = False) -> Any:
+        if not bracket:
+            seen.decisions.append(Decision(len(feed) - 1, "cancel an order"))
+        return cancel(order, bracket)
+
+    broker.submit, broker.cancel = noting_submit, noting_cancel
+    ledgers = []
+    cerebro.addanalyzer(_Started, call=lambda: ledgers.append(Ledger.of(cerebro)))
+    try:
+        with suppress(_Finished), redirect_stdout(io.StringIO()), rare_collections():
+            cerebro.run()
+    except IndexError:  # to be expected of a strategy that reads ahead, at the end of the data
+        if not ledgers or not (seen.decisions or any(ledgers[0].watch.reads.values())):
+            raise
+        if len(feed) < len(market.prices) and not ledgers[0].watch.reads[Kind.LATER_BAR]:
+            raise
+        seen.last_row = len(feed) - 2
+    times = to_numbers(market.prices.index.to_numpy())
+    for ledger in ledgers:
+        seen.wrapped = ledger.watch.wrapped
+        fills = np.reshape(ledger.logs[0].fills, (-1, len(FILL_ROW)))
+        earlier = fills[:, FILL_ROW.index("bar")] < last_row
+        seen.side_before = np.sign(round(fills[earlier, FILL_ROW.index("size")].sum(), 9))
+        for kind, when in ledger.watch.reads.items():
+            seen.peeks[kind] = sorted(np.searchsorted(times, list(when)).tolist())
+    for strategy in cerebro.runningstrats:
+        for _, step, p_up, horizon in np.reshape(log_of(strategy).forecasts, (-1, 4)).tolist():
+            seen.decisions.append(Decision(int(step), "P(up) {} for {} bars", (p_up, horizon)))
+    seen.decisions.sort(key=lambda decision: decision.row)
+    return seen
+
+
+def _order(order: Any, row: int) -> Decision:
+    words = f"{order.ordtypename().lower()} {{}} ({order.getordername()})"
+    numbers = [abs(order.created.size)]
+    for label, value in (
+        ("at", order.p.price),
+        ("limit", order.p.pricelimit),
+        ("trailing", order.p.trailamount or order.p.trailpercent),
+        ("valid to", order.valid),
+        ("probability", as_probability(order.info.get("probability"))),
+    ):
+        if value is not None:
+            words += f" {label} {{}}"
+            numbers.append(float(value[0] if isinstance(value, bt.LineRoot) else value))
+    return Decision(row, words, tuple(numbers))
 
 
 @dataclass(frozen=True)
@@ -72,16 +198,16 @@ def check(
     """
     if not isinstance(market, Market):
         market = load_sample() if market is None else Market(market)
-    return check_entry(entry_of(strategy, p_up).given(params or {}), market, Account(), dates)
+    return check_spec(spec_of(strategy, p_up).given(params or {}), market, Account(), dates)
 
 
-def check_entry(entry: Entry, market: Market, account: Account, dates: int) -> Finding:
+def check_spec(spec: StrategySpec, market: Market, account: Account, dates: int) -> Finding:
     if whole_number("dates", dates, 1) > 1000:
         raise InputError(f"dates must be at most 1,000, not {dates:,}.")
     labels, last = time_labels(market.prices.index.to_numpy()), len(market.prices) - 1
-    baseline = trace(entry, market, account, last)
+    baseline = trace(spec, market, account, last)
     rows = _rows_to_try(baseline, last, dates)
-    finding = partial(Finding, entry.name, dates_tried=[labels[row] for row in rows])
+    finding = partial(Finding, spec.name, dates_tried=[labels[row] for row in rows])
 
     def change_in(other: Trace, through: int = last) -> tuple[int, str, str] | None:
         through = min(through, baseline.last_row, other.last_row)
@@ -89,19 +215,19 @@ def check_entry(entry: Entry, market: Market, account: Account, dates: int) -> F
 
     def found(row: int, how: str) -> Finding:
         for _ in range(2):  # since rare randomness can repeat itself by chance
-            if change := change_in(trace(entry, market, account, last)):
+            if change := change_in(trace(spec, market, account, last)):
                 at, before, after = change
                 message = (
-                    f"{entry.name} is not repeatable, so it cannot be checked. On {labels[at]} one "
+                    f"{spec.name} is not repeatable, so it cannot be checked. On {labels[at]} one "
                     f"run decided: {before}; another on the same data: {after}. Seed its "
                     "randomness, and keep what it learns on self."
                 )
                 return finding(False, False, message, labels[at])
-        message = f"Look-ahead found in {entry.name}. On {labels[row]} {how}"
+        message = f"Look-ahead found in {spec.name}. On {labels[row]} {how}"
         return finding(True, True, message, labels[row])
 
-    trials, failed = list(product(rows, FUTURES)), 0
-    for (row, name), other in zip(trials, _traces(entry, market, account, trials), strict=True):
+    trials, failed = list(product(rows, PERTURBATIONS)), 0
+    for (row, name), other in zip(trials, _traces(spec, market, account, trials), strict=True):
         if other is None:
             failed += 1
         elif change := change_in(other, row - _LAST_BARS * (name == "cut off")):
@@ -113,23 +239,23 @@ def check_entry(entry: Entry, market: Market, account: Account, dates: int) -> F
             return found(peeks[0], _PEEKS[kind])
     # Only the side is compared, since Backtrader itself sizes a target by the bar's close.
     for row in (row for row in rows if row in baseline.sides_at_open):
-        other = trace(entry, mirrored_from_the_open(market, row), account, row)
+        other = trace(spec, mirrored_from_the_open(market, row), account, row)
         if baseline.sides_at_open[row] != other.sides_at_open.get(row, other.side_before):
             return found(row, "it ordered otherwise at the open once the rest of that bar changed.")
-    if baseline.wrapped and (change := change_in(trace(entry, market, account, last, wraps=True))):
+    if baseline.wrapped and (change := change_in(trace(spec, market, account, last, wraps=True))):
         return found(change[0], f"it decided: {change[2]}, {_WRAPPED}")
     if failed and failed == len(trials):
-        raise InputError(f"{entry.name} cannot be checked: it fails on any data but the original.")
-    return finding(False, True, _all_clear(entry.name, baseline.decisions, rows, failed))
+        raise InputError(f"{spec.name} cannot be checked: it fails on any data but the original.")
+    return finding(False, True, _all_clear(spec.name, baseline.decisions, rows, failed))
 
 
 def _traces(
-    entry: Entry, market: Market, account: Account, trials: list[tuple[int, str]]
+    spec: StrategySpec, market: Market, account: Account, trials: list[tuple[int, str]]
 ) -> Iterator[Trace | None]:
     """The trace of each trial, in order. Only forked workers can be sure to know the strategy."""
     jobs = joblib.cpu_count() if sys.platform == "linux" and not current_process().daemon else 1
     tasks = [range(number, number + 1) for number in range(len(trials))]
-    job, ready, waited_for = (entry, market, account, trials), {}, 0
+    job, ready, waited_for = (spec, market, account, trials), {}, 0
     for task, result in completed(job, _try, tasks, jobs=jobs, scheduler=None):
         ready[task.start] = result
         while waited_for in ready:
@@ -138,10 +264,10 @@ def _traces(
 
 
 def _try(job: Any, task: range) -> Trace | None:
-    entry, market, account, trials = job
+    spec, market, account, trials = job
     row, name = trials[task.start]
     try:
-        return trace(entry, FUTURES[name](market, row), account, row)
+        return trace(spec, PERTURBATIONS[name](market, row), account, row)
     except Exception:  # it ran on the real data, so this future does not suit it
         return None
 

@@ -12,20 +12,20 @@ from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.running.broker import Broker
-from btscore.running.entries import Entry
-from btscore.running.futures import cut_off
+from btscore.running.loading import StrategySpec
+from btscore.running.perturbations import cut_off
 from btscore.strategies.account import Account
 from btscore.strategies.costs import set_costs
 from btscore.strategies.signals import UnsuitedError
 
 
 def cerebro_for(
-    entry: Entry, market: Market, account: Account, *, start_row: int = 0, wake_row: int = 0
+    spec: StrategySpec, market: Market, account: Account, *, start_row: int = 0, wake_row: int = 0
 ) -> Any:
     """Orders before `start_row` are rejected, and `next` is not called before `wake_row`."""
-    strategy = entry.fresh_class()
+    strategy = spec.fresh_class()
     cerebro = bt.Cerebro(
-        stdstats=not entry.is_built_in,  # users' strategies may read the standard observers
+        stdstats=not spec.is_built_in,  # users' strategies may read the standard observers
         cheat_on_open=strategy.next_open is not bt.Strategy.next_open,
     )
     cerebro.broker = Broker(cash=account.cash, start_row=start_row)
@@ -37,8 +37,8 @@ def cerebro_for(
     )
     # Strategies written for PandasData find their frame under `dataname`.
     cerebro.adddata(market.feed(dataname=market.prices.copy(deep=False)))
-    cerebro.addstrategy(strategy, **entry.keywords)
-    cerebro.addanalyzer(_WarmUp, name=entry.name, wake_row=wake_row)
+    cerebro.addstrategy(strategy, **spec.keywords)
+    cerebro.addanalyzer(_WarmUp, name=spec.name, wake_row=wake_row)
     return cerebro
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btscore.analyzers.reporting import plain
 from btscore.errors import InputError
-from btscore.running.entries import Entry, entry_of, parse_value
+from btscore.running.loading import StrategySpec, parse_value, spec_of
 from btscore.strategies import signals
 from btscore.strategies.bayes import BayesStrategy
+from btscore.text import json_value
 
 MOST_SETTINGS = 1_000_000
 INSTRUMENT = "instrument"
@@ -54,7 +54,8 @@ class Grid:
     def describe(self, number: int) -> str:
         setting = self.setting(number)
         return (
-            ", ".join(f"{key}={plain(setting[key])}" for key in self.varied) or "the only setting"
+            ", ".join(f"{key}={json_value(setting[key])}" for key in self.varied)
+            or "the only setting"
         )
 
     def forecasts_of(self, number: int) -> int:
@@ -74,7 +75,7 @@ class Grid:
     def frame(self) -> pd.DataFrame:
         columns = {}
         for key, codes in self.codes().items():
-            values = pd.Series([plain(value) for value in self.values[key]], dtype=object)
+            values = pd.Series([json_value(value) for value in self.values[key]], dtype=object)
             columns[key] = (values if values.isna().any() else values.infer_objects()).take(codes)
         return pd.DataFrame({key: column.reset_index(drop=True) for key, column in columns.items()})
 
@@ -83,11 +84,11 @@ class Grid:
         return math.prod(len(v) for key, v in self.values.items() if key not in _FORECAST_KEYS)
 
 
-def default_grid(entry: Entry) -> dict[str, list[Any]]:
-    if entry.strategy is not BayesStrategy:
-        names = ", ".join(name for name in entry.parameter_names if name != "start") or "none"
-        raise InputError(f"Say which values to try. {entry.name} has the parameters: {names}.")
-    return {key: values for key, values in _DEFAULT_GRID.items() if key not in entry.parameters}
+def default_grid(spec: StrategySpec) -> dict[str, list[Any]]:
+    if spec.strategy is not BayesStrategy:
+        names = ", ".join(name for name in spec.parameter_names if name != "start") or "none"
+        raise InputError(f"Say which values to try. {spec.name} has the parameters: {names}.")
+    return {key: values for key, values in _DEFAULT_GRID.items() if key not in spec.parameters}
 
 
 def typed_grid(texts: Mapping[str, str], strategy: str) -> dict[str, list[Any]]:
@@ -97,7 +98,7 @@ def typed_grid(texts: Mapping[str, str], strategy: str) -> dict[str, list[Any]]:
         for key, text in texts.items()
     }
     varies = any(len(values) > 1 for values in grid.values())
-    return grid if varies else default_grid(entry_of(strategy)) | grid
+    return grid if varies else default_grid(spec_of(strategy)) | grid
 
 
 def _typed_values(text: str) -> list[Any]:

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from btscore.analyzers.journal import Settings
+from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
 from btscore.bets.record import Record
 from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest, ready_row
-from btscore.running.entries import Entry, entry_of
+from btscore.running.loading import StrategySpec, spec_of
 from btscore.running.setup import time_of
+from btscore.search.evaluation import WIDTH, Measurer
 from btscore.search.grid import INSTRUMENT, Grid
-from btscore.search.measures import WIDTH, Measurer
 from btscore.strategies.account import ACCOUNT_KEYS, Account
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.signals import Model
@@ -44,26 +44,26 @@ class Job:
     _forecasts: dict[int, Floats | Exception] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "entry"}
+        return {key: value for key, value in vars(self).items() if key != "spec"}
 
     @cached_property
-    def entry(self) -> Entry:
-        return entry_of(self.strategy, self.p_up)
+    def spec(self) -> StrategySpec:
+        return spec_of(self.strategy, self.p_up)
 
     @property
     def is_simulated(self) -> bool:
-        return self.entry.strategy is BayesStrategy
+        return self.spec.strategy is BayesStrategy
 
     def tasks(self) -> list[range]:
         if self.is_simulated:
             return self.grid.tasks()
         return [range(number, number + 1) for number in range(self.grid.size)]
 
-    def parts(self, number: int) -> tuple[Entry, Market, Account]:
+    def parts(self, number: int) -> tuple[StrategySpec, Market, Account]:
         setting = self.grid.setting(number)
         market = self.markets[setting.pop(INSTRUMENT)]
         account = Account(**{key: setting.pop(key) for key in ACCOUNT_KEYS if key in setting})
-        return replace(self.entry, parameters=self.entry.parameters | setting), market, account
+        return replace(self.spec, parameters=self.spec.parameters | setting), market, account
 
     def report(self, number: int) -> Report:
         """That setting, run in Backtrader."""
@@ -104,8 +104,8 @@ def ready_times(job: Job, numbers: range) -> list[np.datetime64]:
     times = []
     for number in numbers:
         with _noting_failure({}, number):  # it fails again, and is reported, when it is measured
-            entry, market, account = job.parts(number)
-            times.append(time_of(market, ready_row(entry, market, account)))
+            spec, market, account = job.parts(number)
+            times.append(time_of(market, ready_row(spec, market, account)))
     return times
 
 
@@ -124,8 +124,8 @@ def _simulated(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iter
     def plans() -> Iterator[tuple[int, Floats, int, Plan]]:
         for number in numbers:
             with _noting_failure(errors, number):
-                entry, _, account = job.parts(number)
-                model, rule = Model.of(entry.parameters), Sizing.of(entry.parameters)
+                spec, _, account = job.parts(number)
+                model, rule = Model.of(spec.parameters), Sizing.of(spec.parameters)
                 p_up = job.forecasts(number, model, market)
                 yield (
                     number,

@@ -10,23 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btscore.analyzers.reporting import plain
 from btscore.bets.doubts import Doubt, Kind
 from btscore.data.clock import time_labels
 from btscore.errors import InputError
-from btscore.reports.codec import dumps
-from btscore.running.praise import checked, vetted
+from btscore.reports.serialization import dumps
+from btscore.running.vetting import checked, vetted
+from btscore.search.evaluation import MEASURES, MOMENTS, RANKINGS, Rows, ranking_named
 from btscore.search.job import Job
-from btscore.search.luck import (
+from btscore.stats.overfitting import (
     best_by_luck,
     deflated_sharpe,
     overfitting_probability,
 )
-from btscore.search.measures import MEASURES, MOMENTS, RANKINGS, Rows, ranking_named
 from btscore.stats.timing import FEW_BETS, LEVEL
 from btscore.storage import write_unless_other
 from btscore.strategies.account import ACCOUNT_KEYS
-from btscore.text import spreadsheet_cell
+from btscore.text import Note, json_value, spreadsheet_cell
 
 _MOST_ROWS_IN_JSON = 10_000
 
@@ -47,12 +46,12 @@ class Sweep:
         self.job, self.rows, self.resumed = job, rows, resumed
         self.errors = dict(sorted(errors.items()))
         self.rank = ranking_named(rank, bool((rows.column("forecast_count") > 0).any()))
-        merit = rows.merit(self.rank)
-        if np.isinf(merit).all():
+        ranking_key = rows.ranking_key(self.rank)
+        if np.isinf(ranking_key).all():
             raise InputError(
                 f"No setting has a {self.rank} from {FEW_BETS} bets or more. Rank by another score."
             )
-        self.order = np.lexsort((np.isnan(rows.column("final_value")), -merit))
+        self.order = np.lexsort((np.isnan(rows.column("final_value")), -ranking_key))
         self.best = int(self.order[0])
         self.winner = job.grid.setting(self.best)
         report = job.report(self.best)
@@ -66,7 +65,7 @@ class Sweep:
                 f"The winner ended at {swept:,.2f} in the sweep and {rerun:,.2f} when rerun. It is "
                 "random, or remembers earlier runs and so their future. Do not trust this table."
             )
-            report = replace(report, fatal_doubts=doubts, remarks=[remark, *report.remarks])
+            report = replace(report, fatal_doubts=doubts, remarks=[Note(remark), *report.remarks])
         [self.report] = vetted([report], check=lambda _, x: checked(x, *job.parts(self.best)))
 
     @cached_property
@@ -117,11 +116,11 @@ class Sweep:
         later_sharpe = rows.column("sharpe", "later")
         others = later_sharpe[~np.isnan(later_sharpe)]
         for ranking in RANKINGS:
-            merit = rows.merit(ranking, "earlier")
-            if np.isinf(merit).all():
+            ranking_key = rows.ranking_key(ranking, "earlier")
+            if np.isinf(ranking_key).all():
                 continue
             # Forecast scores cannot tell sizings apart: take the mean of the settings that tie.
-            tied = np.flatnonzero(merit == merit.max())
+            tied = np.flatnonzero(ranking_key == ranking_key.max())
             sharpe = _mean(later_sharpe[tied])
             found[ranking] = {
                 "setting": int(tied[0]),
@@ -143,13 +142,13 @@ class Sweep:
         report, grid = self.report, self.job.grid
         return {
             "sweep_format": 1,
-            "strategy": self.job.entry.name,
+            "strategy": self.job.spec.name,
             "rank": self.rank,
-            "grid": {key: [plain(value) for value in v] for key, v in grid.values.items()},
+            "grid": {key: [json_value(value) for value in v] for key, v in grid.values.items()},
             "data": {**report.data, "split": self.split_date},
             "resumed": self.resumed,
             "winner": {
-                "setting": {key: plain(value) for key, value in self.winner.items()},
+                "setting": {key: json_value(value) for key, value in self.winner.items()},
                 **{key: getattr(report, key) for key in ("performance", "scores", "costs")},
                 "doubts": [asdict(doubt) for doubt in report.doubts],
                 "notes": report.notes,
@@ -169,7 +168,7 @@ class Sweep:
             table = self.table.assign(**cells).rename(columns=spreadsheet_cell)
             return table.to_csv(index_label="number").encode()
         if suffix == ".html":
-            from btscore.search.views import page
+            from btscore.views.search import page
 
             return page(self).encode()
         raise InputError(f"A sweep is saved as .html, .csv or .json, not as {suffix!r}.")
@@ -182,12 +181,12 @@ class Sweep:
         return f"<Sweep of {self.job.grid.size:,} settings by {self.rank}>"
 
     def __str__(self) -> str:
-        from btscore.search.views import screen
+        from btscore.views.search import screen
 
         return screen(self).text()
 
     def _repr_html_(self) -> str:
-        from btscore.search.views import notebook_view
+        from btscore.views.search import notebook_view
 
         return notebook_view(self)
 

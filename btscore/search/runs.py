@@ -12,17 +12,17 @@ from typing import Any
 import joblib
 import numpy as np
 
-from btscore.analyzers.journal import Settings
+from btscore.analyzers.strategy_log import Settings
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.errors import InputError, unknown, whole_number
-from btscore.running.entries import entry_of
+from btscore.running.loading import spec_of
+from btscore.running.parallel import completed
 from btscore.running.setup import first_row, time_of, until
-from btscore.running.workers import completed
+from btscore.search.checkpoints import Checkpoints, progress_bar
+from btscore.search.evaluation import BLOCKS, WIDTH, Rows, ranking_named
 from btscore.search.grid import INSTRUMENT, Grid, default_grid
 from btscore.search.job import Job, measure, ready_times, span_starts
-from btscore.search.measures import BLOCKS, WIDTH, Rows, ranking_named
-from btscore.search.progress import Checkpoints, progress_bar
 from btscore.search.result import Sweep
 from btscore.storage import cache_folder
 from btscore.strategies import signals
@@ -96,11 +96,11 @@ def sweep(
 
 
 def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> Job:
-    entry = entry_of(strategy, p_up)
-    grid = default_grid(entry) if grid is None else grid
+    spec = spec_of(strategy, p_up)
+    grid = default_grid(spec) if grid is None else grid
     if not isinstance(grid, Mapping):
         raise InputError(f"grid must map parameters to lists of values, not {grid!r:.60}.")
-    known = [name for name in entry.parameter_names if name != "start" or not entry.is_built_in]
+    known = [name for name in spec.parameter_names if name != "start" or not spec.is_built_in]
     for key in grid:
         if key not in (*known, *ACCOUNT_KEYS):
             raise unknown("parameter", key, [*known, *ACCOUNT_KEYS])
@@ -109,8 +109,8 @@ def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> J
         raise InputError("market must be a btscore.Market, or a list of them.")
     names = numbered([item.name for item in given])
     markets = {name: until(item, end) for name, item in zip(names, given, strict=True)}
-    if entry.file is not None:  # workers have other working folders
-        strategy = f"{entry.file}:{entry.name}"
+    if spec.file is not None:  # workers have other working folders
+        strategy = f"{spec.file}:{spec.name}"
     return Job(strategy, Grid({INSTRUMENT: names, **grid}), markets, p_up)
 
 
@@ -131,7 +131,7 @@ def _on_common_dates(job: Job, start: Any, run: Any) -> Job:
         numbers = range(job.grid.size)
         probes = [numbers[at : at + _PROBES_PER_TASK] for at in numbers[::_PROBES_PER_TASK]]
         times += [time for _, found in run(job, ready_times, probes) for time in found]
-        if start is None and not job.entry.is_built_in:  # the longest warm-up is at a corner
+        if start is None and not job.spec.is_built_in:  # the longest warm-up is at a corner
             corners = list(dict.fromkeys([numbers[:1], numbers[-1:]]))
             times += [time for _, found in run(job, span_starts, corners) for time in found]
     first = max(times)

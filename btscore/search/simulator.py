@@ -116,14 +116,14 @@ def _trade(
         elapsed = days[bar]
         for lane in range(_LANES):
             cash, position = state[_CASH + lane], state[_POSITION + lane]
-            order, entry = state[_ORDER + lane], state[_ENTRY + lane]
+            order, spec = state[_ORDER + lane], state[_ENTRY + lane]
             commission = state[_COMMISSION + lane]
             # The broker first tries the whole order at the close that it was made on.
             left = cash - order * decided_at - abs(order) * commission * abs(decided_at)
             refused = (order != 0) & (left < 0)
             order = 0.0 if refused else order
             # Interest runs on a short's entry price, by calendar days.
-            interest = elapsed * state[_DAILY_RATE + lane] * max(-position, 0.0) * abs(entry)
+            interest = elapsed * state[_DAILY_RATE + lane] * max(-position, 0.0) * abs(spec)
             price = opened_at * (1 + np.copysign(state[_SLIPPAGE + lane], order * opened_at))
             fee = commission * abs(price)
             reducing = min(max(order, min(-position, 0.0)), max(-position, 0.0))
@@ -133,7 +133,7 @@ def _trade(
             short_of_cash = (adding != 0) & (cash < adding * price + abs(adding) * fee)
             adding = 0.0 if short_of_cash else adding  # a reversal then stops at flat
             cash -= adding * price + abs(adding) * fee
-            averaged = (entry * position + adding * price) / (position + adding)
+            averaged = (spec * position + adding * price) / (position + adding)
             position += adding
             value = cash + position * closed_at
 
@@ -143,7 +143,7 @@ def _trade(
             state[_ORDER + lane] = 0.0 if stopped else order
             state[_STOPPED + lane] = 1.0 if value <= 0 else stopped
             state[_CASH + lane], state[_POSITION + lane] = cash, position
-            state[_ENTRY + lane] = entry if adding == 0 else averaged
+            state[_ENTRY + lane] = spec if adding == 0 else averaged
             state[_REFUSED + lane] += 1.0 if refused | short_of_cash else 0.0
             state[_VALUE + lane], state[_TRADED + lane] = value, reducing + adding
             state[_PRICE + lane], state[_FEE + lane] = price, abs(reducing + adding) * fee

@@ -5,7 +5,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
-from btscore.analyzers.journal import journal_of
+from btscore.analyzers.strategy_log import log_of
 from btscore.data.clock import period, to_numbers
 from btscore.strategies.sizing import order_units
 
@@ -32,15 +32,15 @@ class WeightStrategy(bt.Strategy):
         if self.p.start is not None:
             start = period("start", self.p.start)[0]
             self._start_time = float(to_numbers(np.array([start]))[0]) - _MILLISECOND
-        self._journal = journal_of(self)
-        self._journal.declares_start = True
+        self._log = log_of(self)
+        self._log.declares_start = True
         self._decided = 0.0
 
     def decide(self, now: float) -> None:
         raise NotImplementedError
 
     def note_start(self) -> None:
-        self._journal.note_start()
+        self._log.note_start()
 
     def next(self) -> None:
         now = self._times[0]

@@ -44,18 +44,18 @@ class BayesStrategy(WeightStrategy):
             return
         self._row, p_up = row, self._p_ups[row]
         if p_up == p_up:
-            self._journal.state(0, p_up, self._model.horizon)
+            self._log.state(0, p_up, self._model.horizon)
         else:
-            self._journal.notes["Stood aside on {count} bars: a feature was out of date."] += 1
+            self._log.notes["Stood aside on {count} bars: a feature was out of date."] += 1
         self.move_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
 
     def stop(self) -> None:
         row = self._row
         if self.wiped_out:
-            self._journal.note_wipe_out()
+            self._log.note_wipe_out()
         elif row is not None and self._p_ups[row] == self._p_ups[row]:
             order = self.units_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
-            self._journal.next_call = {
+            self._log.next_call = {
                 "after": time_labels(self._market.prices.index.to_numpy(), [row])[0],
                 "horizon": int(self._model.horizon),
                 "p_up": self._p_ups[row],

@@ -7,14 +7,14 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
-from btscore.analyzers.attribute import read_p_up
-from btscore.analyzers.journal import (
+from btscore.analyzers.strategy_log import (
     UNNAMED_FEED,
     as_probability,
     describe,
     feed_index,
-    journal_of,
+    log_of,
     percent_hint,
+    read_p_up,
 )
 from btscore.data.clock import bars_per_year, from_numbers
 from btscore.errors import InputError, whole_number
@@ -45,7 +45,7 @@ class ProbabilitySizer(bt.Sizer):
         position, value = _committed(self.broker, data, direction), self.broker.getvalue()
         if value <= 0:
             self._wiped_out = True
-            journal_of(self.strategy).note_wipe_out()
+            log_of(self.strategy).note_wipe_out()
         feed = feed_index(self.strategy, data)
         p_up = math.nan if self._wiped_out else self._p_up(feed, isbuy)
         weight = 0.0 if math.isnan(p_up) else self._weight(feed, data, p_up)
@@ -65,9 +65,9 @@ class ProbabilitySizer(bt.Sizer):
             stated = read_p_up(self.strategy, self.p.p_up)
             if stated or hasattr(self.strategy, self.p.p_up.partition(".")[0]):
                 return stated.get(UNNAMED_FEED, stated.get(feed, math.nan))
-        journal, data = journal_of(self.strategy), self.strategy.datas[feed]
-        if feed in journal.last_call:
-            time, p_up = journal.last_call[feed]
+        log, data = log_of(self.strategy), self.strategy.datas[feed]
+        if feed in log.last_call:
+            time, p_up = log.last_call[feed]
             return p_up if time == data.datetime[0] else math.nan
         if not self.broker.getposition(data).size:
             raise InputError(

@@ -6,10 +6,10 @@ import pytest
 from helpers import command, random_market
 
 import btscore
-from btscore.analyzers.journal import Settings
+from btscore.analyzers.strategy_log import Settings
 from btscore.cli import main
 from btscore.running.backtest import Account, run_together
-from btscore.running.entries import BUILT_IN, Entry
+from btscore.running.loading import BUILT_IN, StrategySpec
 
 MINE = """
 import backtrader as bt
@@ -61,9 +61,9 @@ def test_own_strategy_beside_a_built_in_one_as_json(tmp_path):
 
 
 def test_earlier_rows_still_train():
-    market, entry = random_market(0), BUILT_IN["bayes"].given({"warmup": 100})
-    [whole], _ = run_together([entry], market, Account(), Settings())
-    [late], _ = run_together([entry], market, Account(), Settings(start="2021-01-02"))
+    market, spec = random_market(0), BUILT_IN["bayes"].given({"warmup": 100})
+    [whole], _ = run_together([spec], market, Account(), Settings())
+    [late], _ = run_together([spec], market, Account(), Settings(start="2021-01-02"))
     assert late.data["start"] == "2021-01-04"
     later = late.bets("forecast")["p_up"]
     assert np.array_equal(later, whole.bets("forecast")["p_up"][-len(later) :])
@@ -99,12 +99,12 @@ class Slow(Once):
 
 
 def test_all_start_when_the_slowest_can_and_none_orders_earlier():
-    market, entries = (
+    market, specs = (
         random_market(0),
-        [Entry(c.__name__, c) for c in (Once, Remembers, KeepsAFlag, Slow)],
+        [StrategySpec(c.__name__, c) for c in (Once, Remembers, KeepsAFlag, Slow)],
     )
     reports, _ = run_together(
-        [BUILT_IN["bayes"].given({"warmup": 100}), *entries], market, Account(), Settings()
+        [BUILT_IN["bayes"].given({"warmup": 100}), *specs], market, Account(), Settings()
     )
     for report in reports:
         assert report.record.time[0] == market.prices.index[149]
@@ -179,5 +179,7 @@ def test_a_strategy_that_trades_at_the_open_is_run_so_and_flagged():
         def next_open(self):
             self.order_target_size(target=1)
 
-    [report], _ = run_together([Entry("open", AtTheOpen)], random_market(0), Account(), Settings())
+    [report], _ = run_together(
+        [StrategySpec("open", AtTheOpen)], random_market(0), Account(), Settings()
+    )
     assert (report.scores["trade"]["count"], report.cheat_on_open) == (1, True)

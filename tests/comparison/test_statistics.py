@@ -10,12 +10,12 @@ from scipy import stats
 from btscore import compare
 from btscore.bets.scores import score
 from btscore.errors import InputError
-from btscore.reports import yardsticks
+from btscore.reports import baselines
 from btscore.reports.intervals import hit_rate
-from btscore.reports.multiplicity import confidence_set, corrected
-from btscore.reports.resampling import Blocks
-from btscore.reports.sharpe import probabilistic_sharpe, sharpe_moments
-from btscore.reports.thinning import extremes
+from btscore.stats.bootstrap import Blocks
+from btscore.stats.multiple_testing import confidence_set, corrected
+from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
+from btscore.views.figures import extremes
 
 
 def test_probabilistic_sharpe_matches_the_paper():
@@ -79,14 +79,14 @@ def test_always_long_equals_a_run_that_is_always_long():
         reports.append(play(cerebro, plan).report())
     mixed, long = reports
     for view in ("trade", "bar"):
-        mirrored = yardsticks.always_long(mixed.record, view, mixed.tables[view])
+        mirrored = baselines.always_long(mixed.record, view, mixed.tables[view])
         np.testing.assert_allclose(mirrored.pnl, long.tables[view].pnl)
 
 
 def test_always_long_keeps_the_trades_of_a_reversal_apart():
     report = made.guesser(made.market(200))
     trades = report.tables["trade"]
-    mirrored = yardsticks.always_long(report.record, "trade", trades)
+    mirrored = baselines.always_long(report.record, "trade", trades)
     np.testing.assert_allclose(mirrored.pnl, trades.pnl * trades.side)
 
 
@@ -97,7 +97,7 @@ def test_the_base_rate_uses_only_outcomes_known_by_then(horizon):
     rose = made.rises(m, horizon)[: 119 - horizon]
     known = [rose[: max(row - horizon, 0)] for row in range(len(rose))]
     rate = np.array([(past.sum() + horizon) / (len(past) + 2 * horizon) for past in known])
-    scores = compare(report).standings[0].scores["forecast"]
+    scores = compare(report).evaluations[0].scores["forecast"]
     assert scores["brier"]["base_rate"] == pytest.approx(np.mean((rate - rose) ** 2))
     assert scores["accuracy"]["always_long"] == pytest.approx(rose.mean())
     assert scores["accuracy"]["value"] == score(report.tables["forecast"])["accuracy"]
@@ -109,9 +109,9 @@ def test_holding_is_by_exposure_and_needs_positive_prices():
     both = replace(first, instruments=first.instruments + second.instruments)
     weights = [(item.largest_notional / first.value_before).sum() for item in both.instruments]
     expected = np.average(closes[:, 1:] / closes[:, :-1] - 1, 0, weights)
-    np.testing.assert_allclose(yardsticks.holding_of(both).returns, expected)
+    np.testing.assert_allclose(baselines.holding_of(both).returns, expected)
     second.instruments[0].close[9] = -1
-    assert yardsticks.holding_of(both) is None
+    assert baselines.holding_of(both) is None
 
 
 def test_thinning_keeps_ends_and_extremes():

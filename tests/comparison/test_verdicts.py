@@ -8,13 +8,13 @@ from comparison.made import words
 
 from btscore import compare
 from btscore.errors import InputError, ReportError
-from btscore.reports.terminal import print_run
+from btscore.views.terminal import print_run
 
 M = made.market(1000)
 
 
 def verdict(report, question):
-    return getattr(compare([report]).standings[0], question)["verdict"]
+    return getattr(compare([report]).evaluations[0], question)["verdict"]
 
 
 def test_a_real_edge_passes_every_test():
@@ -39,7 +39,7 @@ def test_probabilities_are_held_to_what_they_state(hit_rate, stated, expected):
 def test_many_timid_calls_do_not_hide_a_few_reckless_ones():
     bold = np.arange(1000) % 25 == 0
     p_up = 0.5 + np.where(bold, 0.45 * made.calls(M, 0.5), 0.1 * made.calls(M, 0.7))
-    finding = compare(made.report(M, 0, p_up=p_up)).standings[0].probabilities
+    finding = compare(made.report(M, 0, p_up=p_up)).evaluations[0].probabilities
     assert finding["overconfidence"]["low"] < 0
     assert finding["verdict"] == "overconfident"
 
@@ -53,7 +53,7 @@ def test_a_short_run_of_hits_is_not_underconfidence():
 def test_knowing_the_base_rate_is_not_beating_it():
     rising = replace(M, open=M.open * 1.01 ** np.arange(1000)[:, None])
     report = made.report(rising, 0, p_up=made.rises(rising).mean())
-    finding = compare(report).standings[0].probabilities
+    finding = compare(report).evaluations[0].probabilities
     assert finding["log_loss_minus_base_rate"]["value"] < 0
     assert finding["p_better"] > 0.4
 
@@ -75,7 +75,7 @@ def test_exposure_alone_does_not_beat_holding(weight):
 def test_staying_out_of_a_falling_market_at_random_does_not_beat_holding():
     decay = 0.99 ** np.arange(1000)[:, None]
     falling = replace(M, open=M.open * decay, close=M.close * decay)
-    finding = compare(made.report(falling, M.luck < 0.1)).standings[0].holding
+    finding = compare(made.report(falling, M.luck < 0.1)).evaluations[0].holding
     assert finding["difference"]["low"] > 0
     assert finding["verdict"] == "not shown"
 

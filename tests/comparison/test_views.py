@@ -13,9 +13,9 @@ from rich.cells import cell_len
 
 from benchmarks.bench_page import long_report
 from btscore import compare
-from btscore.cli.compare_command import command
-from btscore.reports.terminal import print_run
+from btscore.cli.commands import compare_command as command
 from btscore.text import printable
+from btscore.views.terminal import print_run
 
 M = made.market(300)
 CALL = {

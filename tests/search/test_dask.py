@@ -9,7 +9,7 @@ import pytest
 from helpers import random_market
 
 import btscore
-from btscore.search.progress import Checkpoints
+from btscore.search.checkpoints import Checkpoints
 
 distributed = pytest.importorskip("distributed")
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import random_market
 
 import btscore
-from btscore.search.luck import best_by_luck, deflated_sharpe, overfitting_probability
+from btscore.stats.overfitting import best_by_luck, deflated_sharpe, overfitting_probability
 
 
 def test_the_published_deflated_sharpe_ratio():

@@ -9,7 +9,7 @@ from helpers import random_bars, random_market
 import btscore
 from btscore.bets.scores import bets_of, score
 from btscore.running.backtest import backtest
-from btscore.running.entries import BUILT_IN
+from btscore.running.loading import BUILT_IN
 from btscore.search.simulator import Simulator
 from btscore.strategies.account import Account
 from btscore.strategies.signals import Model

@@ -7,7 +7,7 @@ import pytest
 from helpers import command, random_market
 
 import btscore
-from btscore.running.futures import mirrored
+from btscore.running.perturbations import mirrored
 from btscore.search import runs
 from btscore.search.grid import typed_grid
 from btscore.strategies.signals import Model

@@ -6,7 +6,7 @@ from helpers import cerebro_with, random_bars, random_market
 from sklearn.naive_bayes import GaussianNB
 
 import btscore
-from btscore.running.futures import mirrored
+from btscore.running.perturbations import mirrored
 
 
 def run(market, *, cash=10_000, prepare=btscore.set_costs, **params):

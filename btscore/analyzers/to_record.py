@@ -1,0 +1,315 @@
+"""Turn a ledger into one `Record` per strategy, with its doubtful fills marked."""
+
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from btscore.analyzers.ledger import Ledger
+from btscore.analyzers.strategy_log import (
+    FILL_ROW,
+    FORECAST_ROW,
+    UNNAMED_FEED,
+    Settings,
+    StrategyLog,
+)
+from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, sum_by
+from btscore.bets.doubts import Doubt, Kind, as_deposits, as_income, doubt_at, mark_fills
+from btscore.bets.performance import asset_of, warm_up_bars
+from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows
+from btscore.data.clock import from_numbers, period, to_numbers
+from btscore.data.opens import stale_opens
+from btscore.data.splits import suspected_splits
+
+_TIME, _OPEN, _CLOSE = 0, 1, 4  # among a feed's columns in the ledger
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One strategy's record over its span, and the account's totals."""
+
+    record: Record
+    feeds: list[int]  # where its instruments stand among the run's feeds
+    doubts: list[Doubt]  # those that no other reading of the record can test
+    idle_bars: int  # of warm-up written by hand, which the span leaves out
+    start_value: float
+    paid_in: float
+    unassigned: float
+
+
+def read(ledger: Ledger) -> list[Reading]:
+    bars = _Bars(ledger)
+    held = [bars.instruments(log) for log in ledger.logs]
+    value, credited, promised = _table(ledger.account, 3).T
+    credited, paid_in = bars.summed(credited), bars.summed(credited + promised)
+    start = ledger.broker.getcash() if ledger.start_value is None else ledger.start_value
+
+    explained = paid_in
+    for instruments in held:
+        explained = explained + sum(item.pnl for item in instruments.values())
+    explained = start + np.cumsum(explained)
+    # The broker's value is NaN while any feed's close is: bridge that with the fills' P&L.
+    gap = value[bars.last_steps] - explained
+    gap = np.nan_to_num(latest(gap, ~np.isnan(gap)))
+    value = np.where(np.isnan(value[bars.last_steps]), explained + gap, value[bars.last_steps])
+    unassigned = np.diff(gap, prepend=0.0)
+    unassigned[np.abs(unassigned) <= 1e-10 * np.abs(value).max(initial=1.0)] = 0.0
+
+    own_unassigned = unassigned if len(held) == 1 else np.zeros(len(value))
+    account = (bars.time, value, previous(value, start) + credited, own_unassigned)
+    readings = []
+    for log, instruments in zip(ledger.logs, held, strict=True):
+        settings, totals = log.settings, [float(paid_in.sum()), float(unassigned.sum())]
+        cash_return = settings.risk_free.earned(bars.time)
+        record = Record(*account, (*instruments.values(),), cash_return, paid_in / len(held))
+        if settings.cash_flows == "income":
+            record = as_income(record)
+            totals = [0.0, totals[1] + float((record.unassigned - own_unassigned).sum())]
+        elif settings.cash_flows == "deposits":
+            record = as_deposits(record)
+        first, first_order = bars.first_bars(log, instruments)
+        record, idle = record.between(first, len(record) - 1), 0
+        if settings.start is None and not log.declares_start:
+            idle = warm_up_bars(record, first_order - first)
+            record = record.between(idle, len(record) - 1) if idle else record
+        doubts = bars.doubts(instruments)
+        readings.append(Reading(record, list(instruments), doubts, idle, float(start), *totals))
+    return readings
+
+
+class _Bars:
+    """Groups the broker's steps into bars.
+
+    A step joins the one before if it only hands over a resampled bar, or if it brings another
+    daily feed's bar for the same date.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, feeds = ledger, ledger.feeds
+        steps = ledger.prices()
+        clocks = [i for i, feed in enumerate(feeds) if feed.replaying or not feed.resampling]
+        clocks = clocks or list(range(len(feeds)))
+        numbers = np.fmax.reduce([steps[:, feed, _TIME] for feed in clocks])
+        self._step_numbers = numbers = np.nan_to_num(numbers, nan=1.0)
+        dates = [_dates(steps[:, feed, _TIME], _zone(feeds[feed])) for feed in clocks]
+        if any(days is None for days in dates):
+            starts_bar = np.logical_or.reduce([_is_new(steps[:, feed]) for feed in clocks])
+        else:
+            numbers = np.nan_to_num(np.fmax.reduce(np.array(dates)), nan=1.0)
+            starts_bar = np.diff(numbers, prepend=np.nan) != 0
+            for feed in clocks:  # a day that is handed over in pieces
+                starts_bar[1:] |= _is_new(steps[:, feed])[1:] & (
+                    np.diff(steps[:, feed, _TIME]) == 0
+                )
+        starts_bar[:1] = True
+        self.of_step: Ints = np.cumsum(starts_bar) - 1
+        self.last_steps = np.flatnonzero(np.roll(starts_bar, -1))
+        self._prices = steps if starts_bar.all() else steps[self.last_steps]
+        self.time: Times = from_numbers(numbers[self.last_steps])
+        self._slow_feeds = _slow_feeds(feeds, self._prices)
+
+    def summed(self, per_step: Floats) -> Floats:
+        return sum_by(self.of_step, per_step, len(self.time))
+
+    def first_bars(self, log: StrategyLog, instruments: dict[int, Instrument]) -> tuple[int, int]:
+        """The first bar of a strategy's span, and that of its first order or forecast."""
+        acted = [len(self.time)]
+        acted += [int(bar) for item in instruments.values() for bar in item.forecasts["bar"][:1]]
+        if log.first_order_step is not None:
+            acted.append(max(int(self.of_step[log.first_order_step]) - 1, 0))
+        first = min(acted)
+        if log.first_step is not None and 0 <= log.first_step < len(self.of_step):
+            first = min(first, int(self.of_step[log.first_step]))
+        if (start := log.settings.start) is not None:
+            first = max(first, int(np.searchsorted(self.time, period("start", start)[0])))
+        return first, min(acted)
+
+    def doubts(self, instruments: dict[int, Instrument]) -> list[Doubt]:
+        """Look-ahead, and bars that are made up or out of order."""
+        found = {Kind.DISORDER: np.flatnonzero(self.time[1:] < self.time[:-1]).tolist()}
+        for kind, times in self._ledger.watch.reads.items():
+            steps = np.searchsorted(self._step_numbers, list(times)).clip(max=len(self.of_step) - 1)
+            found[kind] = self.of_step[steps].tolist() if len(self.of_step) else []
+        found[Kind.SYNTHETIC] = [
+            int(bar)
+            for index, item in instruments.items()
+            if _is_synthetic(self._ledger.feeds[index], item)
+            for bar in (*item.fills["bar"], *item.forecasts["bar"])
+        ]
+        found[Kind.EARLY_BAR] = [
+            bar
+            for slow in self._slow_feeds
+            for fast in instruments.keys() - self._slow_feeds
+            for bar in _early_bars(self._prices[:, slow], instruments[fast].close)
+        ]
+        return [doubt for kind, bars in found.items() for doubt in doubt_at(kind, self.time, bars)]
+
+    def instruments(self, log: StrategyLog) -> dict[int, Instrument]:
+        """The feeds that a strategy traded or forecast, or failing that the first."""
+        fills, forecasts = _rows(log.fills, FILL_ROW), _rows(log.forecasts, FORECAST_ROW)
+        for feed, (placeholder, step) in log.placeholders.items():
+            early = (forecasts["feed"] == feed) & (forecasts["bar"] <= step)
+            forecasts = forecasts[~(early & (forecasts["p_up"] == placeholder))]
+        # A single P(up) is about the one feed that was traded, or else about the first.
+        traded = np.unique(fills["feed"])
+        subject = traded[0] if len(traded) == 1 else 0
+        forecasts["feed"][forecasts["feed"] == UNNAMED_FEED] = subject
+        unstated = np.isin(fills["order"], list(log.orders_with_unnamed_feed))
+        unstated &= fills["feed"] != subject
+        unstated |= np.isin(fills["order"], list(log.orders_with_placeholder))
+        fills["probability"][unstated] = np.nan
+        fills["order"] = np.unique(fills["order"], return_inverse=True)[1]  # refs vary between runs
+
+        filled, stated = _by_feed(fills), _by_feed(forecasts)
+        charged = _by_feed(_rows(log.interest, ("feed", "bar", "amount")))
+        return {
+            feed: self._instrument(feed, log.settings, filled[feed], stated[feed], charged[feed])
+            for feed in sorted({*filled, *stated}) or [0]
+        }
+
+    def _instrument(
+        self, index: int, settings: Settings, fills: Rows, forecasts: Rows, interest: Rows
+    ) -> Instrument:
+        feed, prices = self._ledger.feeds[index], self._prices[:, index]
+        _, open_, high, low, close, volume = prices.T
+        close = np.where(np.isnan(close), open_, close)
+        open_ = np.where(np.isnan(open_), close, open_)
+        scheme = self._ledger.broker.getcommissioninfo(feed)
+        charged = self.of_step[interest["bar"].astype(np.int64)]
+        item = Instrument(
+            name=str(feed._name or f"data{index}"),
+            multiplier=float(scheme.p.mult),
+            open=open_,
+            close=close,
+            interest=sum_by(charged, interest["amount"], len(close)),
+            fills=self._on_bars(fills, FILL),
+            forecasts=self._on_bars(forecasts, FORECAST),
+        )
+        # Zeros stand for no price before a listing or after it, unless the broker acted on them.
+        padding = (open_ == 0) & (close == 0) & (item.position == 0) & (item.overnight == 0)
+        padding[item.fills["bar"]] = False
+        is_new = _is_new(prices) & ~np.isnan(close) & ~padding
+        own, stale = np.flatnonzero(is_new), np.zeros(len(close), dtype=np.bool_)
+        market = feed.market if type(feed).__module__ == "btscore.data.feed" else None
+        opens = settings.opens or (market and "real")  # a Market has cut its stale bars
+        stale[own] = stale_opens(self.time[own], open_[own], close[own], opens, strict=False)
+        splits = {}
+        if settings.splits is None and scheme.stocklike and (not market or market.possible_splits):
+            splits = suspected_splits(np.where(stale, close, open_)[own], close[own])
+        ranges = {"open": open_, "high": high, "low": low, "volume": volume}
+        item = replace(
+            item,
+            **{name: np.where(is_new, values, np.nan) for name, values in ranges.items()},  # type: ignore[arg-type]
+            close=latest(close, is_new),
+            forecasts=self._last_forecasts(index, item.forecasts, is_new),
+            asset=asset_of(self.time[own], close[own], is_future=not scheme.stocklike),
+            stale=stale,
+            splits={int(own[bar]): ratio for bar, ratio in splits.items()},
+        )
+        made = fills["made"].astype(np.int64)
+        passed = (made >= 0) & (self.of_step[made] == item.fills["bar"])
+        return mark_fills(item, fills["limit"], passed | (index in self._slow_feeds))
+
+    def _last_forecasts(self, index: int, stated: Rows, is_new: Bools) -> Rows:
+        """Of several forecasts for one bar of the feed and one horizon, the last stands."""
+        if index in self._slow_feeds:
+            # Once the clock has passed its last bar, its next has opened: wait for the one after.
+            now = self._step_numbers[self.last_steps[stated["bar"]]]
+            late = now > self._prices[stated["bar"], index, _TIME]
+            arrivals = np.append(np.flatnonzero(is_new), len(is_new) - 1)
+            following = np.searchsorted(arrivals[:-1], stated["bar"][late], side="right")
+            stated["bar"][late] = arrivals[following]
+            stated = stated[np.argsort(stated["bar"], kind="stable")]
+        subjects = np.cumsum(is_new)[stated["bar"]] + stated["horizon"] * (len(is_new) + 1)
+        from_end = np.unique(subjects[::-1], return_index=True)[1]
+        return stated[np.sort(len(stated) - 1 - from_end)]
+
+    def _on_bars(self, logged: Rows, kind: np.dtype[np.void]) -> Rows:
+        rows = np.empty(len(logged), dtype=kind)
+        for name in kind.names or ():
+            rows[name] = logged[name]
+        rows["bar"] = self.of_step[rows["bar"]]
+        return rows
+
+
+def _table(values: "array[float]", width: int) -> Floats:
+    return np.array(values).reshape(-1, width)
+
+
+def _rows(values: "array[float]", names: tuple[str, ...]) -> Rows:
+    return np.array(values).view([(name, np.float64) for name in names])
+
+
+def _by_feed(rows: Rows) -> dict[int, Rows]:
+    rows = rows[np.argsort(rows["feed"], kind="stable")]
+    feeds, starts = np.unique(rows["feed"], return_index=True)
+    groups = zip(map(int, feeds), np.split(rows, starts)[1:], strict=True)
+    return defaultdict(lambda: rows[:0], groups)
+
+
+def _is_new(prices: Floats) -> Bools:
+    """Where one feed's time, open or close differs from the row before."""
+    is_new = ~np.isnan(prices[:, _TIME])
+    changed = (prices[1:] != prices[:-1]) & ~np.isnan(prices[1:])
+    is_new[1:] &= changed[:, _TIME] | changed[:, _OPEN] | changed[:, _CLOSE]
+    return is_new
+
+
+def _slow_feeds(feeds: list[Any], prices: Floats) -> set[int]:
+    """The feeds whose bars each span several of another's, by their timeframe or their spacing."""
+    if len(feeds) == 1:
+        return set()
+    gaps = [np.diff(prices[:, index, _TIME]) for index in range(len(feeds))]
+    spacings = [np.median(gap[gap > 0]) if (gap > 0).any() else np.nan for gap in gaps]
+    fastest = int(np.argmin(np.nan_to_num(spacings, nan=np.inf)))
+    frames = [(feed._timeframe, feed._compression) for feed in feeds]
+    return {
+        index
+        for index, spacing in enumerate(spacings)
+        if spacing > (1.5 if frames[index] != frames[fastest] else 3.5) * spacings[fastest]
+    }
+
+
+def _early_bars(slow: Floats, fast_close: Floats) -> list[int]:
+    """The bars of a slow feed, if they arrive with the close that a fast one has yet to reach."""
+    arrivals = np.flatnonzero(_is_new(slow))
+    shown, reached = slow[arrivals[:-1], _CLOSE], fast_close[arrivals[1:] - 1]
+    early = np.isclose(shown, reached, 1e-6, 0) & (reached != fast_close[arrivals[:-1]])
+    return arrivals[:-1][early].tolist() if early.sum() >= max(len(early) / 2, 3) else []
+
+
+def _is_synthetic(feed: Any, item: Instrument) -> bool:
+    """By the feed's filters, or by Heikin-Ashi's open: the middle of the last bar's body."""
+    if {type(each).__name__ for each, *_ in feed._filters} & {"HeikinAshi", "Renko"}:
+        return True
+    open_, close = (prices[~np.isnan(item.open)] for prices in (item.open, item.close))
+    body = (close - open_)[:-1]
+    halfway = np.abs(open_[1:] - open_[:-1] - body / 2) < 0.05 * np.abs(body)
+    return bool(halfway.sum() >= max(0.6 * len(body), 30))
+
+
+def _zone(feed: Any) -> Any:
+    """The time zone of a feed's exchange, where the feed or its DataFrame states one."""
+    frame = feed.p.dataname
+    kinds = [frame.index.dtype, *frame.dtypes] if hasattr(type(frame), "iloc") else []
+    zones = (feed._tz, feed._tzinput, *(getattr(kind, "tz", None) for kind in kinds))
+    return next((zone for zone in zones if zone is not None), None)
+
+
+def _dates(numbers: Floats, zone: Any) -> Floats | None:
+    """A feed's date on its own exchange at each step; None unless it has one bar a day."""
+    known = ~np.isnan(numbers)
+    stamps, which = np.unique(numbers[known], return_inverse=True)
+    if np.diff(stamps).min(initial=1.0) < 0.5:
+        return None
+    days = np.floor(stamps)
+    if zone is not None and (days != stamps).any():  # midnights of UTC are dates already
+        seconds = from_numbers(stamps).astype(np.int64) / 1000
+        local = [datetime.fromtimestamp(second, zone).date() for second in seconds.tolist()]
+        days = to_numbers(np.array(local, dtype="datetime64[D]"))
+    dates = np.full(len(numbers), np.nan)
+    dates[known] = days[which]
+    return dates if np.diff(days).all() else None

@@ -1,0 +1,173 @@
+"""The three views of a run, each a table of bets: its trades, its bars and its forecasts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from btscore.arrays import Bools, Floats, Ints, previous, sum_by
+from btscore.bets.record import Instrument, Record
+
+VIEWS = ("trade", "bar", "forecast")
+
+
+@dataclass(frozen=True, eq=False)
+class Bets:
+    """One row per bet. NaN marks what a bet does not have."""
+
+    opened: Ints  # bars of the record
+    closed: Ints
+    instrument: Ints  # -1 for a bar in which several were held
+    side: Ints  # 1 long or up, -1 short or down, 0 neither
+    hit: Bools  # where a forecast calls no side: whether the price rose
+    pnl: Floats
+    account_return: Floats
+    size: Floats  # notional / account value
+    probability: Floats  # the stated chance of a hit
+    is_open: Bools
+    sideless: Bools  # a forecast of exactly 0.5
+    unscored: dict[str, int] = field(default_factory=dict)  # counts of what has no row
+
+    def __len__(self) -> int:
+        return len(self.hit)
+
+
+_COLUMNS = [column.name for column in fields(Bets) if column.name != "unscored"]
+
+
+def merge(tables: Sequence[Bets]) -> Bets:
+    """The bets of several instruments, in order of opening."""
+    if len(tables) == 1:
+        return tables[0]
+    order = np.argsort(np.concatenate([table.opened for table in tables]), kind="stable")
+    columns = {
+        name: np.concatenate([getattr(table, name) for table in tables])[order] for name in _COLUMNS
+    }
+    unscored = {key: sum(table.unscored[key] for table in tables) for key in tables[0].unscored}
+    return replace(tables[0], unscored=unscored, **columns)
+
+
+def without_noise(pnl: Floats, turnover: Floats) -> Floats:
+    """`pnl` with rounding error set to zero, so that breaking even is never a hit."""
+    return np.where(np.abs(pnl) <= 1e-13 * turnover, 0.0, pnl)
+
+
+def trade_bets(record: Record) -> Bets:
+    return merge([_trades(record, index) for index in range(len(record.instruments))])
+
+
+def _trades(record: Record, index: int) -> Bets:
+    instrument = record.instruments[index]
+    fills, after = instrument.fills, instrument.after_fills
+    bar, price, before = fills["bar"], fills["price"], previous(after)
+    flips = np.sign(after) != np.sign(before)
+    opens, closes = flips & (after != 0), flips & (before != 0)
+    # Trades are numbered from 1. Each fill leaves `new` running, and found `old` running.
+    new = np.cumsum(opens)
+    old = new - opens
+    slots = int(opens.sum()) + 1
+
+    # A reversal's fee is split by size. Each position earns the move up to the next fill.
+    opening_share = np.divide(after, after - before, out=np.zeros(len(after)), where=opens)
+    next_price = np.append(price[1:], instrument.close[-1:])[: len(price)]
+    gain = after * instrument.multiplier * (next_price - price)
+    pnl = sum_by(new, gain - fills["fee"] * opening_share, slots)
+    pnl -= sum_by(old, fills["fee"] * (1 - opening_share), slots)
+    charged = np.flatnonzero(instrument.interest)
+    pnl -= sum_by(np.searchsorted(bar[opens], charged), instrument.interest[charged], slots)
+    unit_value = np.abs(price * instrument.multiplier)
+    pnl = without_noise(pnl, sum_by(new, np.abs(after) * unit_value, slots))[1:]
+
+    opening_order = np.concatenate([[0], fills["order"][opens]])[new]
+    added = np.where(opens, np.abs(after), np.maximum(np.abs(after) - np.abs(before), 0.0))
+    notional = sum_by(new, added * unit_value * (fills["order"] == opening_order), slots)[1:]
+
+    opened = bar[opens]
+    closed = np.full(len(opened), len(record) - 1)
+    closed[: closes.sum()] = bar[closes]
+    return Bets(
+        opened=opened,
+        closed=closed,
+        instrument=np.full(len(opened), index),
+        side=np.sign(after[opens]).astype(np.int64),
+        hit=pnl > 0,
+        pnl=pnl,
+        account_return=record.on_account(pnl, opened),
+        size=record.on_account(notional, opened),
+        probability=fills["probability"][opens],
+        is_open=np.arange(len(opened)) >= closes.sum(),
+        sideless=np.zeros(len(opened), dtype=np.bool_),
+    )
+
+
+def bar_bets(record: Record) -> Bets:
+    pnl, gross, net = np.zeros((3, len(record)))
+    active_count, last_active = np.zeros((2, len(record)), dtype=np.int64)
+    for index, instrument in enumerate(record.instruments):
+        largest, active = instrument.largest_notional, _active(instrument)
+        pnl += instrument.pnl
+        gross += np.abs(largest)
+        net += largest
+        active_count += active
+        last_active[active] = index
+    bars = np.flatnonzero(active_count)
+    pnl = without_noise(pnl, gross)[bars]
+    return Bets(
+        opened=bars,
+        closed=bars,
+        instrument=np.where(active_count == 1, last_active, -1)[bars],
+        side=np.sign(net[bars]).astype(np.int64),
+        hit=pnl > 0,
+        pnl=pnl,
+        account_return=record.on_account(pnl, bars),
+        size=record.on_account(gross[bars], bars),
+        probability=np.full(len(bars), np.nan),
+        is_open=np.zeros(len(bars), dtype=np.bool_),
+        sideless=np.zeros(len(bars), dtype=np.bool_),
+    )
+
+
+def _active(instrument: Instrument) -> Bools:
+    fills = instrument.fills
+    traded = (instrument.traded != 0) | (fills["fee"] != 0)
+    # A step of the clock on which only other feeds had a bar is no bet on this one.
+    had_bar = ~np.isnan(instrument.open) | (instrument.interest != 0)
+    active = (previous(instrument.position) != 0) & had_bar
+    active[fills["bar"][traded]] = True
+    return active
+
+
+def forecast_bets(record: Record) -> Bets:
+    return merge([_forecasts(item, index) for index, item in enumerate(record.instruments)])
+
+
+def _forecasts(instrument: Instrument, index: int) -> Bets:
+    stated = instrument.forecasts
+    # Horizons count the instrument's own bars, not those of other feeds.
+    own_bars = np.flatnonzero(~np.isnan(instrument.open)) if len(stated) else stated["bar"]
+    prices = np.where(instrument.stale, instrument.close, instrument.open)[own_bars]
+    entry = np.searchsorted(own_bars, stated["bar"], side="right")
+    resolved = entry + stated["horizon"] < len(own_bars)
+    entry, stated = entry[resolved], stated[resolved]
+    exit_ = entry + stated["horizon"]
+    moved = prices[exit_] != prices[entry]
+    entry, exit_, p_up = entry[moved], exit_[moved], stated["p_up"][moved]
+
+    change, base = prices[exit_] - prices[entry], np.abs(prices[entry])
+    side = np.sign(p_up - 0.5).astype(np.int64)
+    gain = np.where(side < 0, -change, change)
+    nothing = np.full(len(side), np.nan)
+    return Bets(
+        opened=own_bars[entry],
+        closed=own_bars[exit_],
+        instrument=np.full(len(side), index),
+        side=side,
+        hit=gain > 0,
+        pnl=nothing,
+        account_return=gain / np.where(base > 0, base, np.nan),
+        size=nothing,
+        probability=np.maximum(p_up, 1 - p_up),
+        is_open=np.zeros(len(side), dtype=np.bool_),
+        sideless=side == 0,
+        unscored={"count_zero_move": int((~moved).sum()), "count_past_end": int((~resolved).sum())},
+    )

@@ -1,0 +1,337 @@
+"""The commands. Each parses its arguments, and imports the rest only once it runs."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from btscore.cli import options, output
+from btscore.cli.data_options import market_from_options, market_options, market_settings
+from btscore.cli.options import FOLDER
+from btscore.errors import InputError
+from btscore.storage import write_new
+from btscore.text import file_stem, printable
+
+_RUN_EXAMPLES = """\b
+Examples:
+  btscore run
+  btscore run bayes sma-cross --start 2010-01-01 --param fast=20
+  btscore run bayes --model student --window 750 --commission 0.0005
+  btscore run my_file.py:MyStrategy buy-and-hold --param period=30
+  btscore run --prices spy.csv --features yields.csv --features fx.csv
+  btscore run --symbol SPY
+"""
+
+
+@click.command("run", epilog=_RUN_EXAMPLES, short_help="Backtest strategies and score them.")
+@click.argument("strategies", metavar="[STRATEGY]...", nargs=-1)
+@options.date_options
+@options.strategy_options
+@options.p_up_option
+@options.judging_options
+@market_options
+@options.output_options
+def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
+    """Backtest strategies over the same dates, and score them.
+
+    A STRATEGY is FILE.py:Class, or one of bayes, bayes-calibrated, buy-and-hold, sma-cross and
+    take-profit. By default all five run, on the NASDAQ Composite sample.
+    """
+    from btscore.analyzers.strategy_log import Settings
+    from btscore.running.backtest import run_together
+    from btscore.running.loading import BUILT_IN, parse_values, spec_of, with_settings
+    from btscore.running.setup import until
+    from btscore.strategies.account import Account
+
+    account = Account(**parse_values(options.take(given, options.ACCOUNT)))
+    parameters = parse_values(options.take_parameters(given))
+    with output.stdout_kept_clean(as_json):
+        specs = [spec_of(name, given["p_up"]) for name in dict.fromkeys(strategies or BUILT_IN)]
+        specs = with_settings(specs, parameters)
+        market = until(market_from_options(given), given["end"])
+        settings = Settings.of(**options.take(given, ("risk_free", "benchmark", "start")))
+        reports, left_out = run_together(
+            specs,
+            market,
+            account,
+            settings,
+            folder=output.prepare(out),
+            skip_unsuited=not strategies,
+        )
+    if all(spec.is_built_in for spec in specs):
+        output.exit_quickly()
+    for reason in left_out:
+        output.note(reason)
+    output.publish(reports, out, as_json)
+
+
+_ATTACH_EXAMPLES = """\b
+Examples:
+  btscore attach my_script.py
+  btscore attach --json --out scores my_script.py --its-own-option 20
+  btscore attach --p-up prediction my_model_script.py
+"""
+
+
+@click.command(
+    "attach",
+    epilog=_ATTACH_EXAMPLES,
+    short_help="Run your own Backtrader script, unedited, and score it.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("script", type=click.Path(exists=True, dir_okay=False))
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+@options.p_up_option
+@click.option("--horizon", metavar="BARS", type=int, default=1, help="That P(up) looks ahead: 1.")
+@options.judging_options
+@click.option(
+    "--opens",
+    type=click.Choice(["real", "stale"]),
+    help="Whether the feeds' opens are prices that one could trade at. By default, judged by bar.",
+)
+@click.option(
+    "--splits", type=click.Choice(["none"]), help="Gaps that look like splits were real moves."
+)
+@click.option(
+    "--cash-flows",
+    type=click.Choice(["deposits", "income"]),
+    help="What the script's add_cash means: money paid in or out, or dividends and fees.",
+)
+@options.output_options
+def attach_command(
+    script: str, args: tuple[str, ...], out: Path, as_json: bool, **given: Any
+) -> None:
+    """Run SCRIPT as `python SCRIPT ARGS` would, and score every strategy that it runs.
+
+    Put btscore's options before SCRIPT. Everything after it goes to the script.
+    """
+    from btscore.running.attach import run_script
+    from btscore.running.vetting import vetted
+
+    folder = out.resolve()  # the script may change the working folder
+    output.prepare(folder)
+    with output.stdout_kept_clean(as_json):
+        reports, exit_code = run_script(script, args, **given)
+    if reports:
+        reports = vetted(reports, folder)
+        output.publish(reports, out if out.resolve() == folder else folder, as_json)
+    elif not exit_code:
+        raise InputError(f"{script} ran no Backtrader strategy, so there is nothing to score.")
+    sys.exit(exit_code)
+
+
+_CHECK_EXAMPLES = """\b
+Examples:
+  btscore check my_file.py:MyStrategy
+  btscore check my_file.py:MyStrategy --prices spy.csv --param period=30 --dates 20
+"""
+
+
+@click.command("check", epilog=_CHECK_EXAMPLES, short_help="Look for look-ahead in a strategy.")
+@click.argument("strategy")
+@click.option("--dates", metavar="COUNT", type=int, default=6, help="How many dates to try: 6.")
+@options.end_option
+@options.strategy_options
+@options.p_up_option
+@market_options
+@click.option("--out", metavar="DIR", type=options.FOLDER, help="Also save the result there.")
+@options.json_option
+def check_command(strategy: str, dates: int, out: Path | None, as_json: bool, **given: Any) -> None:
+    """Rerun STRATEGY with other futures, and report the first decision that changes.
+
+    Exits with 1 if look-ahead is found, and with 2 if the strategy is not repeatable or fails.
+    """
+    from btscore.reports.serialization import dumps
+    from btscore.running.loading import parse_values, spec_of, with_settings
+    from btscore.running.lookahead import check_spec
+    from btscore.running.setup import until
+    from btscore.strategies.account import Account
+
+    account = Account(**parse_values(options.take(given, options.ACCOUNT)))
+    parameters = parse_values(options.take_parameters(given))
+    with output.stdout_kept_clean(as_json), _crash_exits_with_2():
+        [spec] = with_settings([spec_of(strategy, given["p_up"])], parameters)
+        market = until(market_from_options(given), given["end"])
+        folder = out and output.prepare(out)
+        finding = check_spec(spec, market, account, dates)
+    if as_json:
+        output.print_json(dumps(asdict(finding)))
+    else:
+        click.echo("\n".join(map(printable, str(finding).splitlines())))
+    if folder:
+        path = write_new(folder / f"check-{file_stem(spec.name)}.json", dumps(asdict(finding)))
+        output.note(f"Saved {path}")
+    sys.exit(1 if finding.found else 0 if finding.repeatable else 2)
+
+
+@contextmanager
+def _crash_exits_with_2() -> Iterator[None]:
+    """Python's own code for a crash is 1, which here means look-ahead."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(2)
+
+
+_COMPARE_EXAMPLES = """\b
+Examples:
+  btscore compare btscore-reports/*.json
+  btscore compare mine.json btscore-reports/buy-and-hold.json --out pages
+  btscore compare --json first.json second.json
+"""
+
+
+@click.command("compare", epilog=_COMPARE_EXAMPLES, short_help="Compare saved reports.")
+@click.argument("reports", metavar="REPORT.json...", nargs=-1, required=True)
+@options.judging_options
+@options.output_options
+def compare_command(
+    reports: tuple[str, ...], out: Path, as_json: bool, **given: str | None
+) -> None:
+    """Compare saved reports on the dates that they share.
+
+    Prints whether each has timing skill, probabilities to trust, and a better result than holding
+    and than the others. Saves a page with the intervals and charts.
+    """
+    from btscore.reports.comparison import compare
+    from btscore.reports.serialization import dumps
+
+    comparison = compare(reports, **given)
+    if as_json:
+        output.print_json(dumps(comparison.to_dict()))
+        return
+
+    from btscore.views.terminal import print_comparison
+
+    output.prepare(out)
+    print_comparison(comparison)
+    click.echo(f"\n{output.save_page(comparison, out)}")
+
+
+_SWEEP_EXAMPLES = """\b
+Examples:
+  btscore sweep
+  btscore sweep --model gaussian,student --window 250,500,none --rank pwa
+  btscore sweep -p calibrate=false,true -p features=yields,fx,all --band 0:0.2:0.05
+  btscore sweep my_file.py:MyStrategy -p period=10:100:10
+  btscore sweep --instrument spy.csv --instrument qqq.csv --features yields.csv
+  btscore sweep --scheduler tcp://127.0.0.1:8786
+"""
+
+
+@click.command(
+    "sweep", epilog=_SWEEP_EXAMPLES, short_help="Search settings, and discount the winner."
+)
+@click.argument("strategy", default="bayes")
+@click.option("--rank", metavar="SCORE", default="sharpe", help="Such as pwa or trade_accuracy.")
+@click.option(
+    "--instrument",
+    "instruments",
+    metavar="FILE|TICKER",
+    multiple=True,
+    help="Prices to sweep over, in place of --prices or --symbol. Repeatable.",
+)
+@click.option("--jobs", metavar="COUNT", type=int, help="Local processes: one for each core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@options.date_options
+@options.strategy_options
+@options.p_up_option
+@options.judging_options
+@market_options
+@options.output_options
+def sweep_command(
+    strategy: str, instruments: tuple[str, ...], out: Path, as_json: bool, **given: Any
+) -> None:
+    """Try every combination of values, and say how much of the best result is luck.
+
+    Parameters and costs take lists, as in 250,500,none, or ranges, as in FIRST:LAST:STEP. With no
+    list, the Bayesian strategy runs a default grid. Repeat an interrupted command to resume it.
+    """
+    from btscore.data.sources import as_ticker
+    from btscore.reports.serialization import encode
+    from btscore.running.vetting import vetted
+    from btscore.search.grid import typed_grid
+    from btscore.search.runs import sweep
+    from btscore.views.search import screen
+
+    texts = options.take_parameters(given) | options.take(given, options.ACCOUNT)
+    if instruments and (given["prices"] or given["symbol"]):
+        raise click.UsageError("Give --instrument in place of --prices or --symbol, not with it.")
+    sources = [{"symbol": as_ticker(x)} if as_ticker(x) else {"prices": x} for x in instruments]
+    with output.stdout_kept_clean(as_json):
+        result = sweep(
+            typed_grid(texts, strategy),
+            [market_from_options(given | source) for source in sources or [{}]],
+            strategy=strategy,
+            checkpoints=output.prepare(out) / ".unfinished",
+            **{key: given[key] for key in ("rank", "start", "end", "p_up", "jobs", "scheduler")},
+            **{key: given[key] for key in ("risk_free", "benchmark")},
+        )
+        [result.report] = vetted([result.report], out)
+    if result.job.spec.is_built_in:
+        output.exit_quickly()
+    contents = {
+        "sweep-winner.json": encode(result.report),
+        "sweep.csv": result.content(".csv"),
+        **({} if as_json else {"sweep.html": result.content(".html")}),
+    }
+    names = ", ".join(write_new(out / name, content).name for name, content in contents.items())
+    if as_json:
+        output.print_json(result.content(".json"))
+    else:
+        screen(result).print()
+    click.echo(printable(f"Saved in {out}: {names}"), err=as_json)
+
+
+_DATA_EXAMPLES = """\b
+Examples:
+  btscore data spy.csv
+  btscore data spy.csv --features yields.csv --transform '10Y-3M=level'
+  btscore data SPY --refresh
+"""
+
+
+@click.command("data", epilog=_DATA_EXAMPLES)
+@click.argument("source", metavar="[FILE|SYMBOL]", required=False)
+@market_options
+@click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=FOLDER,
+    help="Save the summary, and the rows as they were read.",
+)
+def data_command(source: str | None, as_json: bool, out: Path | None, **options: Any) -> None:
+    """Show what is read from a file or a ticker.
+
+    That is its columns, span, frequency, gaps, repairs and lags. A SYMBOL is written in capitals.
+    With no argument, the sample is shown.
+    """
+    from btscore.views.data import describe, save, show
+
+    summary, rows = describe(source, **market_settings(options))
+    saved = save(summary, rows, out) if out else []
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+    else:
+        show(summary)
+    for path in saved:
+        click.echo(f"Saved {printable(path)}", err=as_json)
+
+
+COMMANDS = (
+    run_command,
+    attach_command,
+    check_command,
+    compare_command,
+    sweep_command,
+    data_command,
+)

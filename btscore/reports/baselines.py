@@ -1,0 +1,131 @@
+"""What a strategy is measured against: always being long, the base rate, and holding."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from btscore.arrays import Bools, Floats, Ints, latest, previous, sum_by
+from btscore.bayes.calibration import running_base_rate
+from btscore.bets.record import Instrument, Record
+from btscore.bets.scores import bets_of
+from btscore.bets.views import Bets
+from btscore.data.benchmark import CASH, Benchmark
+
+_NEUTRAL = 0.25  # a book whose net exposure is on average under this share of its gross
+
+
+@dataclass(frozen=True, eq=False)
+class Holding:
+    """What a strategy is compared with, on each bar of its record from the second on."""
+
+    name: str
+    returns: Floats
+    excess: Floats
+    priced: Bools  # the bars on which it had a new price
+
+
+def always_long(record: Record, view: str, bets: Bets) -> Bets:
+    """The same bets, with the same sizes, fees and confidence, all taken on the long side."""
+    if view == "forecast":
+        return replace(bets, hit=_rose(bets))
+    if all((item.after_fills >= 0).all() for item in record.instruments):
+        return bets
+    return bets_of(replace(record, instruments=tuple(map(_long_only, record.instruments))), view)
+
+
+def base_rate(record: Record, view: str, bets: Bets) -> Bets:
+    """The same forecasts or trades, stated at the share of rises, or of wins, known by then."""
+    rate = np.full(len(bets), 0.5)
+    for index, instrument in enumerate(record.instruments):
+        rows = np.flatnonzero(bets.instrument == index)
+        if not len(rows):
+            continue
+        if view == "trade":
+            rate[rows] = running_base_rate(bets.hit[rows].astype(np.float64), 1)
+            continue
+        own_bar = np.cumsum(~np.isnan(instrument.open)) - 1
+        opened, rose = own_bar[bets.opened[rows]], _rose(bets)[rows]
+        horizons = own_bar[bets.closed[rows]] - opened
+        for horizon in np.unique(horizons):
+            alike = horizons == horizon
+            labels = np.full(opened[alike].max() + 1, np.nan)
+            labels[opened[alike]] = rose[alike]
+            rate[rows[alike]] = running_base_rate(labels, int(horizon))[opened[alike]]
+    return _stated_at(rate, view, bets)
+
+
+def hindsight_rate(record: Record, view: str, bets: Bets) -> Bets:
+    """The same bets, at the best constant in hindsight for each instrument and horizon."""
+    outcomes, group = bets.hit, bets.instrument
+    if view == "forecast":
+        outcomes, group = _rose(bets), group * len(record) + _horizons(record, bets)
+    kinds, group = np.unique(group, return_inverse=True)
+    stated = ~np.isnan(bets.probability) * 1.0
+    rises, counts = (sum_by(group, values, len(kinds)) for values in (outcomes * stated, stated))
+    return _stated_at((rises / np.maximum(counts, 1))[group], view, bets)
+
+
+def holding_of(record: Record, benchmark: Benchmark | None = None) -> Holding | None:
+    """The benchmark, or else the record's instruments, weighted by its mean exposure to each.
+
+    A market-neutral book gets cash. None where a price is negative, or a benchmark falls short.
+    """
+    cash, bars = record.cash_return[1:], max(len(record) - 1, 0)
+    every_bar = np.ones(bars, dtype=np.bool_)
+    if benchmark is not None and benchmark.name != CASH:
+        if not bars or not benchmark.covers(record.time) or (benchmark.close <= 0).any():
+            return None
+        rows = benchmark.rows_at(record.time).clip(min=0)
+        returns = benchmark.close[rows[1:]] / benchmark.close[rows[:-1]] - 1
+        return Holding(benchmark.name, returns, returns - cash, np.diff(rows) > 0)
+    exposures = np.nan_to_num([record.on_account(x.largest_notional) for x in record.instruments])
+    weights = np.abs(exposures).sum(axis=1)
+    if benchmark is not None or np.abs(exposures.sum(axis=0)).sum() < _NEUTRAL * weights.sum():
+        return Holding(CASH, cash, np.zeros(bars), every_bar)
+    totals = np.zeros((3, bars))
+    for item, weight in zip(record.instruments, weights + (not weights.any()), strict=True):
+        if weight and (item.close < 0).any():
+            return None
+        close = latest(item.close, item.close > 0)
+        moves = np.array([np.diff(close), np.diff(close) - record.carry(item)[1:], close[:-1]])
+        totals += weight * np.nan_to_num(moves / close[:-1])
+    returns, excess = totals[:2] / np.where(totals[2] > 0, totals[2], 1.0)
+    return Holding("holding", returns, excess, every_bar)
+
+
+def _horizons(record: Record, forecasts: Bets) -> Ints:
+    """How many of its instrument's own bars each forecast spans."""
+    own_bars = np.cumsum([~np.isnan(item.open) for item in record.instruments], axis=1)
+    feed = forecasts.instrument
+    return own_bars[feed, forecasts.closed] - own_bars[feed, forecasts.opened]
+
+
+def _rose(forecasts: Bets) -> Bools:
+    return forecasts.hit ^ (forecasts.side < 0)
+
+
+def _stated_at(rate: Floats, view: str, bets: Bets) -> Bets:
+    if view == "trade":
+        return replace(bets, probability=np.where(np.isnan(bets.probability), np.nan, rate))
+    up = rate >= 0.5
+    return replace(
+        bets,
+        side=np.where(up, 1, -1),
+        hit=_rose(bets) == up,
+        probability=np.maximum(rate, 1 - rate),
+    )
+
+
+def _long_only(instrument: Instrument) -> Instrument:
+    after, before = instrument.after_fills, previous(instrument.after_fills)
+    # A reversal becomes a sale and a purchase, so that it still ends one trade and starts one.
+    copies = 1 + (after * before < 0)
+    fills, held = np.repeat(instrument.fills, copies), np.repeat(np.abs(after), copies)
+    sales = (np.cumsum(copies) - 2)[copies == 2]
+    held[sales] = 0.0
+    fills["size"] = np.diff(held, prepend=0.0)
+    share = np.abs(fills["size"][sales] / (after - before)[copies == 2])
+    fills["fee"][sales] *= share
+    fills["fee"][sales + 1] *= 1 - share
+    interest = np.where(previous(instrument.position) > 0, instrument.interest, 0.0)
+    return replace(instrument, fills=fills, interest=interest)

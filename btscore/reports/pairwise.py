@@ -1,0 +1,130 @@
+"""Strategies against each other, on the same resampled dates."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from btscore.arrays import Floats, Ints
+from btscore.bets.scores import score_terms
+from btscore.reports.intervals import mean_holding_period, sharpe_estimate
+from btscore.reports.report import Report
+from btscore.stats.bootstrap import Blocks, Estimate, block_length, critical_value, t_ratio
+from btscore.stats.multiple_testing import confidence_set, holm, pair_errors
+from btscore.stats.timing import FEW_BETS
+
+# What is compared pair by pair, as (view, score).
+MEASURES = (("bar", "sharpe"), ("bar", "return_weighted_accuracy"), ("forecast", "neg_log_loss"))
+
+
+@dataclass(frozen=True)
+class PairwiseTests:
+    """One measure, for the strategies that have enough bets for it."""
+
+    view: str
+    score: str
+    estimates: dict[str, Estimate]
+    entered: int  # strategies, with those that have no such measure
+
+    def pairs(self, among: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """Differences between the strategies named, with p-values corrected for every pair."""
+        if len(self.estimates) < 2:
+            return
+        values, deviations, dofs = self._arrays()
+        upper = np.triu_indices(len(values), 1)
+        ratios = t_ratio(values[:, None] - values, pair_errors(deviations))
+        raw = 2 * stdtr(np.minimum.outer(dofs, dofs), -np.abs(ratios))
+        fixed = np.ones_like(raw)
+        fixed[upper] = holm(raw[upper], self.entered * (self.entered - 1) // 2)
+        listed = [(row, name) for row, name in enumerate(self.estimates) if name in among]
+        for (i, first), (j, second) in combinations(listed, 2):
+            if values[i] < values[j]:
+                first, second = second, first
+            yield {
+                "view": self.view,
+                "score": self.score,
+                "higher": first,
+                "lower": second,
+                "difference": (self.estimates[first] - self.estimates[second]).summary(),
+                "p_value": float(raw[i, j]),
+                "p_corrected": float(fixed[i, j]),
+            }
+
+    def p_best(self) -> dict[str, float]:
+        """The p-values of the model confidence set."""
+        if len(self.estimates) < 2:
+            return {}
+        values, deviations, dofs = self._arrays()
+        # Draws are normal where a short sample's errors are Student's: allow for the difference.
+        caution = critical_value(dofs.min()) / critical_value(np.inf)
+        p_values = confidence_set(values / caution, deviations)
+        return dict(zip(self.estimates, p_values.tolist(), strict=True))
+
+    def _arrays(self) -> tuple[Floats, Floats, Floats]:
+        items = self.estimates.values()
+        return (
+            np.array([item.value for item in items]),
+            np.array([item.deviations for item in items]),
+            np.array([item.dof for item in items]),
+        )
+
+
+def pairwise_tests(reports: dict[str, Report], entered: int) -> Iterator[PairwiseTests]:
+    """Each of `MEASURES`. Calendars may differ: blocks are cut from all their bars together."""
+    clock = next(iter(reports.values())).record.time
+    for report in reports.values():
+        if not np.array_equal(clock, report.record.time):
+            clock = np.union1d(clock, report.record.time)
+    clock = np.sort(clock)
+    for view, key in MEASURES:
+        able = {name: item for name, item in reports.items() if len(item.tables[view]) >= FEW_BETS}
+        lengths = (
+            block_length(len(item.record), mean_holding_period(item.tables[view]))
+            * len(clock)
+            / len(item.record)
+            for item in able.values()
+        )
+        blocks = Blocks(len(clock), max(lengths, default=1.0))
+        estimates = {}
+        for name, report in able.items():
+            bar = np.searchsorted(clock, report.record.time)
+            estimate = _estimate(report, view, key, blocks, bar)
+            if estimate is not None and estimate.measured:
+                estimates[name] = estimate
+        yield PairwiseTests(view, key, estimates, entered)
+
+
+def rank_reversals(reports: dict[str, Report]) -> Iterator[dict[str, Any]]:
+    """For each view and weighted score, the pair that accuracy most clearly puts the other way."""
+    for view in ("trade", "forecast", "bar"):
+        for key in ("return_weighted_accuracy", "pwa"):
+            counted = "count_with_probability" if key == "pwa" else "count"
+            scores = {
+                name: (item["accuracy"], item[key])
+                for name, report in reports.items()
+                if ((item := report.scores[view])[counted] or 0) >= FEW_BETS
+                and None not in (item["accuracy"], item[key])
+            }
+            if len(scores) < 2:
+                continue
+            plain, weighted = np.array(list(scores.values()), dtype=np.float64).T
+            gaps = np.minimum(plain[:, None] - plain, weighted - weighted[:, None])
+            pair = list(np.unravel_index(gaps.argmax(), gaps.shape))
+            if gaps.max() >= 0.001:  # less would not show in the printed figures
+                yield {
+                    "view": view,
+                    "score": key,
+                    "names": [list(scores)[row] for row in pair],
+                    "accuracy": plain[pair].tolist(),
+                    "weighted": weighted[pair].tolist(),
+                }
+
+
+def _estimate(report: Report, view: str, key: str, blocks: Blocks, bar: Ints) -> Estimate | None:
+    if key == "sharpe":
+        return sharpe_estimate(report, blocks, bar)
+    bets = report.tables[view]
+    return blocks.mean(bar[bets.opened], *score_terms(bets)[key])

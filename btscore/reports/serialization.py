@@ -1,0 +1,254 @@
+"""Reports as JSON. docs/reports.md describes the format.
+
+`record` is the source of all figures. The scores, bets and equity beside it are for other programs.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from btscore.arrays import Floats, Times, previous
+from btscore.bets.doubts import FILL_DOUBTS, Doubt, Kind, doubt_at, doubt_code
+from btscore.bets.performance import asset_of
+from btscore.bets.record import FILL, FORECAST, Asset, Instrument, Phase, Record, Rows
+from btscore.bets.views import VIEWS
+from btscore.data.benchmark import Benchmark
+from btscore.data.clock import time_labels
+from btscore.data.opens import copied_opens
+from btscore.data.rates import NO_RATE, Rate
+from btscore.errors import ReportError
+from btscore.reports.report import Report
+
+FORMAT = 2
+MAX_BYTES = 4 * 2**30
+
+_KEPT = {
+    "name": str,
+    "version": str,
+    "parameters": dict,
+    "costs": dict,
+    "cheat_on_close": bool,
+    "cheat_on_open": bool,
+    "accounting": dict,
+    "remarks": list,
+    "next_call": dict | None,
+    "checked": bool,
+    "searched": int,
+    "tries": int,
+    "carried_over": bool,
+    "saved_bars_per_year": float | None,
+}
+_ACCOUNTING = ("start_value", "paid_in", "unassigned", "refused_orders", "strategies_in_account")
+_ACCOUNT_SERIES = ("value", "value_before", "unassigned", "flows")
+_PRICES = ("open", "high", "low", "close", "volume")
+_INSTRUMENT_SERIES = (*_PRICES, "interest")
+
+
+def dumps(content: Any) -> bytes:
+    """JSON in which NaN and infinity are null."""
+    return orjson.dumps(content, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def encode(report: Report) -> bytes:
+    record, curve = report.record, report.curve
+    time = np.array(time_labels(record.time), dtype=object)
+    bets = {}
+    for view in VIEWS:
+        table = report.tables[view]
+        dates = {"opened": time[table.opened], "closed": time[table.closed]}
+        bets[view] = report.bet_columns(view) | dates
+    content = {
+        "format": FORMAT,
+        **{key: getattr(report, key) for key in _KEPT},
+        **{key: getattr(report, key) for key in ("data", "scores", "performance", "skill")},
+        "doubts": report.doubts,
+        "fatal_doubts": report.fatal_doubts,
+        "return_with_interest": report.return_with_interest,
+        "risk_free": _rate(report.risk_free),
+        "benchmark": (rival := report.benchmark)
+        and {"name": rival.name, "time": time_labels(rival.time), "close": rival.close},
+        "undefined": report.undefined,
+        "notes": report.notes,
+        "bets": bets,
+        "equity": {"time": time, "value": curve.growth * record.value_before[:1]},
+        "record": {
+            **{key: getattr(record, key) for key in _ACCOUNT_SERIES},
+            "instruments": [
+                {
+                    "name": item.name,
+                    "multiplier": item.multiplier,
+                    **{key: getattr(item, key) for key in _INSTRUMENT_SERIES},
+                    "asset": item.asset,
+                    "stale": np.flatnonzero(item.stale),
+                    "splits": list(item.splits.items()),
+                    "fills": _columns(item.fills),
+                    "forecasts": _columns(item.forecasts),
+                }
+                for item in record.instruments
+            ],
+        },
+    }
+    return dumps(content)
+
+
+def read_report(path: Path) -> Report:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ReportError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB a report.")
+        content = orjson.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ReportError(f"Cannot read {path}: {error.strerror}.") from None
+    except (orjson.JSONDecodeError, UnicodeDecodeError):
+        raise ReportError(
+            f"{path} is damaged or is not a btscore report: not valid JSON."
+        ) from None
+    if isinstance(content, list) and len(content) == 1:  # as printed by `btscore run --json`
+        content = content[0]
+    if isinstance(content, list) and content and _is_report(content[0]):
+        raise ReportError(f"{path} lists {len(content)} reports. Name the file saved for each.")
+    if not _is_report(content):
+        raise ReportError(f"{path} is not a btscore report.")
+    if content["format"] > FORMAT:
+        raise ReportError(
+            f"{path} is in report format {content['format']}, newer than format {FORMAT}, "
+            "which this btscore reads. Upgrade btscore to open it."
+        )
+    try:
+        return _from_format_1(content) if content["format"] == 1 else _decode(content)
+    except KeyError as error:
+        raise ReportError(f"{path} is damaged: {error} is missing.") from None
+    except (TypeError, ValueError, OverflowError, IndexError) as error:
+        raise ReportError(f"{path} is damaged: {error}.") from None
+
+
+def _is_report(content: Any) -> bool:
+    return (
+        isinstance(content, dict)
+        and type(content.get("format")) is int
+        and content["format"] >= 1
+        and (content["format"] > FORMAT or not {"scores", "record"}.isdisjoint(content))
+    )
+
+
+def _decode(content: dict[str, Any]) -> Report:
+    for key, kind in (_KEPT | {"scores": dict, "performance": dict, "bets": dict}).items():
+        _expect(isinstance(content[key], kind), f"{key} is of the wrong kind")
+    numbers = [content["accounting"][key] for key in _ACCOUNTING]
+    _expect(all(isinstance(item, int | float) for item in numbers), "accounting is not numbers")
+    costs = [content["costs"][key] for key in ("commission", "slippage", "borrowing")]
+    _expect(all(isinstance(item, str) for item in costs + content["remarks"]), "text is missing")
+
+    _expect(1 <= content["searched"] <= content["tries"], "its count of tries is wrong")
+    time = _times(content["equity"]["time"])
+    saved, bars = content["record"], len(time)
+    instruments = tuple(
+        Instrument(
+            name=str(item["name"]),
+            multiplier=float(item["multiplier"]),
+            asset=Asset(item["asset"]),
+            stale=np.isin(np.arange(bars), np.array(item["stale"], dtype=np.int64)),
+            splits={range(1, bars)[bar - 1]: float(ratio) for bar, ratio in item["splits"]},
+            fills=_rows(item["fills"], FILL, bars),
+            forecasts=_rows(item["forecasts"], FORECAST, bars),
+            **{key: _series(item, key, bars) for key in _INSTRUMENT_SERIES},
+        )
+        for item in saved["instruments"]
+    )
+    _expect(bool(instruments), "it has no instrument")
+    account = {key: _series(saved, key, bars) for key in _ACCOUNT_SERIES}
+    saved_rate, rival = content["risk_free"], content["benchmark"]
+    days = _times(saved_rate["days"]).astype("datetime64[D]")
+    rate = Rate(str(saved_rate["name"]), days, _series(saved_rate, "yearly", max(len(days), 1)))
+    if rival is not None:
+        closes = _series(rival, "close", len(rival["time"]))
+        rival = Benchmark(str(rival["name"]), _times(rival["time"]), closes)
+    report = Report(
+        record=Record(time, instruments=instruments, cash_return=rate.earned(time), **account),
+        risk_free=rate,
+        benchmark=rival,
+        fatal_doubts=[
+            Doubt(Kind(item["kind"]), str(item["first_date"]), int(item["count"]))
+            for item in content["fatal_doubts"]
+        ],
+        **{key: content[key] for key in _KEPT},
+    )
+    saved_print = content["data"]["fingerprint"]
+    _expect(report.data["fingerprint"] == saved_print, "its prices do not match its fingerprint")
+    return report
+
+
+def _from_format_1(content: dict[str, Any]) -> Report:
+    """Format 1 had no short rate and no doubts, and took all cash flows for deposits."""
+    bars = len(content["equity"]["time"])
+    content["record"]["flows"] = [0.0] * bars
+    for item in content["record"]["instruments"]:
+        item |= dict.fromkeys(("high", "low", "volume"), (None,) * bars)
+        item |= {"asset": Asset.STOCK, "stale": [], "splits": []}
+        item["fills"] |= dict.fromkeys(("doubt", "stop"), (0,) * len(item["fills"]["bar"]))
+    content |= {"risk_free": _rate(NO_RATE), "benchmark": None, "fatal_doubts": []}
+    content |= {"checked": False, "searched": 1, "tries": 1, "carried_over": False}
+    report = _decode(content | {"saved_bars_per_year": content["data"]["bars_per_year"]})
+
+    record, instruments, unrecorded = report.record, [], []
+    moved_opens = any("opening at the last close" in remark for remark in report.remarks)
+    for item in record.instruments:
+        own, stale, fills = ~np.isnan(item.open), item.stale.copy(), item.fills.copy()
+        open_, close = item.open[own], item.close[own]
+        stale[own] = copied_opens(previous(close, np.nan), open_, close, strict=False)
+        cheats = (fills["phase"] == Phase.PREVIOUS_CLOSE) & (fills["order"] >= 0)
+        fills["doubt"][stale[fills["bar"]]] = doubt_code(Kind.STALE_OPEN)
+        fills["doubt"][cheats & report.cheat_on_close] = doubt_code(Kind.OWN_CLOSE)
+        # Its Market moved a stale open and kept the range, which gave limit orders a free option.
+        unknown = (fills["phase"] == Phase.INSIDE) & moved_opens
+        unrecorded += fills["bar"][
+            unknown | content["unreal_fills"] | report.cheat_on_open
+        ].tolist()
+        asset = asset_of(record.time[own], close, is_future=item.multiplier != 1)
+        instruments.append(replace(item, stale=stale, fills=fills, asset=asset))
+    return replace(
+        report,
+        record=replace(record, instruments=tuple(instruments)),
+        fatal_doubts=doubt_at(Kind.UNRECORDED, record.time, unrecorded),
+    )
+
+
+def _rate(rate: Rate) -> dict[str, Any]:
+    return {"name": rate.name, "days": time_labels(rate.days), "yearly": rate.yearly}
+
+
+def _times(labels: Any) -> Times:
+    time = np.array(labels, dtype="datetime64[ms]")
+    _expect(time.ndim == 1 and not np.isnat(time).any(), "a time is missing")
+    return time
+
+
+def _columns(rows: Rows) -> dict[str, Any]:
+    return {name: np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()}
+
+
+def _rows(columns: dict[str, Any], kind: np.dtype[np.void], bars: int) -> Rows:
+    rows = np.empty(len(columns["bar"]), dtype=kind)
+    for name in kind.names or ():
+        rows[name] = _series(columns, name, len(rows))
+    in_order = (np.diff(rows["bar"], prepend=0, append=max(bars - 1, 0)) >= 0).all()
+    _expect(bool(in_order) and (bars > 0 or not len(rows)), "a fill or forecast has no bar")
+    return rows
+
+
+def _series(columns: dict[str, Any], key: str, length: int) -> Floats:
+    values = np.array(columns[key], dtype=np.float64)
+    _expect(values.shape == (length,), f"{key} has {values.size} values instead of {length}")
+    _expect(key in (*_PRICES, "probability") or not np.isnan(values).any(), f"{key} has gaps")
+    _expect(key != "doubt" or bool((values <= len(FILL_DOUBTS)).all()), "a doubt is unknown")
+    if key in ("probability", "p_up"):
+        _expect(not ((values < 0) | (values > 1)).any(), f"{key} is outside 0 to 1")
+    _expect(key != "horizon" or bool((values >= 1).all()), "a horizon is below 1")
+    return values
+
+
+def _expect(holds: bool, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)

@@ -1,0 +1,133 @@
+"""A seeded circular block bootstrap, for statistics that are functions of sums over bars.
+
+Bars are added up into a few hundred cells first, so a million bars cost one pass over them.
+Statistics drawn from the same `Blocks` see the same resampled dates, which pairs them.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from btscore.arrays import Floats, Ints, sum_by
+from btscore.stats.timing import LEVEL
+
+DRAWS = 2000
+_SEED = 20_240_229
+_FEWEST_BLOCKS, _MOST_BLOCKS = 5, 128
+_CELLS_PER_BLOCK = 4
+_HOLDING_PERIODS_PER_BLOCK = (
+    5  # a block this much longer than a bet keeps most of the overlap inside it
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A statistic, and how far it strayed in each draw."""
+
+    value: float
+    deviations: Floats
+    dof: float  # degrees of it; under 1 when too few blocks hold bets to measure the error
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        dof = min(self.dof, other.dof)
+        return Estimate(self.value - other.value, self.deviations - other.deviations, dof)
+
+    @property
+    def measured(self) -> bool:
+        return self.dof >= 1
+
+    @cached_property
+    def error(self) -> float:
+        return math.sqrt(self.deviations @ self.deviations / len(self.deviations))
+
+    def summary(self) -> dict[str, float | None]:
+        """The `value`, and the `low` and `high` ends of its 95% interval."""
+        if not self.measured:
+            return {"value": self.value, "low": None, "high": None}
+        margin = float(critical_value(self.dof)) * self.error
+        return {"value": self.value, "low": self.value - margin, "high": self.value + margin}
+
+    def p_value(self, side: int = 1, least_error: float = 0.0) -> float | None:
+        """One-sided: small when the truth is above zero, or for `side=-1` below."""
+        if not self.measured:
+            return None
+        return float(stdtr(self.dof, -side * t_ratio(self.value, max(self.error, least_error))))
+
+
+def critical_value(dof: float) -> float:
+    return stdtrit(dof, 1 - LEVEL / 2)
+
+
+def t_ratio(value: Floats | float, error: Floats | float) -> Floats:
+    """`value / error`, where a difference that is only rounding counts as none."""
+    return np.asarray(value / np.maximum(error, 1e-9))
+
+
+def block_length(bars: int, mean_holding_period: float = 1.0) -> float:
+    """The length for a span of `bars`, where overlapping bets last `reach` bars."""
+    return max(
+        min(1.5 * math.sqrt(bars), bars / 20),
+        2.0,
+        _HOLDING_PERIODS_PER_BLOCK * mean_holding_period * (mean_holding_period > 1),
+    )
+
+
+class Blocks:
+    """Draws of blocks at least `length` bars long from a span of `bars`."""
+
+    def __init__(self, bars: int, length: float) -> None:
+        self._bars = max(bars, 1)
+        self._count = min(max(int(bars / length), 1), _MOST_BLOCKS)
+        self._width = min(_CELLS_PER_BLOCK, self._bars // self._count)
+        self._cells = self._count * self._width
+
+    def mean(self, bar: Ints, values: Floats, weights: Floats) -> Estimate | None:
+        """The weighted mean of values that belong to those bars; None without weight."""
+        if not weights.sum() > 0:
+            return None
+        cells = self._summed(bar, values * weights, weights)
+        value = float(cells[0].sum() / cells[1].sum())
+        total, weight = self._drawn(cells)
+        draws = np.divide(total, weight, out=np.full(DRAWS, value), where=weight > 0)
+        return self._estimate(value, draws, cells[1])
+
+    def sharpe(self, bar: Ints, returns: Floats, frequency: float) -> Estimate:
+        """The annualised Sharpe ratio of returns that are not all equal."""
+        cells = self._summed(bar, np.ones(len(bar)), returns, returns * returns, np.abs(returns))
+        drawn = self._drawn(cells[:3])
+        count, total, squares = np.column_stack([cells[:3].sum(axis=1), drawn])
+        mean = total / np.maximum(count, 1)
+        variance = np.maximum(squares - total * mean, 0) / np.maximum(count - 1, 1)
+        ratios = np.divide(mean, np.sqrt(variance), out=np.zeros(DRAWS + 1), where=variance > 0)
+        ratios *= math.sqrt(frequency)
+        return self._estimate(float(ratios[0]), ratios[1:], cells[3])
+
+    def _summed(self, bar: Ints, *columns: Floats) -> Floats:
+        cell = bar * self._cells // self._bars
+        return np.array([sum_by(cell, column, self._cells) for column in columns])
+
+    def _drawn(self, cells: Floats) -> Floats:
+        # Not `@`: on a busy machine, waking BLAS's threads costs more than so small a product.
+        return np.einsum("sc,cd->sd", cells, _cell_counts(self._count, self._width))
+
+    def _estimate(self, value: float, draws: Floats, cell_weights: Floats) -> Estimate:
+        # Weight that sits in a few blocks makes those few the whole sample.
+        shares = cell_weights.reshape(self._count, -1).sum(axis=1) / cell_weights.sum()
+        blocks = 1 / float(shares @ shares)
+        if self._count < _FEWEST_BLOCKS or blocks < 2:
+            return Estimate(value, np.zeros(DRAWS), 0.0)
+        # Draws centre on the sample and not on the truth: Bessel's correction, by blocks.
+        return Estimate(value, (draws - value) * math.sqrt(blocks / (blocks - 1)), blocks - 1)
+
+
+@lru_cache(maxsize=6)
+def _cell_counts(blocks: int, width: int) -> Floats:
+    """How often each cell is in each draw: (cells, draws)."""
+    cells = blocks * width
+    starts = np.random.default_rng(_SEED).integers(cells, size=(blocks, DRAWS))
+    begun = np.bincount((starts * DRAWS + np.arange(DRAWS)).ravel(), minlength=cells * DRAWS)
+    begun = begun.reshape(cells, DRAWS).astype(np.uint8)
+    return np.sum([np.roll(begun, step, axis=0) for step in range(width)], axis=0, dtype=np.float64)

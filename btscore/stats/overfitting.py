@@ -1,0 +1,63 @@
+"""The price of searching: how much of the best of many results is luck."""
+
+import math
+from itertools import combinations
+from statistics import NormalDist
+
+import numpy as np
+
+from btscore.arrays import Floats
+from btscore.stats.sharpe import probabilistic_sharpe
+
+_SPLITS_AT_ONCE = 2_000_000  # settings times splits
+
+
+def best_by_luck(trials: int, variance: float) -> float:
+    """The expected best of `trials` Sharpe ratios that scatter around zero with that variance."""
+    if trials < 2:
+        return 0.0
+    quantile, gamma = NormalDist().inv_cdf, np.euler_gamma
+    return math.sqrt(variance) * (
+        (1 - gamma) * quantile(1 - 1 / trials) + gamma * quantile(1 - 1 / (trials * math.e))
+    )
+
+
+def deflated_sharpe(
+    sharpe: float, periods: int, skew: float, kurtosis: float, *, trials: int, variance: float
+) -> float:
+    """Bailey and Lopez de Prado's confidence that the best of `trials` is truly above zero.
+
+    `sharpe`, and `variance` across the trials, are per period. `kurtosis` is raw.
+    """
+    return probabilistic_sharpe(sharpe, periods, skew, kurtosis, best_by_luck(trials, variance))
+
+
+def _block_sharpes(sums: Floats) -> Floats:
+    """Per-period Sharpe ratios from (settings, 3, ...) counts, sums and sums of squares."""
+    count, total, squares = sums[:, 0], sums[:, 1], sums[:, 2]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = total / count / np.sqrt((squares - total * total / count) / (count - 1))
+    return np.where(np.isfinite(ratios), ratios, 0.0)
+
+
+def overfitting_probability(blocks: Floats) -> float | None:
+    """How often the best Sharpe ratio in half of the blocks is below the median in the others.
+
+    This is combinatorially symmetric cross-validation, over every way to choose that half.
+    `blocks` has shape (settings, 3, blocks), as for `_block_sharpes`.
+    """
+    settings, _, count = blocks.shape
+    if settings < 2:
+        return None
+    halves = np.array(
+        [np.isin(range(count), half) for half in combinations(range(count), count // 2)]
+    )
+    below, step = 0.0, max(_SPLITS_AT_ONCE // settings, 1)
+    flat, whole = blocks.reshape(-1, count), blocks.sum(axis=2, keepdims=True)
+    for at in range(0, len(halves), step):
+        inside = (flat @ halves[at : at + step].T.astype(np.float64)).reshape(settings, 3, -1)
+        outside = _block_sharpes(whole - inside)
+        chosen = outside[_block_sharpes(inside).argmax(axis=0), np.arange(inside.shape[2])]
+        lead = (outside < chosen).sum(axis=0) - (outside > chosen).sum(axis=0)
+        below += np.heaviside(-lead, 0.5).sum()
+    return below / len(halves)

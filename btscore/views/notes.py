@@ -1,0 +1,216 @@
+"""What a reader must know beside the figures: data, costs, caveats and the latest forecast."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from btscore.bets.doubts import as_income, may_be_fees
+from btscore.bets.performance import curve_of
+from btscore.data.clock import time_labels
+from btscore.reports.report import Report
+from btscore.text import counted, printable
+from btscore.views.format import change, listed, percent
+
+if TYPE_CHECKING:
+    from btscore.reports.comparison import Comparison
+
+
+def common_span(comparison: "Comparison") -> dict[str, str] | None:
+    """The first and last date compared; None if the reports share none."""
+    dated = [report.data for report in comparison.reports.values() if report.data["bars"]]
+    if not dated or (len(dated) > 1 and not comparison.paired):
+        return None
+    return {"start": max(x["start"] for x in dated), "end": max(x["end"] for x in dated)}
+
+
+def assumptions(comparison: "Comparison") -> list[str]:
+    """All that a reader must know before trusting the verdicts, in sentences."""
+    return [
+        *_by_strategy(comparison, _data, "Data"),
+        *_differences(comparison),
+        *_by_strategy(comparison, _costs, "Costs"),
+        *_cash(comparison),
+        *_tries(comparison),
+        # From the whole runs: a wipe-out after the common span must still be told.
+        *_by_strategy(comparison, lambda report: report.notes, "Note", comparison.given),
+    ]
+
+
+def bets_apart(comparison: "Comparison") -> list[str]:
+    return _by_strategy(comparison, lambda x: [f"{text}." for text in counted_apart(x)], "Bets")
+
+
+def _data(report: Report) -> list[str]:
+    data = report.data
+    span = f"{data['start']} to {data['end']}, " if data["bars"] else ""
+    return [f"{listed(data['instruments'])}, {span}{counted(data['bars'], 'bar')}."]
+
+
+def _costs(report: Report) -> list[str]:
+    if set(report.costs.values()) == {"none"}:
+        return ["none. Real trading would do worse."]
+    return [", ".join(f"{kind} {amount}" for kind, amount in report.costs.items()) + "."]
+
+
+def _cash(comparison: "Comparison") -> Iterable[str]:
+    reports = {item.name: item.report for item in comparison.shown if len(item.report.record) > 1}
+    if not reports:
+        return
+    first = next(iter(reports.values()))
+    if not first.record.cash_return.any():
+        yield "Cash: taken to earn nothing. --risk-free sets a rate."
+        return
+    rate = first.risk_free.name
+    if len(first.risk_free.days) > 1:
+        rate += f" ({first.record.cash_return[1:].mean() * (first.bars_per_year or 0):.1%} a year)"
+    totals = [f"{name} {change(report.return_with_interest)}" for name, report in reports.items()]
+    yield (
+        f"Cash: Sharpe ratios and verdicts count the excess over {printable(rate)}. Returns with "
+        f"that paid on idle cash: {listed(totals, 120)}."
+    )
+
+
+def _tries(comparison: "Comparison") -> Iterable[str]:
+    searched = sum(report.searched for report in comparison.reports.values())
+    if searched > len(comparison.reports):
+        yield f"Tries: verdicts allow for the {searched:,} settings that these were picked from."
+    if earlier := comparison.tries - searched:
+        tries = f"{earlier:,} earlier {'tries' if earlier > 1 else 'try'}"
+        yield f"Tries: verdicts allow for {tries} on the same prices, in the output folder."
+
+
+def _differences(comparison: "Comparison") -> Iterable[str]:
+    reports, given = comparison.reports, comparison.given
+    dated = [report for report in reports.values() if len(report.record)]
+    if len(dated) > 1 and not comparison.paired:
+        yield (
+            "No dates are common to all the reports, so each is shown on its own span and none "
+            "is tested against another."
+        )
+    if cut := [name for name in reports if reports[name] is not given[name]]:
+        spans = [
+            f"{name} ({given[name].data['start']} to {given[name].data['end']})" for name in cut
+        ]
+        yield f"Spans differ. Recomputed on the common one: {listed(spans, 120)}."
+    if comparison.paired and len({report.data["fingerprint"] for report in dated}) > 1:
+        yield "Prices or calendars differ, so a difference may come from the data alone."
+    if len({tuple(report.costs.items()) for report in reports.values()}) > 1:
+        yield "Costs differ, so a difference may come from the costs alone."
+    if len(comparison.shown) < len(reports):
+        yield (
+            f"Shown: the {len(comparison.shown)} highest Sharpe ratios of {len(reports):,}, which "
+            "that choice flatters. Verdicts and corrections count all; intervals are not corrected."
+        )
+
+
+def _by_strategy(
+    comparison: "Comparison",
+    texts_of: Callable[[Report], Iterable[str]],
+    label: str,
+    reports: dict[str, Report] | None = None,
+) -> list[str]:
+    """Each text once, with the strategies that it is true of unless that is all of them."""
+    owners = defaultdict(list)
+    for name, report in (reports or comparison.reports).items():
+        for text in dict.fromkeys(texts_of(report)):
+            owners[printable(text)].append(name)
+    shown = {evaluation.name for evaluation in comparison.shown}
+    lines: list[str] = []
+    unseen: list[str] = []
+    for text, names in owners.items():
+        names.sort(key=lambda name: name not in shown)
+        whose = "" if len(names) == len(comparison.reports) else f" for {listed(names, 200)}"
+        (lines if names[0] in shown else unseen).append(f"{label}{whose}: {text}")
+    if len(unseen) > 6:
+        unseen[5:] = [f"{label}: {len(unseen) - 5:,} more, of strategies not shown, in the JSON."]
+    return lines + unseen
+
+
+def caveats(report: Report) -> Iterator[str]:
+    accounting, curve, record = report.accounting, report.curve, report.record
+    if report.cheat_on_close:
+        yield "Cheat-on-close was on."
+    if report.cheat_on_open:
+        yield "Cheat-on-open was on: it could see a bar's open before trading at it."
+    yield from (f"In doubt: {doubt}." for doubt in report.doubts)
+    if curve.wiped_out:
+        ruin = np.argmax((curve.growth <= 0) | np.isnan(curve.returns))
+        date = time_labels(report.record.time, [ruin])[0]
+        yield f"The account was wiped out on {date}. Later bets have no return to weigh."
+    if refused := accounting["refused_orders"]:
+        yield f"The broker refused {counted(refused, 'order')}."
+    if abs(unassigned := accounting["unassigned"]) >= 0.005:
+        yield f"Unassigned: {unassigned:+,.2f} of the account's change in value belongs to no bet."
+    if abs(paid_in := accounting["paid_in"]) >= 0.005 or record.flows.any():
+        paid = f"Cash of {abs(paid_in):,.2f} was paid {'in' if paid_in > 0 else 'out'}."
+        if record.flows.any():
+            first, second = (curve_of(x).growth[-1] - 1 for x in (record, as_income(record)))
+            yield (
+                f"{paid} As deposits or withdrawals, the return is {first:+.1%}; as income or "
+                f"fees, {second:+.1%}. The {'second' if may_be_fees(record) else 'first'} is shown."
+            )
+        else:
+            yield f"{paid} Returns leave it out."
+    if (strategies := accounting["strategies_in_account"]) > 1:
+        yield f"{strategies} strategies shared the account. These figures are this one's part."
+
+
+def counted_apart(report: Report) -> Iterator[str]:
+    """The bets that are flagged, or that some score leaves out."""
+    trades, forecasts = report.scores["trade"], report.scores["forecast"]
+    for count, noun, fate in (
+        (trades["count_open"], "trade", "still open, marked at the last close"),
+        (trades["count_at_or_below_half"], "trade", "stated at 0.5 or less, with no weight in PWA"),
+        (forecasts["count_at_or_below_half"], "forecast", "of exactly 0.5, calling no side"),
+        (forecasts["count_zero_move"], "forecast", "of a zero move, not scored"),
+        (forecasts["count_past_end"], "forecast", "past the end of the data, not scored"),
+        (forecasts["count_without_return"], "forecast", "from a price of zero, with no return"),
+    ):
+        if count:
+            yield f"{counted(int(count), noun)} {fate}"
+
+
+_DRIVERS = 3
+
+
+def call_sentence(report: Report) -> str | None:
+    call = report.next_call or {}
+    p_up, weight = _number(call.get("p_up")), _number(call.get("target_weight"))
+    if p_up is None or weight is None:
+        return None
+    horizon = int(_number(call.get("horizon")) or 1)
+    target = f"{'long' if weight > 0 else 'short'} {percent(abs(weight))} of the account"
+    return (
+        f"P(up) {percent(p_up)} over the {counted(horizon, 'bar').removeprefix('1 ')} after "
+        f"{printable(call.get('after'))}. Target: {target if weight else 'no position'}."
+    )
+
+
+def contributions(report: Report) -> tuple[float | None, list[tuple[str, float]]] | None:
+    """The log-odds of the prior, None if infinite, and of each feature, largest first."""
+    split = (report.next_call or {}).get("log_odds")
+    if not isinstance(split, dict) or not isinstance(split.get("features"), dict):
+        return None
+    terms = [(printable(name), _number(term) or 0.0) for name, term in split["features"].items()]
+    return _number(split.get("prior")), sorted(terms, key=lambda term: -abs(term[1]))
+
+
+def drivers_sentence(report: Report) -> str | None:
+    if (split := contributions(report)) is None:
+        return None
+    prior, terms = split
+    if prior is None:
+        return "The model has seen only one outcome, so the prior decides."
+    if not any(term for _, term in terms):
+        return f"Log-odds: prior {prior:+z.2f}. The features carry no weight."
+    parts = [f"{name} {term:+z.2f}" for name, term in [("prior", prior), *terms[:_DRIVERS]]]
+    if rest := terms[_DRIVERS:]:
+        parts.append(f"{counted(len(rest), 'other')} {sum(term for _, term in rest):+z.2f}")
+    return f"Log-odds: {', '.join(parts)}."
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None

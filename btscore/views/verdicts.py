@@ -1,0 +1,225 @@
+"""The answers in plain words. None may claim more than its test shows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from btscore.reports.evaluation import Evaluation
+from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
+from btscore.text import counted
+from btscore.views.format import (
+    change,
+    ends,
+    listed,
+    loss,
+    p_equals,
+    percent,
+    ratio,
+    score_name,
+    with_interval,
+)
+
+if TYPE_CHECKING:
+    from btscore.reports.comparison import Comparison
+
+_MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
+_HEADLINE = 30  # characters of names in an answer
+_WITHHELD = "Not tested: the result is in doubt."
+_FAULTS = ("overconfident", "underconfident", "worse than the base rate")
+_PROBABILITIES = {
+    **{fault: fault for fault in _FAULTS},
+    "not tested": "not tested, as {}",
+    "informative": "better than the base rate, with no sign of overconfidence",
+    "not shown": "no evidence that it beats the base rate",
+    TOO_FEW: TOO_FEW,
+}
+_HOLDING = {
+    "better": "better than luck explains",
+    "worse": "worse than luck explains",
+    "not shown": "the gap could be luck",
+    "same": "amounts to holding",
+    "wiped out": "the account was wiped out",
+    "no position": "no position was taken",
+    "not tested": "not tested, as it has no Sharpe ratio, or holding has no return",
+    TOO_FEW: TOO_FEW,
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    question: str
+    answer: str
+    details: list[str]
+
+
+def verdicts(comparison: "Comparison") -> list[Verdict]:
+    everyone = list(dict.fromkeys([*comparison.shown, *comparison.evaluations]))
+    found = [_skill(everyone, comparison.tries), _probabilities(everyone), _holding(everyone)]
+    return [*found, _best(comparison)] if len(everyone) > 1 else found
+
+
+def what_could_be_seen(skill: dict[str, Any]) -> str:
+    """What a test that found no skill rules out, and what it would have found."""
+    if skill["detectable_edge"] is None:
+        return ""
+    return (
+        f". Timing adds at most {change(skill['edge_at_most'])} a year; this run would usually "
+        f"show {percent(skill['detectable_edge'])} or more"
+    )
+
+
+def _skill(everyone: Sequence[Evaluation], tries: int) -> Verdict:
+    def line(evaluation: Evaluation) -> str:
+        skill = evaluation.skill
+        if skill["verdict"] == "not tested":
+            return f"not tested, as {skill['reason']}"
+        if skill["verdict"] == "not found" and skill["p_value"] < LEVEL:
+            return f"would pass alone, but not as one of {tries:,} tries"
+        if skill["verdict"] == "not found" and len(everyone) <= _MOST_DETAILED:
+            return f"not found{what_could_be_seen(skill)}"
+        if not skill["reason"] and len(everyone) <= _MOST_DETAILED:
+            return f"{skill['verdict']} ({p_equals(skill['p_value_corrected'])})"
+        return skill["verdict"]
+
+    named = _by_verdict(everyone, "skill")
+    details = _lines(everyone, line)
+    if found := named["found"]:
+        answer = f"Found in {listed(found, _HEADLINE)}."
+        if not all(item.report.checked for item in everyone if item.name in found):
+            details.append("It read no later bar. btscore check also finds leaks in other data.")
+    elif named["not found"]:
+        answer = "None found."
+    elif any(item.skill["withheld"] for item in everyone):
+        answer = _WITHHELD
+    else:
+        answer = "Too few to tell." if named[TOO_FEW] else "Nothing to test."
+    return Verdict("Is there timing skill, before costs?", answer, details)
+
+
+def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
+    def line(evaluation: Evaluation) -> str:
+        finding = evaluation.probabilities
+        text = _PROBABILITIES[finding["verdict"]]
+        if finding["withheld"]:
+            return text.format(finding["reason"])
+        if finding["verdict"] == TOO_FEW and finding["count"] >= FEW_BETS:
+            return f"{text}, as the bets overlap or bunch together"
+        if len(stating) > _MOST_DETAILED or finding["verdict"] == TOO_FEW:
+            return text
+        if bold := finding["boldest"]:
+            rate = bold["hit_rate"]
+            text += (
+                f". Its {counted(bold['count'], finding['view'])} above {bold['above']:.0%} were "
+                f"right {rate['value']:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
+            )
+            text += ": wrong more often than not" * (rate["value"] < 0.5)
+        excess = with_interval(finding["log_loss_minus_base_rate"], loss)
+        return f"{text}. Log loss minus the base rate's: {excess}"
+
+    named = _by_verdict(everyone, "probabilities")
+    stating = [item for item in everyone if item.probabilities["verdict"] != "none to score"]
+    faulty = sum(len(named[verdict]) for verdict in _FAULTS)
+    if named["informative"]:
+        answer = f"Those of {listed(named['informative'], _HEADLINE)} beat the base rate."
+    elif not stating:
+        answer = "There are none to score."
+    elif len(named["not tested"]) == len(stating):
+        answer = _WITHHELD
+    elif len(named[TOO_FEW]) == len(stating):
+        answer = "Too few to tell."
+    elif faulty + len(named[TOO_FEW]) == len(stating):
+        answer = "Not as stated."
+    else:
+        answer = "No evidence of an edge in them."
+    return Verdict("Can the probabilities be trusted?", answer, _lines(stating, line))
+
+
+def _holding(everyone: Sequence[Evaluation]) -> Verdict:
+    def line(evaluation: Evaluation) -> str:
+        finding = evaluation.holding
+        text = _HOLDING[verdict := finding["verdict"]]
+        if verdict == "not tested" and finding["withheld"]:
+            return f"not tested, as {finding['reason']}"
+        if verdict not in ("better", "worse", "not shown"):
+            return text
+        held = finding["sharpe"]["value"]
+        if verdict == "not shown" and held < 0:
+            text = "no evidence of beating both holding and cash"
+        if len(everyone) > _MOST_DETAILED:
+            return text
+        against = "" if finding["against"] == "holding" else f" for {finding['against']}"
+        if finding["alpha"] is not None:
+            text += f". Alpha {change(finding['alpha'])} a year, beta {ratio(finding['beta'])}"
+        sharpe = ratio(evaluation.sharpe["value"]) + " (in doubt)" * bool(evaluation.report.doubts)
+        return f"Sharpe {sharpe} against {ratio(held)}{against}; {text}"
+
+    named = _by_verdict(everyone, "holding")
+    if named["better"]:
+        answer = f"Yes, for its risk: {listed(named['better'], _HEADLINE)}."
+    elif named["not shown"]:
+        answer = "No evidence of it."
+    elif named[TOO_FEW] or named["not tested"]:
+        answer = "Too few to tell." if named[TOO_FEW] else "Not tested."
+    else:
+        answer = "Nothing to test." if len(named["no position"]) == len(everyone) else "No."
+    subject = "any" if len(everyone) > 1 else "it"
+    rivals = {item.holding["against"] for item in everyone if "against" in item.holding}
+    rival = rivals.pop() if len(rivals) == 1 else "holding"
+    question = f"Is {subject} better than {rival}, after costs?"
+    return Verdict(question, answer, _lines(everyone, line))
+
+
+def _best(comparison: "Comparison") -> Verdict:
+    p_best = comparison.p_best
+    kept = sorted((name for name in p_best if p_best[name] >= LEVEL), key=lambda x: -p_best[x])
+    beaten = [name for name in p_best if p_best[name] < LEVEL]
+    details, doubted = [], [item.name for item in comparison.evaluations if item.withheld]
+    if not comparison.paired:
+        answer = "Not tested: they have no dates in common."
+    elif comparison.withheld_best:
+        answer = _WITHHELD
+        details.append("{} leads only as it was filled: {}.".format(*comparison.withheld_best))
+    elif not p_best:
+        answer = _WITHHELD if doubted else "Too few to tell."
+    elif len(kept) == 1:
+        answer = f"{kept[0]} has the best Sharpe ratio of the {len(p_best):,} tested."
+    else:
+        answer = "No clear winner."
+        anyone = "Either" if len(kept) == 2 else f"Any of the {len(kept):,}"
+        who = anyone if len(kept) == len(comparison.reports) else listed(kept)
+        details.append(f"{who} could have the best Sharpe ratio (95% confidence set).")
+    if beaten:
+        details.append(f"Ruled out: {listed(beaten)}.")
+    if doubted:
+        details.append(f"Left out, as in doubt: {listed(doubted)}.")
+    if p_best and (absent := [x for x in comparison.reports if x not in {*p_best, *doubted}]):
+        details.append(f"Left out, with too few bets or no Sharpe ratio: {listed(absent)}.")
+    details += map(reversal_sentence, comparison.rank_reversals[:1])
+    return Verdict("Is one better than the others?", answer, details)
+
+
+def reversal_sentence(reversal: dict[str, Any]) -> str:
+    (first, second), view = reversal["names"], reversal["view"]
+    plain, weighted = (" to ".join(map(percent, reversal[key])) for key in ("accuracy", "weighted"))
+    return (
+        f"Accuracy per {view} ranks {first} above {second}, {plain}; "
+        f"{score_name(reversal['score'])} ranks it below, {weighted}."
+    )
+
+
+def _by_verdict(everyone: Sequence[Evaluation], question: str) -> dict[str, list[str]]:
+    named = defaultdict(list)
+    for evaluation in everyone:
+        named[getattr(evaluation, question)["verdict"]].append(evaluation.name)
+    return named
+
+
+def _lines(everyone: Sequence[Evaluation], line: Callable[[Evaluation], str]) -> list[str]:
+    """One line for all the strategies of which the same is said."""
+    named = defaultdict(list)
+    for evaluation in everyone:
+        named[line(evaluation)].append(evaluation.name)
+    if len(named) == 1 and len(everyone) > _MOST_DETAILED:
+        return [f"All {len(everyone):,}: {text}." for text in named]
+    return [f"{listed(names)}: {text}." for text, names in named.items()]
