@@ -20,8 +20,7 @@ from btscore import compare
 from btscore.arrays import Floats, previous
 from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record
 from btscore.bets.scores import score_terms
-from btscore.reports.holding import check_sharpe
-from btscore.reports.intervals import scores_with_intervals
+from btscore.reports.evidence import score_intervals, sharpe_interval
 from btscore.reports.report import Report
 
 CASH, DRIFT, VOLATILITY, OVERNIGHT_SHARE = 100_000.0, 0.10 / 252, 0.012, 0.2
@@ -210,20 +209,20 @@ def coverage(count: int, bars: int, horizons: tuple[int, ...] = (1, 5, 20)) -> d
             for horizon in horizons:
                 report = report_of(with_forecasts(record, p_up, horizon))
                 for view in ("forecast", "trade", "bar")[: 3 if horizon == horizons[0] else 1]:
-                    scores = scores_with_intervals(report, view)
+                    scores = score_intervals(report, view)
                     label = f"{view}s" + f", horizon {horizon}" * (view == "forecast")
                     for key, (values, weights) in score_terms(report.tables[view]).items():
-                        if scores[key]["low"] is not None:
+                        if scores[key].low is not None:
                             intervals[f"{label}: {key}"].append(scores[key])
                             sums[f"{label}: {key}"] += values @ weights, weights.sum()
-            intervals["bars: sharpe"].append(check_sharpe(report))
+            intervals["bars: sharpe"].append(sharpe_interval(report))
             returns = report.curve.returns[1:]
             moments += len(returns), returns.sum(), returns @ returns
     truths = {name: total / weight for name, (total, weight) in sums.items()}
     mean, square = moments[1:] / moments[0]
     truths["bars: sharpe"] = mean * (report.bars_per_year / (square - mean**2)) ** 0.5
     return {
-        name: float(np.mean([x["low"] <= truths[name] <= x["high"] for x in found]))
+        name: float(np.mean([x.low <= truths[name] <= x.high for x in found]))
         for name, found in intervals.items()
     }
 
@@ -238,15 +237,15 @@ def false_verdicts(count: int, bars: int, rivals: int = 5) -> dict[str, float]:
             stated = [with_forecasts(record, np.full(bars, chance)) for record in records]
             comparison = compare(map(report_of, stated))
             everyone = comparison.evaluations
-            said = {x.probabilities["verdict"] for x in everyone}
-            wrong["skill"].append(any(x.skill["found"] for x in everyone))
+            said = {x.probabilities.verdict for x in everyone}
+            wrong["skill"].append(any(x.skill.found for x in everyone))
             wrong["better than holding"].append(
-                any(x.holding["verdict"] == "better" for x in everyone)
+                any(x.holding.verdict == "better" for x in everyone)
             )
             wrong["probabilities beat the base rate"].append("informative" in said)
             wrong["one is ruled out as the best"].append(min(comparison.p_best.values()) < 0.05)
             wrong["a pair differs in Sharpe ratio"].append(
-                any(x["p_corrected"] < 0.05 for x in comparison.pairs if x["score"] == "sharpe")
+                any(x.p_corrected < 0.05 for x in comparison.pairs if x.score == "sharpe")
             )
     return {name: float(np.mean(flags)) for name, flags in wrong.items()}
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from btscore.data.sample import load_sample as load_sample
     from btscore.data.yahoo import load_yahoo as load_yahoo
     from btscore.reports.comparison import compare as compare
-    from btscore.reports.report import load_report as load_report
+    from btscore.reports.serialization import load_report as load_report
     from btscore.running.lookahead import check as check
     from btscore.search.runs import sweep as sweep
     from btscore.strategies.bayes import BayesStrategy as BayesStrategy
@@ -45,7 +45,7 @@ _HOMES = {
     "load_yahoo": "data.yahoo",
     "check": "running.lookahead",
     "compare": "reports.comparison",
-    "load_report": "reports.report",
+    "load_report": "reports.serialization",
     "sweep": "search.runs",
     "BayesStrategy": "strategies.bayes",
     "set_costs": "strategies.costs",

@@ -8,7 +8,8 @@ import backtrader as bt
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.strategy_log import AttributeWatch, Settings, StrategyLog, log_of
 from btscore.analyzers.to_record import Reading, read
-from btscore.bets.scores import Scores, check_view
+from btscore.bets.scores import Scores
+from btscore.bets.views import check_view
 from btscore.errors import InputError, whole_number
 from btscore.reports.report import Report
 from btscore.text import Note, NoteKind, counted, json_value

@@ -1,6 +1,7 @@
 """Return, Sharpe ratio and drawdown, from a strategy's P&L on each bar."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -78,14 +79,20 @@ def warm_up_bars(record: Record, first_act: int) -> int:
     return first_act if first_act > idle.max() and bets >= _FEWEST_BETS else 0
 
 
+def sharpe_from_sums(count: Any, total: Any, squares: Any) -> Floats:
+    """Mean over sample deviation, per period, from the sums of returns; 0 if all are equal."""
+    mean = total / np.maximum(count, 1)
+    variance = np.asarray(squares - total * mean) / np.maximum(count - 1, 1)
+    varies = variance > 1e-12 * mean * mean
+    return np.where(varies, mean, 0.0) / np.sqrt(np.where(varies, variance, 1.0))
+
+
 def sharpe_ratio(returns: Floats, frequency: float | None) -> float | None:
-    """Mean over sample standard deviation, annualised, of returns in excess of cash."""
-    if len(returns) < 2 or frequency is None:
+    """The annualised Sharpe ratio of returns over cash; None unless they vary."""
+    if len(returns) < 2 or frequency is None or not np.ptp(returns) > 1e-6 * abs(returns[0]):
         return None
-    mean = float(returns.sum()) / len(returns)
-    centred = returns - mean
-    deviation = (float(np.einsum("i,i", centred, centred)) / (len(returns) - 1)) ** 0.5
-    return mean / deviation * frequency**0.5 if deviation > 1e-12 * abs(mean) else None
+    squares = np.einsum("i,i", returns, returns)
+    return float(sharpe_from_sums(len(returns), returns.sum(), squares)) * frequency**0.5
 
 
 def performance(time: Times, curve: Curve, frequency: float | None) -> dict[str, float | None]:

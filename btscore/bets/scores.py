@@ -1,54 +1,77 @@
-"""One scoring function for the bets of every view."""
+"""The table of scores. Every score is a weighted mean over the bets of a view."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from btscore.arrays import Floats
-from btscore.bets.record import Record
-from btscore.bets.views import VIEWS, Bets, bar_bets, forecast_bets, trade_bets
-from btscore.errors import unknown
+from btscore.bets.views import VIEWS, Bets
 from btscore.metrics import _weighted_mean, accuracy_terms, brier_terms, log_loss_terms, pwa_terms
 
-SCORES = (
-    "accuracy",
-    "return_weighted_accuracy",
-    "size_weighted_accuracy",
-    "pwa",
-    "neg_log_loss",
-    "weighted_neg_log_loss",
-    "brier",
-)
 Scores = dict[str, float | None]
 
-_BUILDERS = {"trade": trade_bets, "bar": bar_bets, "forecast": forecast_bets}
+
+class _Ingredients:
+    """What scores are made of, for each bet. A weight is 0 where a bet lacks what it needs."""
+
+    def __init__(self, bets: Bets) -> None:
+        self.hit, self.sided = bets.hit.astype(np.float64), (~bets.sideless).astype(np.float64)
+        self.stated = (~np.isnan(bets.probability)).astype(np.float64)
+        self.probability = np.where(self.stated, bets.probability, 0.5)
+        self.p_outcome = np.where(bets.hit, self.probability, 1 - self.probability)
+        self.move, self.size = _or_zero(np.abs(bets.account_return)), _or_zero(bets.size)
 
 
-def check_view(view: str) -> None:
-    if view not in VIEWS:
-        raise unknown("view", view, VIEWS)
+@dataclass(frozen=True)
+class Score:
+    name: str  # inside a sentence
+    terms: Callable[[_Ingredients], tuple[Floats, Floats]]  # its values and weights
+    views: tuple[str, ...] = VIEWS  # in which it can be defined
+    is_hit_rate: bool = True
+    range: tuple[float, float] = (0.0, 1.0)
+    lower_is_better: bool = False
+
+    @property
+    def needs_probability(self) -> bool:
+        return "bar" not in self.views
 
 
-def bets_of(record: Record, view: str) -> Bets:
-    check_view(view)
-    return _BUILDERS[view](record)
+_STATED, _LOG = ("trade", "forecast"), (-math.inf, 0.0)
+SCORES = {
+    "accuracy": Score("accuracy", lambda x: accuracy_terms(x.hit, x.sided)),
+    "return_weighted_accuracy": Score(
+        "return-weighted accuracy", lambda x: accuracy_terms(x.hit, x.sided * x.move)
+    ),
+    "size_weighted_accuracy": Score(
+        "size-weighted accuracy", lambda x: accuracy_terms(x.hit, x.size), ("trade", "bar")
+    ),
+    "pwa": Score("PWA", lambda x: pwa_terms(x.hit, x.probability), _STATED),
+    "neg_log_loss": Score(
+        "negative log loss", lambda x: log_loss_terms(x.p_outcome, x.stated), _STATED, False, _LOG
+    ),
+    "weighted_neg_log_loss": Score(
+        "weighted negative log loss",
+        lambda x: log_loss_terms(x.p_outcome, x.stated * x.move),
+        _STATED,
+        False,
+        _LOG,
+    ),
+    "brier": Score(
+        "Brier score",
+        lambda x: brier_terms(x.p_outcome, 1.0, x.stated),
+        _STATED,
+        False,
+        lower_is_better=True,
+    ),
+}
 
 
 def score_terms(bets: Bets) -> dict[str, tuple[Floats, Floats]]:
-    """Every score is a weighted mean over the bets: its values and its weights."""
-    hit = bets.hit.astype(np.float64)
-    sided = (~bets.sideless).astype(np.float64)
-    stated = (~np.isnan(bets.probability)).astype(np.float64)
-    probability = np.where(stated, bets.probability, 0.5)
-    to_outcome = np.where(bets.hit, probability, 1 - probability)
-    magnitude = _or_zero(np.abs(bets.account_return))
-    return {
-        "accuracy": accuracy_terms(hit, sided),
-        "return_weighted_accuracy": accuracy_terms(hit, sided * magnitude),
-        "size_weighted_accuracy": accuracy_terms(hit, _or_zero(bets.size)),
-        "pwa": pwa_terms(hit, probability),
-        "neg_log_loss": log_loss_terms(to_outcome, stated),
-        "weighted_neg_log_loss": log_loss_terms(to_outcome, stated * magnitude),
-        "brier": brier_terms(to_outcome, 1.0, stated),
-    }
+    """Each score's values and weights."""
+    ingredients = _Ingredients(bets)
+    return {key: item.terms(ingredients) for key, item in SCORES.items()}
 
 
 def score(bets: Bets) -> Scores:
@@ -68,11 +91,11 @@ def score(bets: Bets) -> Scores:
 
 def why_undefined(view: str, key: str, scores: Scores) -> str:
     """The reason that `scores[key]` is None."""
-    if view == "forecast" and key == "size_weighted_accuracy":
+    if view == "forecast" and view not in SCORES[key].views:
         return "forecasts have no size"
     if not scores["count"] and not scores["count_with_probability"]:
         return f"no {view}s to score"
-    if key not in SCORES[:3] and not scores["count_with_probability"]:
+    if SCORES[key].needs_probability and not scores["count_with_probability"]:
         return "bars have no probability" if view == "bar" else "no probability was stated"
     if key == "pwa":
         return "no stated probability was above 0.5"

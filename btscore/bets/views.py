@@ -7,6 +7,7 @@ import numpy as np
 
 from btscore.arrays import Bools, Floats, Ints, previous, sum_by
 from btscore.bets.record import Instrument, Record
+from btscore.errors import unknown
 
 VIEWS = ("trade", "bar", "forecast")
 
@@ -171,3 +172,16 @@ def _forecasts(instrument: Instrument, index: int) -> Bets:
         sideless=side == 0,
         unscored={"count_zero_move": int((~moved).sum()), "count_past_end": int((~resolved).sum())},
     )
+
+
+_BUILDERS = {"trade": trade_bets, "bar": bar_bets, "forecast": forecast_bets}
+
+
+def check_view(view: str) -> None:
+    if view not in VIEWS:
+        raise unknown("view", view, VIEWS)
+
+
+def bets_of(record: Record, view: str) -> Bets:
+    check_view(view)
+    return _BUILDERS[view](record)

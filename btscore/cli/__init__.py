@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -37,6 +38,10 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     gc.set_threshold(200_000)  # imports and Backtrader make many objects, and little garbage
     # Python 3.12 and later object to two of Backtrader's docstrings when they compile it.
     warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # redirected output on Windows has a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(group.main(args, prog_name="btscore", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

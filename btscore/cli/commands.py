@@ -209,10 +209,10 @@ def compare_command(
         output.print_json(dumps(comparison.to_dict()))
         return
 
-    from btscore.views.terminal import print_comparison
+    from btscore.views.terminal import comparison_screen
 
     output.prepare(out)
-    print_comparison(comparison)
+    comparison_screen(comparison, None).print()
     click.echo(f"\n{output.save_page(comparison, out)}")
 
 
@@ -256,10 +256,10 @@ def sweep_command(
     list, the Bayesian strategy runs a default grid. Repeat an interrupted command to resume it.
     """
     from btscore.data.sources import as_ticker
-    from btscore.reports.serialization import encode
     from btscore.running.vetting import vetted
     from btscore.search.grid import typed_grid
     from btscore.search.runs import sweep
+    from btscore.views.export import content
     from btscore.views.search import screen
 
     texts = options.take_parameters(given) | options.take(given, options.ACCOUNT)
@@ -279,15 +279,15 @@ def sweep_command(
     if result.job.spec.is_built_in:
         output.exit_quickly()
     contents = {
-        "sweep-winner.json": encode(result.report),
-        "sweep.csv": result.content(".csv"),
-        **({} if as_json else {"sweep.html": result.content(".html")}),
+        "sweep-winner.json": content(result.report, ".json"),
+        "sweep.csv": content(result, ".csv"),
+        **({} if as_json else {"sweep.html": content(result, ".html")}),
     }
-    names = ", ".join(write_new(out / name, content).name for name, content in contents.items())
+    names = ", ".join(write_new(out / name, data).name for name, data in contents.items())
     if as_json:
-        output.print_json(result.content(".json"))
+        output.print_json(content(result, ".json"))
     else:
-        screen(result).print()
+        screen(result, None).print()
     click.echo(printable(f"Saved in {out}: {names}"), err=as_json)
 
 

@@ -2,36 +2,36 @@
 
 import math
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import orjson
 
-import btscore
 from btscore.data.benchmark import benchmark_of
 from btscore.data.rates import NO_RATE, Rate, short_rate
-from btscore.errors import InputError, ReportError
-from btscore.reports.evaluation import Evaluation, evaluations, tries_of
-from btscore.reports.pairwise import PairwiseTests, pairwise_tests, rank_reversals
-from btscore.reports.report import Report, load_report
-from btscore.reports.serialization import dumps
+from btscore.errors import InputError
+from btscore.reports.evaluation import Evaluation, evaluate, tries_of
+from btscore.reports.pairwise import (
+    PairDifference,
+    PairwiseTests,
+    RankReversal,
+    pairwise_tests,
+    rank_reversals,
+)
+from btscore.reports.report import Report
+from btscore.reports.result import Result
+from btscore.reports.serialization import load_report
 from btscore.stats.timing import LEVEL
-from btscore.storage import write_atomic
-from btscore.text import printable
-
-if TYPE_CHECKING:
-    from btscore.views.verdicts import Verdict
+from btscore.text import numbered, printable
 
 MOST_SHOWN = 20
 MOST_REPORTS = 2000  # every pair is tested
 Source = Report | str | os.PathLike[str]
 
 
-class Comparison:
+class Comparison(Result):
     """Verdicts on some reports. Statistics are computed when a view first asks for them."""
 
     def __init__(
@@ -44,7 +44,8 @@ class Comparison:
         spans = [report.record.time[[0, -1]] for report in reports if len(report.record)]
         start = max((span[0] for span in spans), default=None)
         end = min((span[1] for span in spans), default=None)
-        self.given = dict(zip(_distinct_names(reports), reports, strict=True))
+        names = (printable(name).strip() or "unnamed" for name in qualified_names(reports))
+        self.given = dict(zip(numbered(names), reports, strict=True))
         self.paired = len(spans) > 1 and bool(start < end)  # type: ignore[operator]
         self.reports = {
             name: _within(report, start, end) if self.paired else report
@@ -53,7 +54,7 @@ class Comparison:
 
     @cached_property
     def evaluations(self) -> list[Evaluation]:
-        return evaluations(self.reports)
+        return evaluate(self.reports)
 
     @cached_property
     def shown(self) -> list[Evaluation]:
@@ -68,7 +69,7 @@ class Comparison:
         return sorted(self.evaluations, key=rank)[:MOST_SHOWN]
 
     @cached_property
-    def pairs(self) -> list[dict[str, Any]]:
+    def pairs(self) -> list[PairDifference]:
         """Paired differences between the strategies shown."""
         names = [evaluation.name for evaluation in self.shown]
         return [pair for tests in self._pairwise_tests for pair in tests.pairs(names)]
@@ -110,11 +111,12 @@ class Comparison:
         return {item.name: item.report for item in self.evaluations if not item.withheld}
 
     @cached_property
-    def rank_reversals(self) -> list[dict[str, Any]]:
+    def rank_reversals(self) -> list[RankReversal]:
         return list(rank_reversals({x.name: x.report for x in self.shown if not x.withheld}))
 
     @cached_property
-    def verdicts(self) -> list["Verdict"]:
+    def verdicts(self) -> list[Any]:
+        """Each question with its `answer` and `details`, in words."""
         from btscore.views.verdicts import verdicts
 
         return verdicts(self)
@@ -126,21 +128,9 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """All verdicts, scores, intervals and tests, as plain JSON values."""
-        from btscore.views.notes import assumptions, common_span
+        from btscore.views.export import comparison_json
 
-        content = {
-            "comparison_format": 1,
-            "version": btscore.__version__,
-            "span": common_span(self),
-            "tries": self.tries,
-            "assumptions": assumptions(self),
-            "verdicts": self.verdicts,
-            "strategies": [evaluation.to_dict() for evaluation in self.evaluations],
-            "pairs": self.pairs,
-            "confidence_set": self.p_best,
-            "rank_reversals": self.rank_reversals,
-        }
-        return orjson.loads(dumps(content))
+        return comparison_json(self)
 
     def html(self) -> str:
         """One page that needs no other file and makes no request."""
@@ -148,37 +138,34 @@ class Comparison:
 
         return comparison_page(self)
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the page to a .html file, or `to_dict()` to a .json file. Reports are kept."""
-        path = Path(path)
-        if (kind := path.suffix.lower()) not in (".html", ".htm", ".json"):
-            raise InputError(f"A comparison is saved as .html or .json, and {path} is neither.")
-        try:
-            if _holds_other_json(path):
-                raise ReportError(f"{path} holds a report or other data. Choose another name.")
-            write_atomic(path, dumps(self.to_dict()) if kind == ".json" else self.html().encode())
-        except OSError as error:
-            raise ReportError(f"Cannot save {path}: {error.strerror}.") from None
-        return path
-
     def __repr__(self) -> str:
         return f"<Comparison of {len(self.reports)}: {', '.join(list(self.reports)[:5])}>"
-
-    def __str__(self) -> str:
-        from btscore.views.terminal import comparison_text
-
-        return comparison_text(self)
-
-    def _repr_html_(self) -> str:
-        from btscore.views.html import notebook_view
-
-        return notebook_view(self)
 
 
 def compare(
     reports: Iterable[Source] | Source, *, risk_free: Any = None, benchmark: Any = None
 ) -> Comparison:
-    """Compare reports, or the files they were saved in, on the dates that they share."""
+    """Give verdicts on reports, on the dates that they share.
+
+    Args:
+        reports: one or several reports, or the files that they were saved in.
+        risk_free: the short rate for all of them, as for `Scorecard`. By default their own, or the
+            US short rate if they differ.
+        benchmark: what to compare them with in place of holding, as for `Scorecard`.
+
+    Returns:
+        A comparison. Print it, `save` it as a page, or read `to_dict()`.
+
+    Example:
+        >>> import backtrader as bt, btscore
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
+        >>> cerebro.addanalyzer(btscore.Scorecard)
+        >>> report = cerebro.run()[0].analyzers.scorecard.report()
+        >>> compare([report]).to_dict()["strategies"][0]["skill"]["verdict"]
+        'not found'
+    """
     single = isinstance(reports, str | os.PathLike) or not isinstance(reports, Iterable)
     sources: list[Any] = [reports] if single else list(reports)  # type: ignore[arg-type]
     if not 1 <= len(sources) <= MOST_REPORTS:
@@ -212,26 +199,6 @@ def _within(report: Report, start: Any, end: Any) -> Report:
 def _sole_best(p_best: dict[str, float]) -> str | None:
     kept = [name for name, p_value in p_best.items() if p_value >= LEVEL]
     return kept[0] if len(kept) == 1 else None
-
-
-def _distinct_names(reports: Sequence[Report]) -> list[str]:
-    """Names that still collide get a number."""
-    names = [printable(name).strip() or "unnamed" for name in qualified_names(reports)]
-    counts, taken, numbers = Counter(names), set(names), Counter[str]()
-    for index, name in enumerate(names):
-        while counts[name] > 1 and names[index] in taken:
-            numbers[name] += 1
-            names[index] = f"{name} #{numbers[name]}"
-        taken.add(names[index])
-    return names
-
-
-def _holds_other_json(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n")
-    return start.startswith((b"{", b"[")) and not start.startswith(b'{"comparison_format"')
 
 
 def qualified_names(reports: Sequence[Report]) -> list[str]:

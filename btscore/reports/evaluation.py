@@ -1,62 +1,75 @@
-"""Where each strategy stands on the three questions, once corrected for how many were compared."""
+"""Each strategy's verdicts, once its evidence has met its doubts and the number of tries."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 from btscore.bets.views import VIEWS
-from btscore.reports.holding import check_holding, check_sharpe
-from btscore.reports.intervals import scores_with_intervals
-from btscore.reports.probabilities import check_probabilities
+from btscore.reports.evidence import (
+    Evidence,
+    HoldingEvidence,
+    Outcome,
+    ProbabilityEvidence,
+    ScoreInterval,
+    SharpeInterval,
+    TwoSidedEvidence,
+    holding_evidence,
+    probability_evidence,
+    score_intervals,
+    sharpe_interval,
+)
 from btscore.reports.report import Report
 from btscore.stats.multiple_testing import corrected
-from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
-from btscore.views.notes import counted_apart
+from btscore.stats.timing import FEW_BETS, LEVEL
 
-Finding = dict[str, Any]  # a `verdict`, and the evidence for it
+FAVOURABLE = (Outcome.FOUND, Outcome.INFORMATIVE, Outcome.BETTER)
+AnyEvidence = TypeVar("AnyEvidence", bound=Evidence)
+TwoSided = TypeVar("TwoSided", bound=TwoSidedEvidence)
+
+
+@dataclass(frozen=True)
+class SkillEvidence(Evidence):
+    """`Report.skill`, with its p-value corrected."""
+
+    found: bool | None = None
+    p_value: float | None = None
+    p_value_corrected: float | None = None
+    z: float | None = None
+    detectable_edge: float | None = None
+    edge_at_most: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """One strategy in a comparison."""
+
     name: str
     report: Report
-    skill: Finding
-    probabilities: Finding
-    holding: Finding
+    skill: SkillEvidence
+    probabilities: ProbabilityEvidence
+    holding: HoldingEvidence
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        return self.skill, self.probabilities, self.holding
 
     @property
     def withheld(self) -> bool:
         """Whether a verdict fell to a doubt. Such a strategy is ranked as best nowhere."""
-        return any(x["withheld"] for x in (self.skill, self.probabilities, self.holding))
+        return any(item.withheld for item in self.evidence)
 
     @property
     def praised(self) -> bool:
-        verdicts = {x["verdict"] for x in (self.skill, self.probabilities, self.holding)}
-        return not verdicts.isdisjoint(("found", "informative", "better"))
-
-    @property
-    def label(self) -> str:
-        return self.name + " (in doubt)" * bool(self.report.doubts)
+        return any(item.verdict in FAVOURABLE for item in self.evidence)
 
     @cached_property
-    def scores(self) -> dict[str, dict[str, Any]]:
-        return {view: scores_with_intervals(self.report, view) for view in VIEWS}
+    def scores(self) -> dict[str, dict[str, ScoreInterval]]:
+        return {view: score_intervals(self.report, view) for view in VIEWS}
 
     @cached_property
-    def sharpe(self) -> dict[str, Any]:
-        return check_sharpe(self.report)
-
-    def to_dict(self) -> dict[str, Any]:
-        own = ("scores", "sharpe", "skill", "probabilities", "holding")
-        kept = ("parameters", "costs", "data", "performance", "doubts", "notes", "next_call")
-        return {
-            "name": self.name,
-            **{key: getattr(self.report, key) for key in kept},
-            **{key: getattr(self, key) for key in own},
-            "return_with_interest": self.report.return_with_interest,
-            "counted_apart": list(counted_apart(self.report)),
-        }
+    def sharpe(self) -> SharpeInterval:
+        return sharpe_interval(self.report)
 
 
 def tries_of(reports: Sequence[Report]) -> int:
@@ -64,85 +77,80 @@ def tries_of(reports: Sequence[Report]) -> int:
     return max(sum(report.searched for report in reports), *(report.tries for report in reports))
 
 
-def evaluations(named: dict[str, Report]) -> list[Evaluation]:
-    reports, tries = list(named.values()), tries_of(list(named.values()))
-    skills = _correct([report.skill for report in reports], tries, "p_value")
-    stated = [_despite_doubts(report, check_probabilities) for report in reports]
-    stated = _correct(stated, tries, "p_better")
-    stated = _correct(stated, 0, "p_worse", "p_overconfident", "p_underconfident")
-    held = [_despite_doubts(report, check_holding) for report in reports]
-    held = _correct(_correct(held, tries, "p_better"), 0, "p_worse")
-    for report, skill, probabilities, holding in zip(reports, skills, stated, held, strict=True):
-        skill["verdict"] = _skill_verdict(skill)
-        skill["found"] = skill["found"] and skill["verdict"] == "found"
-        probabilities["verdict"] = _probability_verdict(probabilities)
-        holding["verdict"] = _holding_verdict(holding, report)
-    return list(map(Evaluation, named, reports, skills, stated, held))
+def evaluate(named: dict[str, Report]) -> list[Evaluation]:
+    reports = list(named.values())
+    tries = tries_of(reports)
+    skills = _correct([SkillEvidence(**report.skill) for report in reports], p_value=tries)
+    stated = [_despite_doubts(report, probability_evidence) for report in reports]
+    stated = _correct(stated, p_better=tries, p_worse=0, p_overconfident=0, p_underconfident=0)
+    held = [_despite_doubts(report, holding_evidence) for report in reports]
+    held = _correct(held, p_better=tries, p_worse=0)
+    return [
+        Evaluation(
+            name,
+            report,
+            _judged_skill(skill),
+            replace(probabilities, verdict=_probability_verdict(probabilities)),
+            replace(holding, verdict=_holding_verdict(holding, report)),
+        )
+        for (name, report), skill, probabilities, holding in zip(
+            named.items(), skills, stated, held, strict=True
+        )
+    ]
 
 
-def _despite_doubts(report: Report, check: Callable[[Report], Finding | None]) -> Finding:
-    """The evidence from `check`, with a `p_better` that stands in every reading, or a `reason`."""
-    if (finding := check(report)) is None:
-        return {"withheld": False, "reason": None}
+def _despite_doubts(report: Report, test: Callable[[Report], TwoSided]) -> TwoSided:
+    """The evidence from `test`, with a `p_better` that stands in every reading, or a `reason`."""
+    evidence = test(report)
     p_better, reason = report.despite_doubts(
-        lambda other: (check(other) or {}).get("p_better"), finding["p_better"], LEVEL / 2
+        lambda other: test(other).p_better, evidence.p_better, LEVEL / 2
     )
-    return finding | {"p_better": p_better, "withheld": bool(reason), "reason": reason}
+    return replace(evidence, p_better=p_better, withheld=bool(reason), reason=reason)
 
 
-def _correct(evidence: Sequence[Finding], tries: int, *keys: str) -> list[Finding]:
-    """Copies, with `KEY_corrected` beside each of those p-values."""
-    findings = [dict(item) for item in evidence]
-    for key in keys:
-        for item, p in zip(findings, corrected([x.get(key) for x in findings], tries), strict=True):
-            item.setdefault(key, None)
-            item[f"{key}_corrected"] = p
-    return findings
+def _correct(evidence: list[AnyEvidence], **tries: int) -> list[AnyEvidence]:
+    """With `NAME_corrected` set for each p-value named, allowing for at least so many tries."""
+    for name, count in tries.items():
+        p_values = corrected([getattr(item, name) for item in evidence], count)
+        pairs = zip(evidence, p_values, strict=True)
+        evidence = [replace(item, **{f"{name}_corrected": p}) for item, p in pairs]  # type: ignore[arg-type]
+    return evidence
 
 
-def _shown(finding: Finding, key: str) -> bool:
+def _shown(p_value: float | None) -> bool:
     """Either direction is reported, so each gets half the level, as in the 95% intervals."""
-    p_value = finding[f"{key}_corrected"]
     return p_value is not None and p_value < LEVEL / 2
 
 
-def _skill_verdict(skill: Finding) -> str:
-    if skill["reason"]:
-        return TOO_FEW if skill["reason"] == TOO_FEW else "not tested"
-    return "found" if skill["p_value_corrected"] < LEVEL else "not found"
+def _judged_skill(skill: SkillEvidence) -> SkillEvidence:
+    if skill.reason or skill.p_value_corrected is None:
+        return replace(skill, verdict=Outcome(skill.verdict))
+    found = skill.p_value_corrected < LEVEL
+    return replace(skill, found=found, verdict=Outcome.FOUND if found else Outcome.NOT_FOUND)
 
 
-def _probability_verdict(finding: Finding) -> str:
-    if "count" not in finding:
-        return "none to score"
-    if finding["withheld"]:
-        return "not tested"
-    if finding["count"] < FEW_BETS or finding["p_better"] is None:
-        return TOO_FEW
-    if _shown(finding, "p_overconfident"):
-        return "overconfident"
-    if _shown(finding, "p_underconfident"):
-        return "underconfident"
-    if _shown(finding, "p_worse"):
-        return "worse than the base rate"
-    return "informative" if _shown(finding, "p_better") else "not shown"
+def _probability_verdict(evidence: ProbabilityEvidence) -> Outcome:
+    cases = {
+        Outcome.NONE_STATED: not evidence.count,
+        Outcome.NOT_TESTED: evidence.withheld,
+        Outcome.TOO_FEW: evidence.count < FEW_BETS or evidence.p_better is None,
+        Outcome.OVERCONFIDENT: _shown(evidence.p_overconfident_corrected),
+        Outcome.UNDERCONFIDENT: _shown(evidence.p_underconfident_corrected),
+        Outcome.BELOW_BASE_RATE: _shown(evidence.p_worse_corrected),
+        Outcome.INFORMATIVE: _shown(evidence.p_better_corrected),
+    }
+    return next((outcome for outcome, applies in cases.items() if applies), Outcome.NOT_SHOWN)
 
 
-def _holding_verdict(finding: Finding, report: Report) -> str:
-    if report.curve.wiped_out:
-        return "wiped out"
-    if not report.scores["bar"]["count"]:
-        return "no position"
-    if finding["withheld"]:
-        return "not tested"
-    if len(report.tables["bar"]) < FEW_BETS:
-        return TOO_FEW
-    if "difference" not in finding:
-        return "not tested"
-    if finding["p_better"] is None:
-        return TOO_FEW
-    if finding["same"]:
-        return "same"
-    if _shown(finding, "p_better"):
-        return "better"
-    return "worse" if _shown(finding, "p_worse") else "not shown"
+def _holding_verdict(evidence: HoldingEvidence, report: Report) -> Outcome:
+    enough = len(report.tables["bar"]) >= FEW_BETS
+    cases = {
+        Outcome.WIPED_OUT: report.curve.wiped_out,
+        Outcome.NO_POSITION: not report.scores["bar"]["count"],
+        Outcome.NOT_TESTED: evidence.withheld or (enough and evidence.against is None),
+        Outcome.TOO_FEW: not enough or evidence.p_better is None,
+        Outcome.SAME: evidence.same,
+        Outcome.BETTER: _shown(evidence.p_better_corrected),
+        Outcome.WORSE: _shown(evidence.p_worse_corrected),
+    }
+    return next((outcome for outcome, applies in cases.items() if applies), Outcome.NOT_SHOWN)

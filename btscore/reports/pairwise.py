@@ -3,21 +3,49 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
 
 from btscore.arrays import Floats, Ints
 from btscore.bets.scores import score_terms
-from btscore.reports.intervals import mean_holding_period, sharpe_estimate
+from btscore.reports.evidence import mean_holding_period, sharpe_estimate
 from btscore.reports.report import Report
-from btscore.stats.bootstrap import Blocks, Estimate, block_length, critical_value, t_ratio
+from btscore.stats.bootstrap import (
+    Blocks,
+    Estimate,
+    Interval,
+    block_length,
+    critical_value,
+    t_ratio,
+)
 from btscore.stats.multiple_testing import confidence_set, holm, pair_errors
 from btscore.stats.timing import FEW_BETS
 
 # What is compared pair by pair, as (view, score).
 MEASURES = (("bar", "sharpe"), ("bar", "return_weighted_accuracy"), ("forecast", "neg_log_loss"))
+
+
+@dataclass(frozen=True)
+class PairDifference:
+    view: str
+    score: str
+    higher: str
+    lower: str
+    difference: Interval
+    p_value: float
+    p_corrected: float
+
+
+@dataclass(frozen=True)
+class RankReversal:
+    """Two strategies that accuracy ranks in the order of `names`, and `score` the other way."""
+
+    view: str
+    score: str
+    names: list[str]
+    accuracy: list[float]
+    weighted: list[float]
 
 
 @dataclass(frozen=True)
@@ -29,7 +57,7 @@ class PairwiseTests:
     estimates: dict[str, Estimate]
     entered: int  # strategies, with those that have no such measure
 
-    def pairs(self, among: Sequence[str]) -> Iterator[dict[str, Any]]:
+    def pairs(self, among: Sequence[str]) -> Iterator[PairDifference]:
         """Differences between the strategies named, with p-values corrected for every pair."""
         if len(self.estimates) < 2:
             return
@@ -43,15 +71,9 @@ class PairwiseTests:
         for (i, first), (j, second) in combinations(listed, 2):
             if values[i] < values[j]:
                 first, second = second, first
-            yield {
-                "view": self.view,
-                "score": self.score,
-                "higher": first,
-                "lower": second,
-                "difference": (self.estimates[first] - self.estimates[second]).summary(),
-                "p_value": float(raw[i, j]),
-                "p_corrected": float(fixed[i, j]),
-            }
+            gap = (self.estimates[first] - self.estimates[second]).interval()
+            p_values = float(raw[i, j]), float(fixed[i, j])
+            yield PairDifference(self.view, self.score, first, second, gap, *p_values)
 
     def p_best(self) -> dict[str, float]:
         """The p-values of the model confidence set."""
@@ -97,7 +119,7 @@ def pairwise_tests(reports: dict[str, Report], entered: int) -> Iterator[Pairwis
         yield PairwiseTests(view, key, estimates, entered)
 
 
-def rank_reversals(reports: dict[str, Report]) -> Iterator[dict[str, Any]]:
+def rank_reversals(reports: dict[str, Report]) -> Iterator[RankReversal]:
     """For each view and weighted score, the pair that accuracy most clearly puts the other way."""
     for view in ("trade", "forecast", "bar"):
         for key in ("return_weighted_accuracy", "pwa"):
@@ -114,13 +136,8 @@ def rank_reversals(reports: dict[str, Report]) -> Iterator[dict[str, Any]]:
             gaps = np.minimum(plain[:, None] - plain, weighted - weighted[:, None])
             pair = list(np.unravel_index(gaps.argmax(), gaps.shape))
             if gaps.max() >= 0.001:  # less would not show in the printed figures
-                yield {
-                    "view": view,
-                    "score": key,
-                    "names": [list(scores)[row] for row in pair],
-                    "accuracy": plain[pair].tolist(),
-                    "weighted": weighted[pair].tolist(),
-                }
+                names = [list(scores)[row] for row in pair]
+                yield RankReversal(view, key, names, plain[pair].tolist(), weighted[pair].tolist())
 
 
 def _estimate(report: Report, view: str, key: str, blocks: Blocks, bar: Ints) -> Estimate | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -14,11 +14,12 @@ import btscore
 from btscore.bets.doubts import Doubt, as_income, doubts_in, may_be_fees, other_readings
 from btscore.bets.performance import Curve, curve_of, performance
 from btscore.bets.record import Record
-from btscore.bets.scores import SCORES, Scores, bets_of, check_view, score, why_undefined
-from btscore.bets.views import VIEWS, Bets
+from btscore.bets.scores import SCORES, Scores, score, why_undefined
+from btscore.bets.views import VIEWS, Bets, bets_of, check_view
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import period, time_labels
 from btscore.data.rates import NO_RATE, Rate
+from btscore.reports.result import Result
 from btscore.stats.timing import LEVEL, TOO_FEW, Timing, timing_test
 from btscore.storage import write_unless_other
 from btscore.text import Note, spreadsheet_cell
@@ -27,16 +28,56 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+# These stay dictionaries, as users' programs read them.
+class Accounting(TypedDict):
+    start_value: float
+    paid_in: float
+    unassigned: float
+    refused_orders: int
+    strategies_in_account: int
+
+
+class Skill(TypedDict):
+    verdict: Any
+    found: bool | None
+    p_value: float | None
+    z: float | None
+    detectable_edge: float | None
+    edge_at_most: float | None
+    reason: str | None
+    withheld: bool
+
+
+class Span(TypedDict):
+    start: Any  # ISO text, or None with no bars
+    end: Any
+    bars: int
+    bars_per_year: float | None
+    instruments: list[str]
+    fingerprint: str
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
-    """Scores and statistics are computed from `record` when first asked for."""
+class Report(Result):
+    """One strategy's run: all that is needed to score and compare it later.
+
+    Figures are computed from `record` when first asked for. Print a report for its verdicts.
+
+    Attributes:
+        scores: every score, under "trade", "bar" and "forecast". An undefined one is None.
+        performance: `final_value`, `total_return`, `cagr`, `sharpe` and `max_drawdown`.
+        skill: the verdict on timing skill, with its evidence.
+        doubts: what in the run may be unreal.
+        notes: what a reader must know before trusting the numbers.
+        data: the span, the instruments and a fingerprint of their prices.
+    """
 
     name: str
     parameters: dict[str, Any]
     costs: dict[str, str]  # commission, slippage and borrowing, in words
     cheat_on_close: bool
     cheat_on_open: bool
-    accounting: dict[str, Any]  # of the whole run and account
+    accounting: Accounting  # of the whole run and account
     remarks: list[Note]  # made during the run; `notes` adds what the numbers show
     record: Record
     next_call: dict[str, Any] | None = None
@@ -127,7 +168,7 @@ class Report:
         return timing_test(self.record)
 
     @cached_property
-    def skill(self) -> dict[str, Any]:
+    def skill(self) -> Skill:
         """The `verdict` on timing skill, with its evidence, or the `reason` that there is none."""
         timing = self.timing
         p_value, withheld = self.despite_doubts(
@@ -136,18 +177,20 @@ class Report:
         reason = withheld or timing.reason
         found = None if p_value is None else not reason and p_value * self.tries < LEVEL
         verdict = "not tested" if reason else "found" if found else "not found"
-        figures = ("z", "detectable_edge", "edge_at_most")
+        shown = Timing(timing.terms) if withheld else timing
         return {
             "verdict": TOO_FEW if reason == TOO_FEW else verdict,
             "found": found,
             "p_value": p_value,
-            **{name: None if withheld else getattr(timing, name) for name in figures},
+            "z": shown.z,
+            "detectable_edge": shown.detectable_edge,
+            "edge_at_most": shown.edge_at_most,
             "reason": reason,
             "withheld": bool(withheld),
         }
 
     @cached_property
-    def data(self) -> dict[str, Any]:
+    def data(self) -> Span:
         """The span, the instruments, and a fingerprint of their prices over it."""
         record = self.record
         digest = hashlib.sha256(record.time.astype("datetime64[ms]").tobytes())
@@ -178,7 +221,7 @@ class Report:
         return {**reasons, "performance": dict.fromkeys(missing, reason)}
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What a reader must know before trusting the numbers."""
         from btscore.views.notes import caveats
 
@@ -252,35 +295,14 @@ class Report:
         returns = pd.Series(self.curve.returns, index, name=self.name)
         return returns.iloc[self.curve.first_return :].dropna()
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write the report as JSON. A different file at `path` is kept unless `overwrite`."""
-        from btscore.reports.serialization import encode
-
-        return write_unless_other(Path(path), encode(self), overwrite)
-
     def save_bets(
         self, path: str | os.PathLike[str], view: str = "trade", *, overwrite: bool = False
     ) -> Path:
         """Write the bets of that view as CSV."""
-        return write_unless_other(Path(path), self.bets_csv(view), overwrite)
-
-    def bets_csv(self, view: str) -> bytes:
         bets = self.bets(view)
         cells = {name: spreadsheet_cell(name) for name in bets["instrument"].unique()}
-        return bets.assign(instrument=bets["instrument"].map(cells)).to_csv(index=False).encode()
+        table = bets.assign(instrument=bets["instrument"].map(cells)).to_csv(index=False)
+        return write_unless_other(Path(path), table.encode(), overwrite)
 
     def __repr__(self) -> str:
         return f"<Report {self.name!r}: {self.data['start']} to {self.data['end']}>"
-
-    def __str__(self) -> str:
-        return str(btscore.compare([self]))
-
-    def _repr_html_(self) -> str:
-        return btscore.compare([self])._repr_html_()
-
-
-def load_report(path: str | os.PathLike[str]) -> Report:
-    """Open a report that `Report.save` or the command line wrote."""
-    from btscore.reports.serialization import read_report
-
-    return read_report(Path(path))

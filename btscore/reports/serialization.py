@@ -3,6 +3,7 @@
 `record` is the source of all figures. The scores, bets and equity beside it are for other programs.
 """
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,8 @@ from btscore.data.clock import time_labels
 from btscore.data.opens import copied_opens
 from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import ReportError
-from btscore.reports.report import Report
+from btscore.reports.report import Accounting, Report
+from btscore.text import Note, NoteKind
 
 FORMAT = 2
 MAX_BYTES = 4 * 2**30
@@ -41,7 +43,6 @@ _KEPT = {
     "carried_over": bool,
     "saved_bars_per_year": float | None,
 }
-_ACCOUNTING = ("start_value", "paid_in", "unassigned", "refused_orders", "strategies_in_account")
 _ACCOUNT_SERIES = ("value", "value_before", "unassigned", "flows")
 _PRICES = ("open", "high", "low", "close", "volume")
 _INSTRUMENT_SERIES = (*_PRICES, "interest")
@@ -72,6 +73,7 @@ def encode(report: Report) -> bytes:
         and {"name": rival.name, "time": time_labels(rival.time), "close": rival.close},
         "undefined": report.undefined,
         "notes": report.notes,
+        "remark_kinds": [getattr(remark, "kind", NoteKind.RUN) for remark in report.remarks],
         "bets": bets,
         "equity": {"time": time, "value": curve.growth * record.value_before[:1]},
         "record": {
@@ -94,7 +96,24 @@ def encode(report: Report) -> bytes:
     return dumps(content)
 
 
-def read_report(path: Path) -> Report:
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Open a report that `Report.save` or a command wrote, in this release or an earlier one.
+
+    Args:
+        path: the report's JSON file.
+
+    Returns:
+        The report, whose figures are computed afresh from its record.
+
+    Raises:
+        ReportError: the file is missing, damaged, not a report, or of a newer format.
+
+    Example:
+        >>> load_report("missing.json")
+        Traceback (most recent call last):
+        btscore.errors.ReportError: Cannot read missing.json: No such file or directory.
+    """
+    path = Path(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ReportError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB a report.")
@@ -136,7 +155,7 @@ def _is_report(content: Any) -> bool:
 def _decode(content: dict[str, Any]) -> Report:
     for key, kind in (_KEPT | {"scores": dict, "performance": dict, "bets": dict}).items():
         _expect(isinstance(content[key], kind), f"{key} is of the wrong kind")
-    numbers = [content["accounting"][key] for key in _ACCOUNTING]
+    numbers = [content["accounting"][key] for key in Accounting.__annotations__]
     _expect(all(isinstance(item, int | float) for item in numbers), "accounting is not numbers")
     costs = [content["costs"][key] for key in ("commission", "slippage", "borrowing")]
     _expect(all(isinstance(item, str) for item in costs + content["remarks"]), "text is missing")
@@ -165,6 +184,8 @@ def _decode(content: dict[str, Any]) -> Report:
     if rival is not None:
         closes = _series(rival, "close", len(rival["time"]))
         rival = Benchmark(str(rival["name"]), _times(rival["time"]), closes)
+    kinds = map(NoteKind, content["remark_kinds"])
+    content["remarks"] = [Note(*note) for note in zip(content["remarks"], kinds, strict=True)]
     report = Report(
         record=Record(time, instruments=instruments, cash_return=rate.earned(time), **account),
         risk_free=rate,
@@ -189,6 +210,7 @@ def _from_format_1(content: dict[str, Any]) -> Report:
         item |= {"asset": Asset.STOCK, "stale": [], "splits": []}
         item["fills"] |= dict.fromkeys(("doubt", "stop"), (0,) * len(item["fills"]["bar"]))
     content |= {"risk_free": _rate(NO_RATE), "benchmark": None, "fatal_doubts": []}
+    content["remark_kinds"] = [NoteKind.RUN] * len(content["remarks"])
     content |= {"checked": False, "searched": 1, "tries": 1, "carried_over": False}
     report = _decode(content | {"saved_bars_per_year": content["data"]["bars_per_year"]})
 

@@ -12,7 +12,8 @@ from btscore.bets.doubts import Doubt, Kind
 from btscore.bets.record import Record
 from btscore.data.market import Market
 from btscore.errors import InputError, ReportError
-from btscore.reports.report import Report, load_report
+from btscore.reports.report import Report
+from btscore.reports.serialization import load_report
 from btscore.running.loading import StrategySpec
 from btscore.running.lookahead import DATES, check_spec
 from btscore.stats.timing import CONSTANT, NO_POSITION

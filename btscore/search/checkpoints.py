@@ -3,19 +3,16 @@
 import inspect
 import pickle
 import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
 
 import btscore
-from btscore.arrays import Floats
+from btscore.bets.record import Rows
 from btscore.running.loading import modules_beside
-from btscore.search.evaluation import WIDTH
+from btscore.search.evaluation import ROW
 from btscore.search.job import Job
 from btscore.storage import write_atomic
 
@@ -27,13 +24,13 @@ class Checkpoints:
         fingerprint = _fingerprint(job)
         self._folder = None if fingerprint is None else folder / fingerprint
 
-    def load(self, task: range) -> Floats | None:
+    def load(self, task: range) -> Rows | None:
         if self._folder is not None:
             with suppress(OSError, ValueError):  # absent or damaged
-                return np.fromfile(self._folder / str(task.start)).reshape(len(task), WIDTH)
+                return np.fromfile(self._folder / str(task.start), ROW).reshape(len(task))
         return None
 
-    def save(self, task: range, rows: Floats) -> None:
+    def save(self, task: range, rows: Rows) -> None:
         if self._folder is not None:
             write_atomic(self._folder / str(task.start), rows.tobytes())
 
@@ -63,20 +60,3 @@ def _fingerprint(job: Job) -> str | None:
         return joblib.hash((btscore.__version__, strategy, settings, data))
     except (pickle.PicklingError, TypeError):
         return None
-
-
-@contextmanager
-def progress_bar(total: int, done: int) -> Iterator[Any]:
-    """Gives a function that advances a bar on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda count: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    # Refreshed by hand: a drawing thread could hold a lock at the moment that a worker forks.
-    options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
-    with Progress(*columns, console=Console(stderr=True), transient=True, **options) as bar:  # type: ignore[arg-type]
-        task = bar.add_task("Settings", total=total, completed=done)
-        yield lambda count: bar.update(task, advance=count, refresh=True)

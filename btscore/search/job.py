@@ -12,21 +12,21 @@ import numpy as np
 
 from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
-from btscore.bets.record import Record
+from btscore.bets.record import Record, Rows
 from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest, ready_row
 from btscore.running.loading import StrategySpec, spec_of
 from btscore.running.setup import time_of
-from btscore.search.evaluation import WIDTH, Measurer
+from btscore.search.evaluation import Measurer, empty_rows
 from btscore.search.grid import INSTRUMENT, Grid
 from btscore.strategies.account import ACCOUNT_KEYS, Account
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.signals import Model
 from btscore.strategies.sizing import Sizing
 
-Outcome = tuple[Floats, dict[int, str]]  # a row for each setting, and the errors by number
+Measured = tuple[Rows, dict[int, str]]  # a row for each setting, and the errors by number
 _Run = tuple[
     int, Record, int, bool, object
 ]  # a setting's number, then the arguments of `Measurer.row`
@@ -86,16 +86,18 @@ class Job:
         return found
 
 
-def measure(job: Job, numbers: range) -> Outcome:
+def measure(job: Job, numbers: range) -> Measured:
     """Run those settings. One that fails gets its error, and the others go on."""
-    rows, errors = np.full((len(numbers), WIDTH), np.nan), dict[int, str]()
+    rows, errors = empty_rows(len(numbers)), dict[int, str]()
     run = _simulated if job.is_simulated else _backtested
     for _, on_one_market in groupby(numbers, lambda number: job.grid.choices(number)[INSTRUMENT]):
         measurer = None
         for number, record, refused, doubted, forecasts_key in run(job, on_one_market, errors):
             with _noting_failure(errors, number):
                 measurer = measurer or Measurer(record, job.split)
-                rows[number - numbers.start] = measurer.row(record, refused, doubted, forecasts_key)
+                [rows[number - numbers.start]] = measurer.row(
+                    record, refused, doubted, forecasts_key
+                )
     return rows, errors
 
 

@@ -1,21 +1,20 @@
 """The result of a sweep: its table, its winner, and how much of the winner is luck."""
 
 import math
-import os
 from dataclasses import asdict, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from btscore.bets.doubts import Doubt, Kind
+from btscore.bets.record import Rows
 from btscore.data.clock import time_labels
 from btscore.errors import InputError
-from btscore.reports.serialization import dumps
+from btscore.reports.result import Result
 from btscore.running.vetting import checked, vetted
-from btscore.search.evaluation import MEASURES, MOMENTS, RANKINGS, Rows, ranking_named
+from btscore.search.evaluation import MEASURES, RANKINGS, ranking_key, ranking_named
 from btscore.search.job import Job
 from btscore.stats.overfitting import (
     best_by_luck,
@@ -23,21 +22,22 @@ from btscore.stats.overfitting import (
     overfitting_probability,
 )
 from btscore.stats.timing import FEW_BETS, LEVEL
-from btscore.storage import write_unless_other
 from btscore.strategies.account import ACCOUNT_KEYS
-from btscore.text import Note, json_value, spreadsheet_cell
+from btscore.text import Note, json_value
 
 _MOST_ROWS_IN_JSON = 10_000
 
 
-class Sweep:
-    """Attributes:
-    winner: the best setting by `rank`.
-    report: the winner's full report, from Backtrader.
-    table: every setting with its scores, best first.
-    luck: the winner's figures, corrected for the search.
-    choices: for each score, what the best setting of the earlier half did in the later.
-    errors: the message of each setting that failed, by its number, which is `table`'s index.
+class Sweep(Result):
+    """The result of a sweep. Print it for its verdicts.
+
+    Attributes:
+        winner: the best setting by `rank`.
+        report: the winner's full report, from Backtrader.
+        table: every setting with its scores, best first.
+        luck: the winner's figures, corrected for the search.
+        choices: for each score, what the best setting of the earlier half did in the later.
+        errors: the message of each setting that failed, by its number, which is `table`'s index.
     """
 
     def __init__(
@@ -45,17 +45,17 @@ class Sweep:
     ) -> None:
         self.job, self.rows, self.resumed = job, rows, resumed
         self.errors = dict(sorted(errors.items()))
-        self.rank = ranking_named(rank, bool((rows.column("forecast_count") > 0).any()))
-        ranking_key = rows.ranking_key(self.rank)
-        if np.isinf(ranking_key).all():
+        self.rank = ranking_named(rank, bool((rows["whole"]["forecast_count"] > 0).any()))
+        keys = ranking_key(rows, self.rank)
+        if np.isinf(keys).all():
             raise InputError(
                 f"No setting has a {self.rank} from {FEW_BETS} bets or more. Rank by another score."
             )
-        self.order = np.lexsort((np.isnan(rows.column("final_value")), -ranking_key))
+        self.order = np.lexsort((np.isnan(rows["final_value"]), -keys))
         self.best = int(self.order[0])
         self.winner = job.grid.setting(self.best)
         report = job.report(self.best)
-        swept, rerun = rows.column("final_value")[self.best], report.performance["final_value"]
+        swept, rerun = rows["final_value"][self.best], report.performance["final_value"]
         # Costs and cash do not change timing, so they are no further tries at it.
         tries = math.prod(len(v) for key, v in job.grid.values.items() if key not in ACCOUNT_KEYS)
         report = replace(report, searched=tries, tries=tries)
@@ -70,12 +70,13 @@ class Sweep:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        rows, names = self.rows, (*MEASURES, "final_value", "refused_orders", "skill_p_value")
-        columns: dict[str, Any] = {name: rows.column(name) for name in names}
+        rows = self.rows
+        columns: dict[str, Any] = {name: rows["whole"][name] for name in MEASURES}
+        columns |= {name: rows[name] for name in ("final_value", "refused_orders", "skill_p_value")}
         for period in ("earlier", "later"):
-            columns |= {f"{period}_{n}": rows.column(n, period) for n in (self.rank, "sharpe")}
+            columns |= {f"{period}_{n}": rows[period][n] for n in (self.rank, "sharpe")}
         leaks = bool(self.report.fatal_doubts)  # what the winner does, its neighbours may
-        columns["in_doubt"] = (rows.column("in_doubt") == 1) | leaks
+        columns["in_doubt"] = (rows["in_doubt"] == 1) | leaks
         columns["error"] = pd.Series(self.errors, range(self.job.grid.size), dtype="str")
         settings = self.job.grid.frame()
         settings.columns = [f"param_{key}" if key in columns else key for key in settings]
@@ -86,12 +87,14 @@ class Sweep:
         """`skill_found` is the verdict: the test for timing, times the number of settings tried."""
         grid, rows, best = self.job.grid, self.rows, self.best
         skill = self.report.skill
-        corrected = None if skill["reason"] else min(skill["p_value"] * self.report.tries, 1.0)
-        rated = ~np.isnan(rows.column("sharpe"))
+        corrected = (
+            None if skill["reason"] else min((skill["p_value"] or 0) * self.report.tries, 1.0)
+        )
+        rated = ~np.isnan(rows["whole"]["sharpe"])
         deflated = by_luck = None
         if rated[best] and not self.report.fatal_doubts:
-            sharpe, periods, skew, kurtosis = (rows.column(name)[best] for name in MOMENTS)
-            variance = rows.column(MOMENTS[0])[rated].var(ddof=1) if rated.sum() > 1 else 0.0
+            sharpe, periods, skew, kurtosis = rows["moments"][best]
+            variance = rows["moments"][rated, 0].var(ddof=1) if rated.sum() > 1 else 0.0
             deflated = deflated_sharpe(
                 sharpe, int(periods), skew, kurtosis, trials=grid.size, variance=variance
             )
@@ -108,27 +111,27 @@ class Sweep:
 
     @cached_property
     def _overfitting(self) -> float | None:
-        return overfitting_probability(self.rows.blocks[~np.isnan(self.rows.column("sharpe"))])
+        return overfitting_probability(self.rows["blocks"][~np.isnan(self.rows["whole"]["sharpe"])])
 
     @cached_property
     def choices(self) -> pd.DataFrame:
         rows, found = self.rows, {}
-        later_sharpe = rows.column("sharpe", "later")
+        later_sharpe = rows["later"]["sharpe"]
         others = later_sharpe[~np.isnan(later_sharpe)]
         for ranking in RANKINGS:
-            ranking_key = rows.ranking_key(ranking, "earlier")
-            if np.isinf(ranking_key).all():
+            keys = ranking_key(rows, ranking, "earlier")
+            if np.isinf(keys).all():
                 continue
             # Forecast scores cannot tell sizings apart: take the mean of the settings that tie.
-            tied = np.flatnonzero(ranking_key == ranking_key.max())
+            tied = np.flatnonzero(keys == keys.max())
             sharpe = _mean(later_sharpe[tied])
             found[ranking] = {
                 "setting": int(tied[0]),
                 "tied": len(tied),
-                "earlier": rows.column(ranking, "earlier")[tied[0]],
-                "later": _mean(rows.column(ranking, "later")[tied]),
+                "earlier": rows["earlier"][ranking][tied[0]],
+                "later": _mean(rows["later"][ranking][tied]),
                 "later_sharpe": sharpe,
-                "later_return": _mean(rows.column("total_return", "later")[tied]),
+                "later_return": _mean(rows["later"]["total_return"][tied]),
                 "later_beat": _mean(np.heaviside(np.round(sharpe - others, 12), 0.5)),
             }
         return pd.DataFrame.from_dict(found, orient="index").rename_axis("chosen_by")
@@ -159,36 +162,8 @@ class Sweep:
             "table": _records(self.table[:_MOST_ROWS_IN_JSON].reset_index(names="number")),
         }
 
-    def content(self, suffix: str) -> bytes:
-        if suffix == ".json":
-            return dumps(self.to_dict())
-        if suffix == ".csv":
-            texts = self.table.select_dtypes(exclude=["number", "bool"])
-            cells = texts.map(lambda x: spreadsheet_cell(x) if isinstance(x, str) else x)
-            table = self.table.assign(**cells).rename(columns=spreadsheet_cell)
-            return table.to_csv(index_label="number").encode()
-        if suffix == ".html":
-            from btscore.views.search import page
-
-            return page(self).encode()
-        raise InputError(f"A sweep is saved as .html, .csv or .json, not as {suffix!r}.")
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write the page (.html), the whole table (.csv) or `to_dict()` (.json)."""
-        return write_unless_other(Path(path), self.content(Path(path).suffix.lower()), overwrite)
-
     def __repr__(self) -> str:
         return f"<Sweep of {self.job.grid.size:,} settings by {self.rank}>"
-
-    def __str__(self) -> str:
-        from btscore.views.search import screen
-
-        return screen(self).text()
-
-    def _repr_html_(self) -> str:
-        from btscore.views.search import notebook_view
-
-        return notebook_view(self)
 
 
 def _mean(values: Any) -> float:

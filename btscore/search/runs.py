@@ -1,8 +1,9 @@
 """Run a sweep."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
 
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.market import Market
@@ -19,8 +19,8 @@ from btscore.errors import InputError, unknown, whole_number
 from btscore.running.loading import spec_of
 from btscore.running.parallel import completed
 from btscore.running.setup import first_row, time_of, until
-from btscore.search.checkpoints import Checkpoints, progress_bar
-from btscore.search.evaluation import BLOCKS, WIDTH, Rows, ranking_named
+from btscore.search.checkpoints import Checkpoints
+from btscore.search.evaluation import BLOCKS, empty_rows, ranking_named
 from btscore.search.grid import INSTRUMENT, Grid, default_grid
 from btscore.search.job import Job, measure, ready_times, span_starts
 from btscore.search.result import Sweep
@@ -62,6 +62,14 @@ def sweep(
         jobs: how many local processes to use; by default one for each core.
         scheduler: the address of a Dask scheduler, to run there instead.
         checkpoints: where finished work waits until the sweep is over; by default in the cache.
+
+    Returns:
+        A `Sweep`, with the `table` of all settings, the `winner`, its `report` and its `luck`.
+
+    Example:
+        >>> result = sweep({"window": [250, None], "horizon": [1, 5]}, start="2015", jobs=1)
+        >>> len(result.table), result.luck["skill_found"]
+        (4, False)
     """
     ranking_named(rank, True)
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
@@ -72,7 +80,7 @@ def sweep(
         job, cache_folder() / "sweeps" if checkpoints is None else Path(checkpoints)
     )
 
-    values, errors, tasks = np.full((job.grid.size, WIDTH), np.nan), dict[int, str](), []
+    values, errors, tasks = empty_rows(job.grid.size), dict[int, str](), []
     for task in job.tasks():
         if (rows := saved.load(task)) is None:
             tasks.append(task)
@@ -81,7 +89,10 @@ def sweep(
     resumed = job.grid.size - sum(map(len, tasks))
     if tasks and job.is_simulated and scheduler is None:
         measure(job, tasks[0][:1])  # loads the compiled code once, before the workers fork
-    with progress_bar(job.grid.size, resumed) as advance, closing(run(job, measure, tasks)) as done:
+    with (
+        _progress_bar(job.grid.size, resumed) as advance,
+        closing(run(job, measure, tasks)) as done,
+    ):
         for task, (rows, failed) in done:
             values[task.start : task.stop] = rows
             errors |= failed
@@ -90,7 +101,7 @@ def sweep(
             advance(len(task))
     if len(errors) == job.grid.size:
         raise InputError(f"Every setting failed. The first: {errors[0]}")
-    result = Sweep(job, Rows(values), rank, errors, resumed)
+    result = Sweep(job, values, rank, errors, resumed)
     saved.clear()
     return result
 
@@ -142,3 +153,20 @@ def _on_common_dates(job: Job, start: Any, run: Any) -> Job:
             f"share, and there are {shortest}."
         )
     return replace(job, start=first, split=spans[0][len(spans[0]) // 2].to_datetime64())
+
+
+@contextmanager
+def _progress_bar(total: int, done: int) -> Iterator[Any]:
+    """Gives a function that advances a bar on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda count: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    # Refreshed by hand: a drawing thread could hold a lock at the moment that a worker forks.
+    options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
+    with Progress(*columns, console=Console(stderr=True), transient=True, **options) as bar:  # type: ignore[arg-type]
+        task = bar.add_task("Settings", total=total, completed=done)
+        yield lambda count: bar.update(task, advance=count, refresh=True)

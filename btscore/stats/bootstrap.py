@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from btscore.arrays import Floats, Ints, sum_by
+from btscore.bets.performance import sharpe_from_sums
 from btscore.stats.timing import LEVEL
 
 DRAWS = 2000
@@ -23,13 +24,27 @@ _HOLDING_PERIODS_PER_BLOCK = (
 )
 
 
+@dataclass(frozen=True)
+class Interval:
+    """A value and the ends of its 95% interval, each None if it cannot be told."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def within(self, floor: float, ceiling: float) -> "Interval":
+        if self.low is None or self.high is None:
+            return self
+        return Interval(self.value, max(self.low, floor), min(self.high, ceiling))
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """A statistic, and how far it strayed in each draw."""
 
     value: float
     deviations: Floats
-    dof: float  # degrees of it; under 1 when too few blocks hold bets to measure the error
+    dof: float  # degrees of freedom; under 1 when too few blocks hold bets to measure the error
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         dof = min(self.dof, other.dof)
@@ -43,12 +58,11 @@ class Estimate:
     def error(self) -> float:
         return math.sqrt(self.deviations @ self.deviations / len(self.deviations))
 
-    def summary(self) -> dict[str, float | None]:
-        """The `value`, and the `low` and `high` ends of its 95% interval."""
+    def interval(self) -> Interval:
         if not self.measured:
-            return {"value": self.value, "low": None, "high": None}
+            return Interval(self.value)
         margin = float(critical_value(self.dof)) * self.error
-        return {"value": self.value, "low": self.value - margin, "high": self.value + margin}
+        return Interval(self.value, self.value - margin, self.value + margin)
 
     def p_value(self, side: int = 1, least_error: float = 0.0) -> float | None:
         """One-sided: small when the truth is above zero, or for `side=-1` below."""
@@ -66,12 +80,12 @@ def t_ratio(value: Floats | float, error: Floats | float) -> Floats:
     return np.asarray(value / np.maximum(error, 1e-9))
 
 
-def block_length(bars: int, mean_holding_period: float = 1.0) -> float:
-    """The length for a span of `bars`, where overlapping bets last `reach` bars."""
+def block_length(bars: int, period: float = 1.0) -> float:
+    """The length for a span of `bars`, where overlapping bets last `period` bars."""
     return max(
         min(1.5 * math.sqrt(bars), bars / 20),
         2.0,
-        _HOLDING_PERIODS_PER_BLOCK * mean_holding_period * (mean_holding_period > 1),
+        _HOLDING_PERIODS_PER_BLOCK * period * (period > 1),
     )
 
 
@@ -98,11 +112,8 @@ class Blocks:
         """The annualised Sharpe ratio of returns that are not all equal."""
         cells = self._summed(bar, np.ones(len(bar)), returns, returns * returns, np.abs(returns))
         drawn = self._drawn(cells[:3])
-        count, total, squares = np.column_stack([cells[:3].sum(axis=1), drawn])
-        mean = total / np.maximum(count, 1)
-        variance = np.maximum(squares - total * mean, 0) / np.maximum(count - 1, 1)
-        ratios = np.divide(mean, np.sqrt(variance), out=np.zeros(DRAWS + 1), where=variance > 0)
-        ratios *= math.sqrt(frequency)
+        sums = np.column_stack([cells[:3].sum(axis=1), drawn])
+        ratios = sharpe_from_sums(*sums) * math.sqrt(frequency)
         return self._estimate(float(ratios[0]), ratios[1:], cells[3])
 
     def _summed(self, bar: Ints, *columns: Floats) -> Floats:

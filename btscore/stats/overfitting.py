@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from btscore.arrays import Floats
+from btscore.bets.performance import sharpe_from_sums
 from btscore.stats.sharpe import probabilistic_sharpe
 
 _SPLITS_AT_ONCE = 2_000_000  # settings times splits
@@ -32,19 +33,11 @@ def deflated_sharpe(
     return probabilistic_sharpe(sharpe, periods, skew, kurtosis, best_by_luck(trials, variance))
 
 
-def _block_sharpes(sums: Floats) -> Floats:
-    """Per-period Sharpe ratios from (settings, 3, ...) counts, sums and sums of squares."""
-    count, total, squares = sums[:, 0], sums[:, 1], sums[:, 2]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = total / count / np.sqrt((squares - total * total / count) / (count - 1))
-    return np.where(np.isfinite(ratios), ratios, 0.0)
-
-
 def overfitting_probability(blocks: Floats) -> float | None:
     """How often the best Sharpe ratio in half of the blocks is below the median in the others.
 
     This is combinatorially symmetric cross-validation, over every way to choose that half.
-    `blocks` has shape (settings, 3, blocks), as for `_block_sharpes`.
+    `blocks` has shape (settings, 3, blocks): counts, sums and sums of squares of returns.
     """
     settings, _, count = blocks.shape
     if settings < 2:
@@ -56,8 +49,9 @@ def overfitting_probability(blocks: Floats) -> float | None:
     flat, whole = blocks.reshape(-1, count), blocks.sum(axis=2, keepdims=True)
     for at in range(0, len(halves), step):
         inside = (flat @ halves[at : at + step].T.astype(np.float64)).reshape(settings, 3, -1)
-        outside = _block_sharpes(whole - inside)
-        chosen = outside[_block_sharpes(inside).argmax(axis=0), np.arange(inside.shape[2])]
+        outside = sharpe_from_sums(*(whole - inside).swapaxes(0, 1))
+        best = sharpe_from_sums(*inside.swapaxes(0, 1)).argmax(axis=0)
+        chosen = outside[best, np.arange(inside.shape[2])]
         lead = (outside < chosen).sum(axis=0) - (outside > chosen).sum(axis=0)
         below += np.heaviside(-lead, 0.5).sum()
     return below / len(halves)

@@ -3,6 +3,7 @@
 import math
 
 from btscore.arrays import Floats
+from btscore.bets.performance import sharpe_ratio
 from btscore.errors import InputError
 
 
@@ -33,5 +34,5 @@ def sharpe_moments(returns: Floats) -> tuple[float, int, float, float]:
     """The first four arguments of `probabilistic_sharpe`, from returns that are not all equal."""
     standard = (returns - returns.mean()) / returns.std()
     squares = standard * standard
-    sharpe = float(returns.mean() / returns.std(ddof=1))
+    sharpe = sharpe_ratio(returns, 1) or 0.0
     return sharpe, len(returns), float((squares * standard).mean()), float((squares**2).mean())

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Floats
+from btscore.arrays import Floats, trailing_sum
 from btscore.bets.scores import score_terms
 from btscore.reports.baselines import holding_of
 from btscore.reports.evaluation import Evaluation
+from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
 from btscore.text import counted
 from btscore.views.figures import (
@@ -26,8 +28,8 @@ from btscore.views.figures import (
     panel,
     titled,
 )
-from btscore.views.format import SCORE_NAMES
-from btscore.views.notes import call_sentence, contributions
+from btscore.views.format import score_title
+from btscore.views.notes import contributions, forecast_sentence
 
 _MOST_FEATURES = 12
 _SIDE_BY_SIDE = (
@@ -48,35 +50,35 @@ def charts_of(shown: Sequence[Evaluation]) -> list[Chart]:
 
 
 def _intervals(styled: Styled) -> Chart:
-    sharpes = [
-        (x, style, x.sharpe | {"always_long": x.holding.get("sharpe", {}).get("value")})
+    sharpes: list[tuple[Evaluation, dict[str, Any], Interval, float | None]] = [
+        (x, style, x.sharpe, x.holding.sharpe.value)
         for x, style in styled
         if len(x.report.tables["bar"]) >= FEW_BETS
     ]
     groups = {"Sharpe ratio": sharpes}
     for view, key in _SIDE_BY_SIDE:
-        groups[f"{SCORE_NAMES[key]} per {view}"] = [
-            (x, style, score)
+        groups[f"{score_title(key)} per {view}"] = [
+            (x, style, score, score.always_long)
             for x, style in styled
-            if (score := x.scores[view][key])["count"] >= FEW_BETS
+            if (score := x.scores[view][key]).count >= FEW_BETS
         ]
     panels: dict[str, Figure] = {}
     for title, group in groups.items():
-        if len(panels) == 6 or not (rows := [row for row in group if row[2]["low"] is not None]):
+        if len(panels) == 6 or not (rows := [row for row in group if row[2].low is not None]):
             continue
         traces = []
-        for row, (evaluation, style, interval) in enumerate(rows):
+        for row, (evaluation, style, interval, long) in enumerate(rows):
             traces.append(
                 {
                     "name": evaluation.name,
-                    "x": [interval[key] for key in ("low", "value", "high")],
+                    "x": [interval.low, interval.value, interval.high],
                     "y": [row] * 3,
                     "hoverinfo": "x+name",
                     "line": {"color": style["color"], "width": 2},
                     "marker": {"size": [0, 9, 0], "opacity": 1},
                 }
             )
-            if (long := interval.get("always_long")) is not None:
+            if long is not None:
                 tick = {"symbol": "line-ns-open", "size": 13, "color": "#1c2430"}
                 traces.append(
                     {
@@ -90,7 +92,7 @@ def _intervals(styled: Styled) -> Chart:
         layout = {
             "height": 50 + 24 * len(rows),
             "xaxis": {"hoverformat": ".2f"} if group is sharpes else PERCENT,
-            "yaxis": labelled([evaluation.name for evaluation, _, _ in rows]),
+            "yaxis": labelled([evaluation.name for evaluation, *_ in rows]),
         }
         panels[title] = {"data": traces, "layout": layout}
     caption = (
@@ -102,7 +104,15 @@ def _intervals(styled: Styled) -> Chart:
 
 
 def _equity(styled: Styled) -> Chart:
-    curves = [(x.label, x.report.record.time, x.report.curve, style) for x, style in styled]
+    curves = [
+        (
+            x.name + " (in doubt)" * bool(x.report.doubts),
+            x.report.record.time,
+            x.report.curve,
+            style,
+        )
+        for x, style in styled
+    ]
     holdings = [holding_of(x.report.record, x.report.benchmark) for x, _ in styled]
     if (
         holdings
@@ -155,7 +165,7 @@ def _positions(styled: Styled) -> Chart:
 def _contributions(styled: Styled) -> Chart:
     panels = {}
     for evaluation, style in styled:
-        split, call = contributions(evaluation.report), call_sentence(evaluation.report)
+        split, call = contributions(evaluation.report), forecast_sentence(evaluation.report)
         if split is None or split[0] is None or call is None:
             continue
         terms = [("prior", split[0]), *split[1][:_MOST_FEATURES]]
@@ -200,7 +210,7 @@ def rolling(styled: Styled) -> Chart:
         }
         traces = [
             downsampled_line(
-                time, _moving_mean(*terms[key], window), 300, name=SCORE_NAMES[key], line=line
+                time, _moving_mean(*terms[key], window), 300, name=score_title(key), line=line
             )
             for key, line in lines.items()
         ]
@@ -219,14 +229,14 @@ def reliability(styled: Styled) -> Chart:
     for evaluation, style in styled:
         groups = [
             group
-            for group in evaluation.probabilities.get("reliability", [])
-            if group["count"] >= FEW_BETS and group["hit_rate"]["low"] is not None
+            for group in evaluation.probabilities.reliability
+            if group.count >= FEW_BETS and group.hit_rate.low is not None
         ]
         if not groups:
             continue
-        stated = [group["stated"] for group in groups]
+        stated = [group.stated for group in groups]
         low, rate, high = (
-            np.array([group["hit_rate"][key] for group in groups])
+            np.array([getattr(group.hit_rate, key) for group in groups])
             for key in ("low", "value", "high")
         )
         span = [min(0.5, *stated) - 0.02, 1.0]
@@ -241,7 +251,7 @@ def reliability(styled: Styled) -> Chart:
                 "color": style["color"],
                 "thickness": 1,
             },
-            "text": [counted(group["count"], "bet") for group in groups],
+            "text": [counted(group.count, "bet") for group in groups],
             "hoverinfo": "x+y+text",
         }
         silent: Figure = {"mode": "lines", "hoverinfo": "skip"}
@@ -253,7 +263,7 @@ def reliability(styled: Styled) -> Chart:
             "xaxis": titled("Stated chance of being right") | PERCENT,
             "yaxis": titled("Share right") | PERCENT,
         }
-        panels[f"{evaluation.name}: {evaluation.probabilities['view']}s"] = panel(traces, layout)
+        panels[f"{evaluation.name}: {evaluation.probabilities.view}s"] = panel(traces, layout)
     caption = (
         "Honest probabilities follow the dotted line; below it, the strategy was surer than it "
         f"should have been. The band spans 95%. Groups of under {FEW_BETS} bets are left out."
@@ -300,7 +310,7 @@ def outcomes(styled: Styled) -> Chart:
 
 
 def _moving_mean(values: Floats, weights: Floats, window: int) -> Floats:
-    sums = np.cumsum(np.pad([values * weights, weights, weights > 0], ((0, 0), (1, 0))), axis=1)
-    total, weight, count = sums[:, window:] - sums[:, :-window]
+    terms = np.column_stack([values * weights, weights, weights > 0])
+    total, weight, count = trailing_sum(terms, window)[window - 1 :].T
     enough = (count >= FEW_BETS) & (weight > 0)
     return np.divide(total, weight, out=np.full(len(total), np.nan), where=enough)

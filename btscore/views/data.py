@@ -132,13 +132,7 @@ def _extent(column: pd.Series) -> dict[str, Any]:
 
 def show(summary: dict[str, Any]) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
-    with console.capture() as captured:
-        _print(summary, console)
-    # Redirected output on Windows has a narrow encoding.
-    console.file.write(captured.get().encode(console.encoding, "replace").decode(console.encoding))
 
-
-def _print(summary: dict[str, Any], console: Console) -> None:
     def say(line: str) -> None:
         console.print(printable(line), soft_wrap=True)
 

@@ -6,24 +6,21 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
 
 import btscore
+from btscore.reports.comparison import Comparison
 from btscore.reports.serialization import dumps
-from btscore.text import printable
+from btscore.text import listed, printable
 from btscore.views import tables
 from btscore.views.charts import charts_of
 from btscore.views.figures import Chart
-from btscore.views.format import listed
 from btscore.views.notes import assumptions, bets_apart
 from btscore.views.tables import Table
-from btscore.views.verdicts import reversal_sentence
-
-if TYPE_CHECKING:
-    from btscore.views.verdicts import Verdict
+from btscore.views.verdicts import Verdict, reversal_sentence, verdicts
 
 
 def render_page(
@@ -32,7 +29,7 @@ def render_page(
     tables: Sequence[Table],
     charts: Sequence[Chart],
     *,
-    verdicts: Sequence["Verdict"] = (),
+    verdicts: Sequence[Verdict] = (),
     appendix: Sequence[Table] = (),
 ) -> str:
     """The page, in the order verdicts, paragraphs, tables, charts, appendix."""
@@ -56,7 +53,7 @@ def render_page(
 
 
 def render_fragment(
-    paragraphs: Sequence[str], tables: Sequence[Table], verdicts: Sequence["Verdict"] = ()
+    paragraphs: Sequence[str], tables: Sequence[Table], verdicts: Sequence[Verdict] = ()
 ) -> str:
     """The top of the page with no script, for a notebook's cell."""
     template = _templates().get_template("fragment.html")
@@ -102,11 +99,7 @@ def _plotly_script() -> str:
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
 
 
-if TYPE_CHECKING:
-    from btscore.reports.comparison import Comparison
-
-
-def comparison_page(comparison: "Comparison") -> str:
+def comparison_page(comparison: Comparison) -> str:
     names = list(comparison.reports)
     appendix = _score_tables(comparison)
     if appendix:
@@ -120,17 +113,17 @@ def comparison_page(comparison: "Comparison") -> str:
         assumptions(comparison),
         [tables.performance_table(comparison)],
         charts_of(comparison.shown),
-        verdicts=comparison.verdicts,
+        verdicts=verdicts(comparison),
         appendix=appendix,
     )
 
 
-def notebook_view(comparison: "Comparison") -> str:
+def notebook_view(comparison: Comparison) -> str:
     """Verdicts and tables. Charts would add Plotly's five megabytes to every cell."""
     shown = [tables.performance_table(comparison), *_score_tables(comparison)]
-    return render_fragment(assumptions(comparison), shown, comparison.verdicts)
+    return render_fragment(assumptions(comparison), shown, verdicts(comparison))
 
 
-def _score_tables(comparison: "Comparison") -> list[Table]:
+def _score_tables(comparison: Comparison) -> list[Table]:
     every = (tables.score_table(comparison.shown, view) for view in ("forecast", "trade", "bar"))
     return [table for table in every if table.rows]

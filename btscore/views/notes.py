@@ -3,22 +3,22 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from btscore.bets.doubts import as_income, may_be_fees
 from btscore.bets.performance import curve_of
 from btscore.data.clock import time_labels
+from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
-from btscore.text import counted, printable
-from btscore.views.format import change, listed, percent
+from btscore.text import Note, NoteKind, counted, listed, printable
+from btscore.views.format import change, percent
 
-if TYPE_CHECKING:
-    from btscore.reports.comparison import Comparison
+_DRIVERS = 3
 
 
-def common_span(comparison: "Comparison") -> dict[str, str] | None:
+def common_span(comparison: Comparison) -> dict[str, str] | None:
     """The first and last date compared; None if the reports share none."""
     dated = [report.data for report in comparison.reports.values() if report.data["bars"]]
     if not dated or (len(dated) > 1 and not comparison.paired):
@@ -26,7 +26,7 @@ def common_span(comparison: "Comparison") -> dict[str, str] | None:
     return {"start": max(x["start"] for x in dated), "end": max(x["end"] for x in dated)}
 
 
-def assumptions(comparison: "Comparison") -> list[str]:
+def assumptions(comparison: Comparison) -> list[str]:
     """All that a reader must know before trusting the verdicts, in sentences."""
     return [
         *_by_strategy(comparison, _data, "Data"),
@@ -39,7 +39,7 @@ def assumptions(comparison: "Comparison") -> list[str]:
     ]
 
 
-def bets_apart(comparison: "Comparison") -> list[str]:
+def bets_apart(comparison: Comparison) -> list[str]:
     return _by_strategy(comparison, lambda x: [f"{text}." for text in counted_apart(x)], "Bets")
 
 
@@ -55,7 +55,7 @@ def _costs(report: Report) -> list[str]:
     return [", ".join(f"{kind} {amount}" for kind, amount in report.costs.items()) + "."]
 
 
-def _cash(comparison: "Comparison") -> Iterable[str]:
+def _cash(comparison: Comparison) -> Iterable[str]:
     reports = {item.name: item.report for item in comparison.shown if len(item.report.record) > 1}
     if not reports:
         return
@@ -73,7 +73,7 @@ def _cash(comparison: "Comparison") -> Iterable[str]:
     )
 
 
-def _tries(comparison: "Comparison") -> Iterable[str]:
+def _tries(comparison: Comparison) -> Iterable[str]:
     searched = sum(report.searched for report in comparison.reports.values())
     if searched > len(comparison.reports):
         yield f"Tries: verdicts allow for the {searched:,} settings that these were picked from."
@@ -82,7 +82,7 @@ def _tries(comparison: "Comparison") -> Iterable[str]:
         yield f"Tries: verdicts allow for {tries} on the same prices, in the output folder."
 
 
-def _differences(comparison: "Comparison") -> Iterable[str]:
+def _differences(comparison: Comparison) -> Iterable[str]:
     reports, given = comparison.reports, comparison.given
     dated = [report for report in reports.values() if len(report.record)]
     if len(dated) > 1 and not comparison.paired:
@@ -107,7 +107,7 @@ def _differences(comparison: "Comparison") -> Iterable[str]:
 
 
 def _by_strategy(
-    comparison: "Comparison",
+    comparison: Comparison,
     texts_of: Callable[[Report], Iterable[str]],
     label: str,
     reports: dict[str, Report] | None = None,
@@ -129,13 +129,22 @@ def _by_strategy(
     return lines + unseen
 
 
-def caveats(report: Report) -> Iterator[str]:
-    accounting, curve, record = report.accounting, report.curve, report.record
+def caveats(report: Report) -> Iterator[Note]:
+    """What a report's numbers leave out or rest on."""
+    yield from map(Note, _cheats(report))
+    yield from (Note(f"In doubt: {doubt}.", NoteKind.DOUBT) for doubt in report.doubts)
+    yield from map(Note, _account_notes(report))
+
+
+def _cheats(report: Report) -> Iterator[str]:
     if report.cheat_on_close:
         yield "Cheat-on-close was on."
     if report.cheat_on_open:
         yield "Cheat-on-open was on: it could see a bar's open before trading at it."
-    yield from (f"In doubt: {doubt}." for doubt in report.doubts)
+
+
+def _account_notes(report: Report) -> Iterator[str]:
+    accounting, curve, record = report.accounting, report.curve, report.record
     if curve.wiped_out:
         ruin = np.argmax((curve.growth <= 0) | np.isnan(curve.returns))
         date = time_labels(report.record.time, [ruin])[0]
@@ -173,10 +182,7 @@ def counted_apart(report: Report) -> Iterator[str]:
             yield f"{counted(int(count), noun)} {fate}"
 
 
-_DRIVERS = 3
-
-
-def call_sentence(report: Report) -> str | None:
+def forecast_sentence(report: Report) -> str | None:
     call = report.next_call or {}
     p_up, weight = _number(call.get("p_up")), _number(call.get("target_weight"))
     if p_up is None or weight is None:

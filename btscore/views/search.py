@@ -1,14 +1,18 @@
 """A sweep for people: in the terminal, in a notebook and as a page."""
 
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from btscore.errors import InputError
 from btscore.reports.comparison import compare
+from btscore.reports.evaluation import SkillEvidence
+from btscore.search.evaluation import MEASURES, ranking_key
+from btscore.search.result import Sweep
 from btscore.stats.timing import LEVEL
-from btscore.text import counted, json_value
+from btscore.text import counted, json_value, listed, spreadsheet_cell
 from btscore.views import format as wording
 from btscore.views.figures import (
     DATES,
@@ -21,33 +25,37 @@ from btscore.views.figures import (
     panel,
     titled,
 )
-from btscore.views.format import change, p_equals, percent, ratio
+from btscore.views.format import p_equals, ratio
 from btscore.views.html import render_fragment, render_page
 from btscore.views.tables import Table
 from btscore.views.terminal import WIDTH, Screen
 from btscore.views.verdicts import Verdict, what_could_be_seen
 
-if TYPE_CHECKING:
-    from btscore.search.result import Sweep
-
 _BEST_SHOWN, _ERRORS_SHOWN = 5, 3
 
 
-def screen(sweep: "Sweep") -> Screen:
-    lines = Screen()
-    for verdict in _verdicts(sweep):
-        lines.say(verdict.answer, bold=verdict.question)
-        for detail in verdict.details:
-            lines.say(detail, indent=2)
+def content(sweep: Sweep, suffix: str) -> bytes:
+    """The whole table as .csv, or the page as .html."""
+    if suffix == ".html":
+        return page(sweep).encode()
+    if suffix != ".csv":
+        raise InputError(f"A sweep is saved as .html, .csv or .json, not as {suffix!r}.")
+    texts = sweep.table.select_dtypes(exclude=["number", "bool"])
+    cells = texts.map(lambda x: spreadsheet_cell(x) if isinstance(x, str) else x)
+    table = sweep.table.assign(**cells).rename(columns=spreadsheet_cell)
+    return table.to_csv(index_label="number").encode()
+
+
+def screen(sweep: Sweep, width: int | None = WIDTH) -> Screen:
+    lines = Screen(width)
+    lines.verdicts(_verdicts(sweep))
     for table in _tables(sweep):
         lines.table(table)
-    lines.gap()
-    for sentence in _assumptions(sweep):
-        lines.say(sentence)
+    lines.paragraphs(_assumptions(sweep))
     return lines
 
 
-def page(sweep: "Sweep") -> str:
+def page(sweep: Sweep) -> str:
     title = f"{counted(sweep.job.grid.size, 'setting')} of {sweep.job.spec.name}"
     charts = charts_of(sweep)
     return render_page(
@@ -55,20 +63,19 @@ def page(sweep: "Sweep") -> str:
     )
 
 
-def notebook_view(sweep: "Sweep") -> str:
+def notebook_view(sweep: Sweep) -> str:
     return render_fragment(_assumptions(sweep), _tables(sweep), _verdicts(sweep))
 
 
 def _shown(name: str, value: float) -> str:
     if np.isnan(value):
         return "-"
-    formats = {"total_return": change, "cagr": change, "max_drawdown": percent}
-    return formats.get(name, wording.score_format(name))(value)
+    return wording.score_format(MEASURES[name].key)(value)
 
 
-def _verdicts(sweep: "Sweep") -> list[Verdict]:
+def _verdicts(sweep: Sweep) -> list[Verdict]:
     luck, report = sweep.luck, sweep.report
-    score = _shown(sweep.rank, sweep.rows.column(sweep.rank)[sweep.best])
+    score = _shown(sweep.rank, sweep.rows["whole"][sweep.rank][sweep.best])
     best = Verdict(
         f"Which of {counted(luck['settings'], 'setting')} is best by {sweep.rank}?",
         f"Number {sweep.best}, with {score}.",
@@ -80,9 +87,8 @@ def _verdicts(sweep: "Sweep") -> list[Verdict]:
     if luck["skill_p_value"] is None:
         details = [f"Its timing was not tested: {report.skill['reason']}."]
     elif luck["skill_p_value_before_search"] >= LEVEL:
-        details = [
-            f"None would be found had it been the only try{what_could_be_seen(report.skill)}."
-        ]
+        seen = what_could_be_seen(SkillEvidence(**report.skill))
+        details = [f"None would be found had it been the only try{seen}."]
     else:
         details = [
             f"Timing: {p_equals(luck['skill_p_value'])} after allowing for {report.tries:,} tries "
@@ -106,12 +112,12 @@ def _verdicts(sweep: "Sweep") -> list[Verdict]:
     return [best, skill, compare(report).verdicts[2]]
 
 
-def _best_table(sweep: "Sweep") -> Table:
+def _best_table(sweep: Sweep) -> Table:
     grid, names = sweep.job.grid, dict.fromkeys([sweep.rank, "sharpe", "total_return"])
     numbers = [n for n in sweep.order[:_BEST_SHOWN].tolist() if n not in sweep.errors]
     marks = {n: "?" * bool(sweep.table["in_doubt"][n]) for n in numbers}
     scores = [
-        [_shown(name, sweep.rows.column(name)[n]) + marks[n] for name in names] for n in numbers
+        [_shown(name, sweep.rows["whole"][name][n]) + marks[n] for name in names] for n in numbers
     ]
     headers = ["Number", *grid.varied, *names]
     values = [
@@ -126,7 +132,7 @@ def _best_table(sweep: "Sweep") -> Table:
     return Table("The best settings", headers, rows)
 
 
-def _tables(sweep: "Sweep") -> list[Table]:
+def _tables(sweep: Sweep) -> list[Table]:
     choices = Table(
         f"Choosing up to {sweep.split_date}, and what followed",
         ["Chosen by", "Earlier", "Later", "Later\nSharpe", "Later\nreturn", "Beat"],
@@ -148,16 +154,16 @@ def _tables(sweep: "Sweep") -> list[Table]:
     return [table for table in (_best_table(sweep), choices) if table.rows]
 
 
-def _assumptions(sweep: "Sweep") -> list[str]:
+def _assumptions(sweep: Sweep) -> list[str]:
     data, grid = sweep.report.data, sweep.job.grid
     costs = ", ".join(f"{name} {cost}" for name, cost in sweep.report.costs.items())
     lines = [
-        f"Data: {wording.listed(list(sweep.job.markets))}, {data['start']} to {data['end']}.",
+        f"Data: {listed(list(sweep.job.markets))}, {data['start']} to {data['end']}.",
         f"The winner's costs: {costs}.",
         *(f"Note: {note}" for note in sweep.report.notes),
         f"Cash: Sharpe ratios count the excess over {sweep.report.risk_free.name}.",
     ]
-    last, doubted = np.isinf(sweep.rows.ranking_key(sweep.rank)), sweep.rows.column("in_doubt") == 1
+    last, doubted = np.isinf(ranking_key(sweep.rows, sweep.rank)), sweep.rows["in_doubt"] == 1
     if count := (last & doubted).sum():
         lines.append(
             f"{counted(count, 'setting')} read later bars or had other doubts, and came last."
@@ -175,20 +181,17 @@ def _assumptions(sweep: "Sweep") -> list[str]:
     return lines
 
 
-if TYPE_CHECKING:
-    from btscore.search.result import Sweep
-
 _MOST_KEYS, _MOST_POINTS, _MOST_CELLS = 4, 3000, 60
 
 
-def charts_of(sweep: "Sweep") -> list[Chart]:
+def charts_of(sweep: Sweep) -> list[Chart]:
     charts = [_heat_maps(sweep), _earlier_and_later(sweep)] if sweep.job.grid.varied else []
     return [*charts, _equity(sweep)]
 
 
-def _heat_maps(sweep: "Sweep") -> Chart:
-    grid, ranking_key = sweep.job.grid, sweep.rows.ranking_key(sweep.rank)
-    scores = pd.Series(np.where(np.isinf(ranking_key), np.nan, sweep.rows.column(sweep.rank)))
+def _heat_maps(sweep: Sweep) -> Chart:
+    grid, ranked = sweep.job.grid, ranking_key(sweep.rows, sweep.rank)
+    scores = pd.Series(np.where(np.isinf(ranked), np.nan, sweep.rows["whole"][sweep.rank]))
     codes, labels = grid.codes(), {}
     for key in grid.varied:  # a long axis is drawn in groups, each named by its first value
         group = -(-len(grid.values[key]) // _MOST_CELLS)
@@ -207,7 +210,7 @@ def _heat_maps(sweep: "Sweep") -> Chart:
         "zmin": float(min(map(np.nanmin, means.values()))),
         "zmax": float(max(map(np.nanmax, means.values()))),
         "colorscale": "Viridis",
-        "reversescale": sweep.rank.endswith(("brier", "max_drawdown")),
+        "reversescale": MEASURES[sweep.rank].lower_is_better,
     }
 
     def axis(key: str) -> dict[str, Any]:
@@ -233,10 +236,10 @@ def _heat_maps(sweep: "Sweep") -> Chart:
     )
 
 
-def _earlier_and_later(sweep: "Sweep") -> Chart:
-    earlier, later = (sweep.rows.column(sweep.rank, period) for period in ("earlier", "later"))
+def _earlier_and_later(sweep: Sweep) -> Chart:
+    earlier, later = (sweep.rows[period][sweep.rank] for period in ("earlier", "later"))
     drawn = np.flatnonzero(
-        np.isfinite(sweep.rows.ranking_key(sweep.rank, "earlier")) & ~np.isnan(later)
+        np.isfinite(ranking_key(sweep.rows, sweep.rank, "earlier")) & ~np.isnan(later)
     )
     drawn = drawn[:: -(-len(drawn) // _MOST_POINTS) or 1]
 
@@ -266,7 +269,7 @@ def _earlier_and_later(sweep: "Sweep") -> Chart:
     )
 
 
-def _equity(sweep: "Sweep") -> Chart:
+def _equity(sweep: Sweep) -> Chart:
     report = sweep.report
     line = downsampled_line(report.record.time, report.curve.growth - 1, line=line_style(0))
     return Chart(

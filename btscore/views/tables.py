@@ -1,20 +1,21 @@
 """The tables of a comparison."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
 from btscore.bets.scores import SCORES
+from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation
+from btscore.reports.evidence import Outcome, ScoreInterval
+from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS, TOO_FEW
 from btscore.text import counted
 from btscore.views import format as wording
-from btscore.views.format import SCORE_NAMES, Format, change, percent, ratio
+from btscore.views.format import Format, change, percent, ratio, score_title
 
-if TYPE_CHECKING:
-    from btscore.reports.comparison import Comparison
-
-Cells = list[str | None]
+_OF_TRADES = [key for key, item in SCORES.items() if item.is_hit_rate]
+_OF_BARS = [key for key, item in SCORES.items() if "bar" in item.views]
+_OF_FORECASTS = ("accuracy", "return_weighted_accuracy", "pwa", "neg_log_loss", "brier")
 _MOST_PAIRS = 30
 _BASELINES = {"always_long": "always long", "base_rate": "base rate"}
 
@@ -23,21 +24,14 @@ _BASELINES = {"always_long": "always long", "base_rate": "base rate"}
 class Table:
     """Rows of text. The first column names the row, and the others are aligned right.
 
-    A cell of None joins the cell before it. A header may have several lines. On a page, what
-    follows a line break in a cell is set small beneath it.
+    A header may have several lines. On a page, what follows a line break in a cell is set small
+    beneath it.
     """
 
     title: str
     headers: Sequence[str]
-    rows: Sequence[Sequence[str | None]]
+    rows: Sequence[Sequence[str]]
     notes: Sequence[str] = field(default_factory=list)
-
-    def spans(self) -> Iterator[list[tuple[str, int, int]]]:
-        """For each row, each cell's text, first column and number of columns."""
-        for row in self.rows:
-            starts = [column for column, cell in enumerate(row) if cell is not None]
-            stops = [*starts[1:], len(row)]
-            yield [(row[a] or "", a, b - a) for a, b in zip(starts, stops, strict=True)]
 
 
 class _Gaps:
@@ -62,12 +56,8 @@ class _Gaps:
 
     def scores(
         self, evaluation: Evaluation, view: str, keys: Sequence[str], *, in_full: bool = False
-    ) -> Cells:
+    ) -> list[str]:
         scores = evaluation.scores[view]
-        count = max(scores["count"], scores["count_with_probability"])
-        if count < FEW_BETS and len(keys) > 1:
-            self._few |= count > 0
-            return [TOO_FEW if count else f"no {view}s", *[None] * (len(keys) - 1)]
         return [self._score(scores[key], wording.score_format(key), in_full) for key in keys]
 
     def performance(self, evaluation: Evaluation, key: str, show: Format) -> str:
@@ -78,23 +68,23 @@ class _Gaps:
             return self.undefined(evaluation.report.undefined["performance"][key])
         return show(value) + self.mark(evaluation)
 
-    def sharpe(self, evaluation: Evaluation, interval: dict[str, Any] | None, style: str) -> str:
+    def sharpe(self, evaluation: Evaluation, interval: Interval, style: str) -> str:
         """A Sharpe ratio or a difference of two: alone, with its `margin`, or its `ends`."""
-        if interval is None or interval["value"] is None:
-            return self.undefined(evaluation.sharpe["reason"] or "holding has no Sharpe ratio")
-        if len(evaluation.report.tables["bar"]) < FEW_BETS or interval["low"] is None:
+        if interval.value is None:
+            return self.undefined(evaluation.sharpe.reason or "holding has no Sharpe ratio")
+        if len(evaluation.report.tables["bar"]) < FEW_BETS or interval.high is None:
             return self.too_few()
-        margin = f" +/-{ratio(interval['high'] - interval['value'])}"
+        margin = f" +/-{ratio(interval.high - interval.value)}"
         rest = {"": "", "margin": margin, "ends": f"\n{wording.ends(interval, ratio)}"}
-        return ratio(interval["value"]) + self.mark(evaluation) + rest[style]
+        return ratio(interval.value) + self.mark(evaluation) + rest[style]
 
     def skill(self, evaluation: Evaluation, key: str = "p_value_corrected") -> str:
-        if reason := evaluation.skill["reason"]:
-            reason = "withheld for its doubts" if evaluation.skill["withheld"] else reason
+        if reason := evaluation.skill.reason:
+            reason = "withheld for its doubts" if evaluation.skill.withheld else reason
             return self.too_few() if reason == TOO_FEW else self.undefined(reason)
-        if evaluation.skill["verdict"] == "not found" and key == "p_value_corrected":
+        if evaluation.skill.verdict == Outcome.NOT_FOUND and key == "p_value_corrected":
             return "none found"
-        return wording.p_value(evaluation.skill[key])
+        return wording.p_value(getattr(evaluation.skill, key))
 
     def notes(self, *first: str) -> list[str]:
         few = [f"Under {FEW_BETS} bets are {TOO_FEW}."] * self._few
@@ -102,33 +92,33 @@ class _Gaps:
         doubts = ["A question mark: in doubt, as the notes say."] * self._doubted
         return [text] if (text := " ".join([*first, *few, *dashes, *doubts])) else []
 
-    def _score(self, score: dict[str, Any], show: Format, in_full: bool) -> str:
-        if score["value"] is None:
-            return self.undefined(score["reason"])
-        if score["count"] < FEW_BETS:
+    def _score(self, score: ScoreInterval, show: Format, in_full: bool) -> str:
+        if score.value is None:
+            return self.undefined(str(score.reason))
+        if score.count < FEW_BETS:
             return self.too_few()
         if not in_full:
-            return show(score["value"])
+            return show(score.value)
         others = [
-            f"{x} {show(score[key])}" for key, x in _BASELINES.items() if score[key] is not None
+            f"{label} {show(x)}"
+            for key, label in _BASELINES.items()
+            if (x := getattr(score, key)) is not None
         ]
-        return "\n".join([show(score["value"]), wording.ends(score, show), *others])
+        return "\n".join([show(score.value), wording.ends(score, show), *others])
 
 
 def forecast_table(shown: Sequence[Evaluation]) -> Table:
     gaps, rows = _Gaps(), []
     for evaluation in shown:
-        scores = evaluation.scores["forecast"]
-        if not scores["count_with_probability"]:
+        counts, scores = evaluation.report.scores["forecast"], evaluation.scores["forecast"]
+        if not (stated := counts["count_with_probability"]):
             continue
-        cells = gaps.scores(evaluation, "forecast", (*SCORES[:2], "pwa", "neg_log_loss", "brier"))
-        rows.append([evaluation.name, f"{scores['count']:,}", *cells])
-        if cells[0] == TOO_FEW:
-            continue
-        for key, label in _BASELINES.items():
+        cells = gaps.scores(evaluation, "forecast", _OF_FORECASTS)
+        rows.append([evaluation.name, f"{counts['count']:,}", *cells])
+        for key, label in _BASELINES.items() if stated >= FEW_BETS else ():
             figures = [
-                "" if (x := scores[name][key]) is None else wording.score_format(name)(x)
-                for name in (*SCORES[:2], "pwa", "neg_log_loss", "brier")
+                "" if (x := getattr(scores[name], key)) is None else wording.score_format(name)(x)
+                for name in _OF_FORECASTS
             ]
             rows.append([f"  {label}", "", *figures])
     headers = (
@@ -148,16 +138,16 @@ def trade_table(shown: Sequence[Evaluation]) -> Table:
     gaps, rows = _Gaps(), []
     for evaluation in shown:
         trades, bars = (
-            counted(evaluation.scores[view]["count"], view) for view in ("trade", "bar")
+            counted(evaluation.report.scores[view]["count"] or 0, view) for view in ("trade", "bar")
         )
         results = [
             gaps.performance(evaluation, *column)
             for column in (("total_return", change), ("sharpe", ratio), ("max_drawdown", percent))
         ]
         rows.append(
-            [evaluation.name, trades, *gaps.scores(evaluation, "trade", SCORES[:4]), *results]
+            [evaluation.name, trades, *gaps.scores(evaluation, "trade", _OF_TRADES), *results]
         )
-        rows.append(["", bars, *gaps.scores(evaluation, "bar", SCORES[:3]), "", "", "", ""])
+        rows.append(["", bars, *gaps.scores(evaluation, "bar", _OF_BARS), "", "", "", ""])
     headers = (
         "Trades",
         "Count",
@@ -171,17 +161,17 @@ def trade_table(shown: Sequence[Evaluation]) -> Table:
     return Table("", (*headers, "Draw-\ndown"), rows, gaps.notes())
 
 
-def summary_table(comparison: "Comparison") -> Table:
+def summary_table(comparison: Comparison) -> Table:
     """The one table of the terminal."""
     gaps, rows = _Gaps(), []
     for evaluation in comparison.shown:
         rows.append(
             [
                 evaluation.name,
-                *gaps.scores(evaluation, "trade", SCORES[:2]),
-                *gaps.scores(evaluation, evaluation.probabilities.get("view", "trade"), ["pwa"]),
+                *gaps.scores(evaluation, "trade", ("accuracy", "return_weighted_accuracy")),
+                *gaps.scores(evaluation, evaluation.probabilities.view, ["pwa"]),
                 gaps.sharpe(evaluation, evaluation.sharpe, "margin"),
-                gaps.sharpe(evaluation, evaluation.holding.get("difference"), "margin"),
+                gaps.sharpe(evaluation, evaluation.holding.difference, "margin"),
                 gaps.skill(evaluation),
             ]
         )
@@ -191,24 +181,22 @@ def summary_table(comparison: "Comparison") -> Table:
     return Table("", (*headers, "Sharpe minus\nholding's", "Skill\np"), rows, notes)
 
 
-def performance_table(comparison: "Comparison") -> Table:
+def performance_table(comparison: Comparison) -> Table:
     gaps, rows = _Gaps(), []
     for evaluation in comparison.shown:
         sharpe = gaps.sharpe(evaluation, evaluation.sharpe, "ends")
-        held, skill = evaluation.holding.get("total_return"), gaps.skill(evaluation)
-        if comparison.tries > 1 and not evaluation.skill["reason"]:
+        held, skill = evaluation.holding.total_return, gaps.skill(evaluation)
+        if comparison.tries > 1 and not evaluation.skill.reason:
             skill += f"\nalone {gaps.skill(evaluation, 'p_value')}"
         rows.append(
             [
                 evaluation.name,
                 gaps.performance(evaluation, "total_return", change)
-                + ("" if held is None else f"\n{evaluation.holding['against']} {change(held)}"),
+                + ("" if held is None else f"\n{evaluation.holding.against} {change(held)}"),
                 gaps.performance(evaluation, "max_drawdown", percent),
                 sharpe,
-                wording.confidence(evaluation.sharpe["probabilistic"])
-                if "\n" in sharpe
-                else sharpe,
-                gaps.sharpe(evaluation, evaluation.holding.get("difference"), "ends"),
+                wording.confidence(evaluation.sharpe.probabilistic) if "\n" in sharpe else sharpe,
+                gaps.sharpe(evaluation, evaluation.holding.difference, "ends"),
                 skill,
             ]
         )
@@ -226,39 +214,43 @@ def performance_table(comparison: "Comparison") -> Table:
 
 def score_table(shown: Sequence[Evaluation], view: str) -> Table:
     """Every score of a view, with its interval and yardsticks."""
-    keys = [key for key in SCORES if any(x.scores[view][key]["value"] is not None for x in shown)]
+    keys = [key for key in SCORES if any(x.scores[view][key].value is not None for x in shown)]
     gaps = _Gaps()
     rows = [
-        [item.name, f"{item.scores[view]['count']:,}", *gaps.scores(item, view, keys, in_full=True)]
+        [
+            item.name,
+            f"{item.report.scores[view]['count']:,}",
+            *gaps.scores(item, view, keys, in_full=True),
+        ]
         for item in shown
         if len(item.report.tables[view])
     ]
     key = "Under each score: its 95% interval, and what a rule with no foresight got on those bets."
-    headers = ("Strategy", f"{view.title()}s", *(SCORE_NAMES[key] for key in keys))
+    headers = ("Strategy", f"{view.title()}s", *(score_title(key) for key in keys))
     return Table(f"Scores per {view}", headers, rows, gaps.notes(key))
 
 
-def pair_table(comparison: "Comparison") -> Table:
-    pairs = sorted(comparison.pairs, key=lambda pair: pair["p_value"])[:_MOST_PAIRS]
+def pair_table(comparison: Comparison) -> Table:
+    pairs = sorted(comparison.pairs, key=lambda pair: pair.p_value)[:_MOST_PAIRS]
     rows = []
-    for pair in sorted(pairs, key=lambda pair: pair["score"], reverse=True):
-        show, difference = wording.score_format(pair["score"]), pair["difference"]
+    for pair in sorted(pairs, key=lambda pair: pair.score, reverse=True):
+        show, difference = wording.score_format(pair.score), pair.difference
         rows.append(
             [
-                f"{pair['higher']}\nminus {pair['lower']}",
-                SCORE_NAMES[pair["score"]] + f"\nper {pair['view']}" * (pair["score"] != "sharpe"),
-                f"{show(difference['value'])}\n{wording.ends(difference, show)}",
-                f"{wording.p_value(pair['p_corrected'])}\nalone {wording.p_value(pair['p_value'])}",
+                f"{pair.higher}\nminus {pair.lower}",
+                score_title(pair.score) + f"\nper {pair.view}" * (pair.score != "sharpe"),
+                f"{show(difference.value)}\n{wording.ends(difference, show)}",
+                f"{wording.p_value(pair.p_corrected)}\nalone {wording.p_value(pair.p_value)}",
             ]
         )
     notes = ["Two-sided p-values, corrected for the number of pairs. Intervals are not corrected."]
-    if any(pair["view"] == "forecast" for pair in pairs):
+    if any(pair.view == "forecast" for pair in pairs):
         notes.append("Log losses compare fairly only for the same instrument and horizon.")
     if len(pairs) < len(comparison.pairs):
         notes.append(f"These are the {len(pairs)} clearest of {len(comparison.pairs):,}.")
     return Table("Paired differences", ("Pair", "Measure", "Difference", "p"), rows, notes)
 
 
-def _correction(comparison: "Comparison") -> list[str]:
+def _correction(comparison: Comparison) -> list[str]:
     count = len(comparison.reports)
     return [f"Verdicts and p are corrected for {count:,} strategies."] * (count > 1)

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from btscore.reports.evaluation import Evaluation
+from btscore.reports.comparison import Comparison
+from btscore.reports.evaluation import Evaluation, SkillEvidence
+from btscore.reports.evidence import Outcome
+from btscore.reports.pairwise import RankReversal
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
-from btscore.text import counted
+from btscore.text import counted, listed
 from btscore.views.format import (
     change,
     ends,
-    listed,
     loss,
     p_equals,
     percent,
@@ -20,29 +21,26 @@ from btscore.views.format import (
     with_interval,
 )
 
-if TYPE_CHECKING:
-    from btscore.reports.comparison import Comparison
-
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
 _HEADLINE = 30  # characters of names in an answer
 _WITHHELD = "Not tested: the result is in doubt."
-_FAULTS = ("overconfident", "underconfident", "worse than the base rate")
+_FAULTS = (Outcome.OVERCONFIDENT, Outcome.UNDERCONFIDENT, Outcome.BELOW_BASE_RATE)
 _PROBABILITIES = {
-    **{fault: fault for fault in _FAULTS},
-    "not tested": "not tested, as {}",
-    "informative": "better than the base rate, with no sign of overconfidence",
-    "not shown": "no evidence that it beats the base rate",
-    TOO_FEW: TOO_FEW,
+    **{fault: fault.value for fault in _FAULTS},
+    Outcome.NOT_TESTED: "not tested, as {}",
+    Outcome.INFORMATIVE: "better than the base rate, with no sign of overconfidence",
+    Outcome.NOT_SHOWN: "no evidence that it beats the base rate",
+    Outcome.TOO_FEW: TOO_FEW,
 }
 _HOLDING = {
-    "better": "better than luck explains",
-    "worse": "worse than luck explains",
-    "not shown": "the gap could be luck",
-    "same": "amounts to holding",
-    "wiped out": "the account was wiped out",
-    "no position": "no position was taken",
-    "not tested": "not tested, as it has no Sharpe ratio, or holding has no return",
-    TOO_FEW: TOO_FEW,
+    Outcome.BETTER: "better than luck explains",
+    Outcome.WORSE: "worse than luck explains",
+    Outcome.NOT_SHOWN: "the gap could be luck",
+    Outcome.SAME: "amounts to holding",
+    Outcome.WIPED_OUT: "the account was wiped out",
+    Outcome.NO_POSITION: "no position was taken",
+    Outcome.NOT_TESTED: "not tested, as it has no Sharpe ratio, or holding has no return",
+    Outcome.TOO_FEW: TOO_FEW,
 }
 
 
@@ -53,82 +51,82 @@ class Verdict:
     details: list[str]
 
 
-def verdicts(comparison: "Comparison") -> list[Verdict]:
+def verdicts(comparison: Comparison) -> list[Verdict]:
     everyone = list(dict.fromkeys([*comparison.shown, *comparison.evaluations]))
     found = [_skill(everyone, comparison.tries), _probabilities(everyone), _holding(everyone)]
     return [*found, _best(comparison)] if len(everyone) > 1 else found
 
 
-def what_could_be_seen(skill: dict[str, Any]) -> str:
+def what_could_be_seen(skill: SkillEvidence) -> str:
     """What a test that found no skill rules out, and what it would have found."""
-    if skill["detectable_edge"] is None:
+    if skill.detectable_edge is None:
         return ""
     return (
-        f". Timing adds at most {change(skill['edge_at_most'])} a year; this run would usually "
-        f"show {percent(skill['detectable_edge'])} or more"
+        f". Timing adds at most {change(skill.edge_at_most)} a year; this run would usually "
+        f"show {percent(skill.detectable_edge)} or more"
     )
 
 
 def _skill(everyone: Sequence[Evaluation], tries: int) -> Verdict:
     def line(evaluation: Evaluation) -> str:
         skill = evaluation.skill
-        if skill["verdict"] == "not tested":
-            return f"not tested, as {skill['reason']}"
-        if skill["verdict"] == "not found" and skill["p_value"] < LEVEL:
+        if skill.verdict == Outcome.NOT_TESTED:
+            return f"not tested, as {skill.reason}"
+        if skill.verdict == Outcome.NOT_FOUND and (skill.p_value or 0) < LEVEL:
             return f"would pass alone, but not as one of {tries:,} tries"
-        if skill["verdict"] == "not found" and len(everyone) <= _MOST_DETAILED:
+        if skill.verdict == Outcome.NOT_FOUND and len(everyone) <= _MOST_DETAILED:
             return f"not found{what_could_be_seen(skill)}"
-        if not skill["reason"] and len(everyone) <= _MOST_DETAILED:
-            return f"{skill['verdict']} ({p_equals(skill['p_value_corrected'])})"
-        return skill["verdict"]
+        if not skill.reason and len(everyone) <= _MOST_DETAILED:
+            return f"{skill.verdict} ({p_equals(skill.p_value_corrected)})"
+        return skill.verdict
 
     named = _by_verdict(everyone, "skill")
     details = _lines(everyone, line)
-    if found := named["found"]:
+    if found := named[Outcome.FOUND]:
         answer = f"Found in {listed(found, _HEADLINE)}."
         if not all(item.report.checked for item in everyone if item.name in found):
             details.append("It read no later bar. btscore check also finds leaks in other data.")
-    elif named["not found"]:
+    elif named[Outcome.NOT_FOUND]:
         answer = "None found."
-    elif any(item.skill["withheld"] for item in everyone):
+    elif any(item.skill.withheld for item in everyone):
         answer = _WITHHELD
     else:
-        answer = "Too few to tell." if named[TOO_FEW] else "Nothing to test."
+        answer = "Too few to tell." if named[Outcome.TOO_FEW] else "Nothing to test."
     return Verdict("Is there timing skill, before costs?", answer, details)
 
 
 def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
     def line(evaluation: Evaluation) -> str:
         finding = evaluation.probabilities
-        text = _PROBABILITIES[finding["verdict"]]
-        if finding["withheld"]:
-            return text.format(finding["reason"])
-        if finding["verdict"] == TOO_FEW and finding["count"] >= FEW_BETS:
+        text = _PROBABILITIES[finding.verdict]
+        if finding.withheld:
+            return text.format(finding.reason)
+        if finding.verdict == Outcome.TOO_FEW and finding.count >= FEW_BETS:
             return f"{text}, as the bets overlap or bunch together"
-        if len(stating) > _MOST_DETAILED or finding["verdict"] == TOO_FEW:
+        if len(stating) > _MOST_DETAILED or finding.verdict == Outcome.TOO_FEW:
             return text
-        if bold := finding["boldest"]:
-            rate = bold["hit_rate"]
+        if bold := finding.boldest:
+            rate = bold.hit_rate
             text += (
-                f". Its {counted(bold['count'], finding['view'])} above {bold['above']:.0%} were "
-                f"right {rate['value']:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
+                f". Its {counted(bold.count, finding.view)} above {bold.above:.0%} were "
+                f"right {rate.value:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
             )
-            text += ": wrong more often than not" * (rate["value"] < 0.5)
-        excess = with_interval(finding["log_loss_minus_base_rate"], loss)
+            text += ": wrong more often than not" * ((rate.value or 0) < 0.5)
+        excess = with_interval(finding.log_loss_minus_base_rate, loss)
         return f"{text}. Log loss minus the base rate's: {excess}"
 
     named = _by_verdict(everyone, "probabilities")
-    stating = [item for item in everyone if item.probabilities["verdict"] != "none to score"]
+    stating = [item for item in everyone if item.probabilities.verdict != Outcome.NONE_STATED]
     faulty = sum(len(named[verdict]) for verdict in _FAULTS)
-    if named["informative"]:
-        answer = f"Those of {listed(named['informative'], _HEADLINE)} beat the base rate."
+    if named[Outcome.INFORMATIVE]:
+        answer = f"Those of {listed(named[Outcome.INFORMATIVE], _HEADLINE)} beat the base rate."
     elif not stating:
         answer = "There are none to score."
-    elif len(named["not tested"]) == len(stating):
+    elif len(named[Outcome.NOT_TESTED]) == len(stating):
         answer = _WITHHELD
-    elif len(named[TOO_FEW]) == len(stating):
+    elif len(named[Outcome.TOO_FEW]) == len(stating):
         answer = "Too few to tell."
-    elif faulty + len(named[TOO_FEW]) == len(stating):
+    elif faulty + len(named[Outcome.TOO_FEW]) == len(stating):
         answer = "Not as stated."
     else:
         answer = "No evidence of an edge in them."
@@ -138,39 +136,39 @@ def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
 def _holding(everyone: Sequence[Evaluation]) -> Verdict:
     def line(evaluation: Evaluation) -> str:
         finding = evaluation.holding
-        text = _HOLDING[verdict := finding["verdict"]]
-        if verdict == "not tested" and finding["withheld"]:
-            return f"not tested, as {finding['reason']}"
-        if verdict not in ("better", "worse", "not shown"):
+        text = _HOLDING[verdict := finding.verdict]
+        if verdict == Outcome.NOT_TESTED and finding.withheld:
+            return f"not tested, as {finding.reason}"
+        if verdict not in (Outcome.BETTER, Outcome.WORSE, Outcome.NOT_SHOWN):
             return text
-        held = finding["sharpe"]["value"]
-        if verdict == "not shown" and held < 0:
+        held = finding.sharpe.value
+        if verdict == Outcome.NOT_SHOWN and (held or 0) < 0:
             text = "no evidence of beating both holding and cash"
         if len(everyone) > _MOST_DETAILED:
             return text
-        against = "" if finding["against"] == "holding" else f" for {finding['against']}"
-        if finding["alpha"] is not None:
-            text += f". Alpha {change(finding['alpha'])} a year, beta {ratio(finding['beta'])}"
-        sharpe = ratio(evaluation.sharpe["value"]) + " (in doubt)" * bool(evaluation.report.doubts)
+        against = "" if finding.against == "holding" else f" for {finding.against}"
+        if finding.alpha is not None:
+            text += f". Alpha {change(finding.alpha)} a year, beta {ratio(finding.beta)}"
+        sharpe = ratio(evaluation.sharpe.value) + " (in doubt)" * bool(evaluation.report.doubts)
         return f"Sharpe {sharpe} against {ratio(held)}{against}; {text}"
 
     named = _by_verdict(everyone, "holding")
-    if named["better"]:
-        answer = f"Yes, for its risk: {listed(named['better'], _HEADLINE)}."
-    elif named["not shown"]:
+    if named[Outcome.BETTER]:
+        answer = f"Yes, for its risk: {listed(named[Outcome.BETTER], _HEADLINE)}."
+    elif named[Outcome.NOT_SHOWN]:
         answer = "No evidence of it."
-    elif named[TOO_FEW] or named["not tested"]:
-        answer = "Too few to tell." if named[TOO_FEW] else "Not tested."
+    elif named[Outcome.TOO_FEW] or named[Outcome.NOT_TESTED]:
+        answer = "Too few to tell." if named[Outcome.TOO_FEW] else "Not tested."
     else:
-        answer = "Nothing to test." if len(named["no position"]) == len(everyone) else "No."
+        answer = "Nothing to test." if len(named[Outcome.NO_POSITION]) == len(everyone) else "No."
     subject = "any" if len(everyone) > 1 else "it"
-    rivals = {item.holding["against"] for item in everyone if "against" in item.holding}
+    rivals = {item.holding.against for item in everyone if item.holding.against}
     rival = rivals.pop() if len(rivals) == 1 else "holding"
     question = f"Is {subject} better than {rival}, after costs?"
     return Verdict(question, answer, _lines(everyone, line))
 
 
-def _best(comparison: "Comparison") -> Verdict:
+def _best(comparison: Comparison) -> Verdict:
     p_best = comparison.p_best
     kept = sorted((name for name in p_best if p_best[name] >= LEVEL), key=lambda x: -p_best[x])
     beaten = [name for name in p_best if p_best[name] < LEVEL]
@@ -199,19 +197,19 @@ def _best(comparison: "Comparison") -> Verdict:
     return Verdict("Is one better than the others?", answer, details)
 
 
-def reversal_sentence(reversal: dict[str, Any]) -> str:
-    (first, second), view = reversal["names"], reversal["view"]
-    plain, weighted = (" to ".join(map(percent, reversal[key])) for key in ("accuracy", "weighted"))
+def reversal_sentence(reversal: RankReversal) -> str:
+    (first, second), view = reversal.names, reversal.view
+    plain, weighted = (" to ".join(map(percent, x)) for x in (reversal.accuracy, reversal.weighted))
     return (
         f"Accuracy per {view} ranks {first} above {second}, {plain}; "
-        f"{score_name(reversal['score'])} ranks it below, {weighted}."
+        f"{score_name(reversal.score)} ranks it below, {weighted}."
     )
 
 
-def _by_verdict(everyone: Sequence[Evaluation], question: str) -> dict[str, list[str]]:
+def _by_verdict(everyone: Sequence[Evaluation], question: str) -> dict[Outcome, list[str]]:
     named = defaultdict(list)
     for evaluation in everyone:
-        named[getattr(evaluation, question)["verdict"]].append(evaluation.name)
+        named[getattr(evaluation, question).verdict].append(evaluation.name)
     return named
 
 

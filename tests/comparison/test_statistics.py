@@ -11,7 +11,7 @@ from btscore import compare
 from btscore.bets.scores import score
 from btscore.errors import InputError
 from btscore.reports import baselines
-from btscore.reports.intervals import hit_rate
+from btscore.reports.evidence import _hit_rate as hit_rate
 from btscore.stats.bootstrap import Blocks
 from btscore.stats.multiple_testing import confidence_set, corrected
 from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
@@ -48,7 +48,7 @@ def test_errors_match_archs_block_bootstrap():
 def test_a_perfect_record_gets_wilsons_interval():
     interval = hit_rate(Blocks(40, 2), np.arange(40), np.ones(40), np.ones(40))
     wilson = stats.binomtest(40, 40).proportion_ci(method="wilson")
-    assert (interval["low"], interval["high"]) == pytest.approx(tuple(wilson))
+    assert (interval.low, interval.high) == pytest.approx(tuple(wilson))
 
 
 def test_holm_counts_strategies_that_were_not_tested():
@@ -98,9 +98,9 @@ def test_the_base_rate_uses_only_outcomes_known_by_then(horizon):
     known = [rose[: max(row - horizon, 0)] for row in range(len(rose))]
     rate = np.array([(past.sum() + horizon) / (len(past) + 2 * horizon) for past in known])
     scores = compare(report).evaluations[0].scores["forecast"]
-    assert scores["brier"]["base_rate"] == pytest.approx(np.mean((rate - rose) ** 2))
-    assert scores["accuracy"]["always_long"] == pytest.approx(rose.mean())
-    assert scores["accuracy"]["value"] == score(report.tables["forecast"])["accuracy"]
+    assert scores["brier"].base_rate == pytest.approx(np.mean((rate - rose) ** 2))
+    assert scores["accuracy"].always_long == pytest.approx(rose.mean())
+    assert scores["accuracy"].value == score(report.tables["forecast"])["accuracy"]
 
 
 def test_holding_is_by_exposure_and_needs_positive_prices():

@@ -14,7 +14,7 @@ M = made.market(1000)
 
 
 def verdict(report, question):
-    return getattr(compare([report]).evaluations[0], question)["verdict"]
+    return getattr(compare([report]).evaluations[0], question).verdict
 
 
 def test_a_real_edge_passes_every_test():
@@ -40,8 +40,8 @@ def test_many_timid_calls_do_not_hide_a_few_reckless_ones():
     bold = np.arange(1000) % 25 == 0
     p_up = 0.5 + np.where(bold, 0.45 * made.calls(M, 0.5), 0.1 * made.calls(M, 0.7))
     finding = compare(made.report(M, 0, p_up=p_up)).evaluations[0].probabilities
-    assert finding["overconfidence"]["low"] < 0
-    assert finding["verdict"] == "overconfident"
+    assert finding.overconfidence.low < 0
+    assert finding.verdict == "overconfident"
 
 
 def test_a_short_run_of_hits_is_not_underconfidence():
@@ -54,8 +54,8 @@ def test_knowing_the_base_rate_is_not_beating_it():
     rising = replace(M, open=M.open * 1.01 ** np.arange(1000)[:, None])
     report = made.report(rising, 0, p_up=made.rises(rising).mean())
     finding = compare(report).evaluations[0].probabilities
-    assert finding["log_loss_minus_base_rate"]["value"] < 0
-    assert finding["p_better"] > 0.4
+    assert finding.log_loss_minus_base_rate.value < 0
+    assert finding.p_better > 0.4
 
 
 def test_probabilities_on_orders_alone_are_checked():
@@ -76,8 +76,8 @@ def test_staying_out_of_a_falling_market_at_random_does_not_beat_holding():
     decay = 0.99 ** np.arange(1000)[:, None]
     falling = replace(M, open=M.open * decay, close=M.close * decay)
     finding = compare(made.report(falling, M.luck < 0.1)).evaluations[0].holding
-    assert finding["difference"]["low"] > 0
-    assert finding["verdict"] == "not shown"
+    assert finding.difference.low > 0
+    assert finding.verdict == "not shown"
 
 
 def test_the_luckiest_of_many_is_not_found_skilful():
@@ -90,15 +90,15 @@ def test_the_luckiest_of_many_is_not_found_skilful():
     assert comparison.shown[0].name == f"rule(seed={best.parameters['seed']})"
     assert "the 20 highest Sharpe ratios of 120" in words(comparison)
     assert len(str(comparison).splitlines()) < 70
-    pair = min(comparison.pairs, key=lambda pair: pair["p_value"])
-    assert pair["p_corrected"] >= min(1, 7000 * pair["p_value"])
+    pair = min(comparison.pairs, key=lambda pair: pair.p_value)
+    assert pair.p_corrected >= min(1, 7000 * pair.p_value)
 
 
 def test_identical_strategies_tie_and_are_told_apart():
     report = made.guesser(M, 0.7)
-    comparison = compare([report, report, replace(report, name="rule #1")])
-    assert comparison.p_best == {"rule #2": 1, "rule #3": 1, "rule #1": 1}
-    assert {pair["p_value"] for pair in comparison.pairs} == {1}
+    comparison = compare([report, report, replace(report, name="rule (2)")])
+    assert comparison.p_best == {"rule": 1, "rule (3)": 1, "rule (2)": 1}
+    assert {pair.p_value for pair in comparison.pairs} == {1}
 
 
 def test_scores_are_recomputed_on_the_common_span():
@@ -117,7 +117,7 @@ def test_other_calendars_and_costs_are_paired_with_a_warning():
     weekly = made.on_dates(made.guesser(made.market(200), name="weekly"), daily.record.time[::5])
     comparison = compare([daily, replace(weekly, costs=weekly.costs | {"slippage": "1 bp"})])
     sharpes = [report.performance["sharpe"] for report in comparison.reports.values()]
-    assert comparison.pairs[0]["difference"]["value"] == pytest.approx(np.ptp(sharpes))
+    assert comparison.pairs[0].difference.value == pytest.approx(np.ptp(sharpes))
     assert "Prices or calendars differ" in words(comparison)
     assert "Costs differ" in words(comparison)
 

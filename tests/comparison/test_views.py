@@ -42,7 +42,7 @@ def test_a_run_prints_costs_tables_verdicts_and_last_the_call(capsys):
     parts = ["Costs: none", "Forecasts", "always long", "Trades", "timing skill", "next bar"]
     assert sorted(parts, key=text.index) == parts
     assert f"{model.scores['trade']['return_weighted_accuracy']:.1%}" in text
-    assert "1 trade too few to tell" in text
+    assert "1 trade too few" in text
     assert text.endswith(
         "model: P(up) 40.0% over the 5 bars after 2001-02-23. Target: short 19.0% of the account. "
         "Log-odds: prior +0.10, b -0.60, d +0.10, e -0.04, 2 others +0.03."

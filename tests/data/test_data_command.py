@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from data.made_up import bars
 
-from btscore.cli.commands import command
+from btscore.cli.commands import data_command as command
 
 PRICES = bars(80).drop(pd.bdate_range("2021-02-01", "2021-02-12"))
 

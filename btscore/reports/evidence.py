@@ -1,0 +1,303 @@
+"""The evidence on one report: its scores' intervals, and tests of its probabilities and return."""
+
+import math
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from itertools import pairwise
+
+import numpy as np
+
+from btscore.arrays import Bools, Floats, Ints
+from btscore.bets.performance import sharpe_ratio
+from btscore.bets.scores import SCORES, score, score_terms
+from btscore.bets.views import Bets
+from btscore.data.rates import RATE_MARGIN
+from btscore.reports import baselines
+from btscore.reports.report import Report
+from btscore.stats.bootstrap import Blocks, Estimate, Interval, block_length, critical_value
+from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
+from btscore.stats.timing import FEW_BETS, NO_POSITION
+
+_EDGES = (-1.0, 0.3, 0.4, 0.4999999, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
+_BOLD = (0.9, 0.8, 0.7, 0.6)
+# Returns this close to holding's are holding, give or take a fee and some idle cash.
+_SAME_CORRELATION, _SAME_SHARPE = 0.995, 0.03
+
+
+class Outcome(StrEnum):
+    """A verdict, as JSON gives it."""
+
+    FOUND = "found"
+    NOT_FOUND = "not found"
+    BETTER = "better"
+    WORSE = "worse"
+    SAME = "same"
+    INFORMATIVE = "informative"
+    OVERCONFIDENT = "overconfident"
+    UNDERCONFIDENT = "underconfident"
+    BELOW_BASE_RATE = "worse than the base rate"
+    NOT_SHOWN = "not shown"
+    NOT_TESTED = "not tested"
+    TOO_FEW = "too few to tell"
+    NONE_STATED = "none to score"
+    NO_POSITION = "no position"
+    WIPED_OUT = "wiped out"
+
+
+@dataclass(frozen=True)
+class ScoreInterval(Interval):
+    """A score from `count` bets, beside what two rules with no foresight got on them."""
+
+    count: int = 0
+    always_long: float | None = None
+    base_rate: float | None = None
+    reason: str | None = None  # why it has no value
+
+
+@dataclass(frozen=True)
+class SharpeInterval(Interval):
+    probabilistic: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class ConfidenceGroup:
+    """Bets stated at about one probability, or `above` one."""
+
+    count: int
+    stated: float
+    hit_rate: Interval
+    above: float | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a comparison fills in, once it has allowed for doubts and for the number of tries."""
+
+    verdict: Outcome = Outcome.NOT_TESTED
+    withheld: bool = False
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class TwoSidedEvidence(Evidence):
+    p_better: float | None = None
+    p_worse: float | None = None
+    p_better_corrected: float | None = None
+    p_worse_corrected: float | None = None
+
+
+@dataclass(frozen=True)
+class ProbabilityEvidence(TwoSidedEvidence):
+    """Whether stated probabilities came true, and said more than the base rate."""
+
+    view: str = "trade"
+    count: int = 0
+    log_loss_minus_base_rate: Interval = field(default_factory=Interval)
+    overconfidence: Interval = field(default_factory=Interval)
+    p_overconfident: float | None = None
+    p_underconfident: float | None = None
+    p_overconfident_corrected: float | None = None
+    p_underconfident_corrected: float | None = None
+    boldest: ConfidenceGroup | None = None
+    reliability: tuple[ConfidenceGroup, ...] = ()
+
+
+@dataclass(frozen=True)
+class HoldingEvidence(TwoSidedEvidence):
+    """The Sharpe ratio and total return of what it is compared `against`, and the difference."""
+
+    against: str | None = None
+    sharpe: Interval = field(default_factory=Interval)
+    total_return: float | None = None
+    difference: Interval = field(default_factory=Interval)
+    same: bool = False
+    alpha: float | None = None
+    beta: float | None = None
+
+
+def mean_holding_period(bets: Bets) -> float:
+    """How many bars bets last on average, if they overlap; else 1."""
+    overlap = (bets.opened[1:] < np.maximum.accumulate(bets.closed)[:-1]).any()
+    return float(np.mean(bets.closed - bets.opened)) if overlap else 1.0
+
+
+def blocks_for(report: Report, view: str) -> Blocks:
+    bars = len(report.record)
+    return Blocks(bars, block_length(bars, mean_holding_period(report.tables[view])))
+
+
+def score_intervals(report: Report, view: str) -> dict[str, ScoreInterval]:
+    """Each score of a view, with its 95% interval and its baselines."""
+    bets, blocks, own = report.tables[view], blocks_for(report, view), report.scores[view]
+    long, base = score(baselines.always_long(report.record, view, bets)), {}
+    if own["count_with_probability"]:
+        base = score(baselines.base_rate(report.record, view, bets))
+    result, reasons = {}, report.undefined[view]
+    for key, (values, weights) in score_terms(bets).items():
+        is_hit_rate = SCORES[key].is_hit_rate
+        if is_hit_rate:
+            interval = _hit_rate(blocks, bets.opened, values, weights)
+        else:
+            interval = _interval(blocks.mean(bets.opened, values, weights)).within(
+                *SCORES[key].range
+            )
+        result[key] = ScoreInterval(
+            own[key],
+            interval.low,
+            interval.high,
+            count=int((weights > 0).sum()),
+            always_long=long[key] if is_hit_rate else None,
+            base_rate=base.get(key) if view == "forecast" or not is_hit_rate else None,
+            reason=reasons.get(key),
+        )
+    return result
+
+
+def sharpe_estimate(report: Report, blocks: Blocks, bar: Ints | None = None) -> Estimate | None:
+    """The report's Sharpe ratio. `bar` places its bars on the blocks' clock, if that is another."""
+    if report.performance["sharpe"] is None or report.bars_per_year is None:
+        return None
+    counted = slice(report.curve.first_return, None)
+    bar = np.arange(len(report.record)) if bar is None else bar
+    return blocks.sharpe(bar[counted], report.curve.excess[counted], report.bars_per_year)
+
+
+def sharpe_interval(report: Report) -> SharpeInterval:
+    estimate = sharpe_estimate(report, blocks_for(report, "bar"))
+    if estimate is None:
+        is_idle = len(report.record) and not report.scores["bar"]["count"]
+        return SharpeInterval(
+            reason=NO_POSITION if is_idle else report.undefined["performance"]["sharpe"]
+        )
+    moments = sharpe_moments(report.curve.excess[report.curve.first_return :])
+    return SharpeInterval(**vars(estimate.interval()), probabilistic=probabilistic_sharpe(*moments))
+
+
+def holding_evidence(report: Report) -> HoldingEvidence:
+    """The paired difference in Sharpe ratio, which scaling a position up or down cannot move."""
+    blocks, frequency = blocks_for(report, "bar"), report.bars_per_year
+    own = sharpe_estimate(report, blocks)
+    holding = baselines.holding_of(report.record, report.benchmark)
+    if own is None or holding is None or not frequency:
+        return HoldingEvidence()
+    excess, held = report.curve.excess[1:], Estimate(0.0, 0 * own.deviations, own.dof)
+    if sharpe_ratio(holding.excess, frequency) is not None:
+        held = blocks.sharpe(np.arange(1, len(report.record)), holding.excess, frequency)
+    elif holding.excess.any():
+        return HoldingEvidence()
+    difference = own - held
+    p_better = difference.p_value()
+    if held.value < 0 and p_better is not None:
+        # Staying out at random would beat a falling market, so there cash must be beaten too.
+        p_better = max(p_better, own.p_value() or 0.0)
+    if p_better is not None and excess.mean() * frequency < RATE_MARGIN * report.curve.gross.mean():
+        p_better = max(p_better, 0.5)
+    varies = excess.std() > 0 and holding.excess.std() > 0
+    alike = varies and np.corrcoef(excess, holding.excess)[0, 1] > _SAME_CORRELATION
+    beta = _beta(excess, holding) if report.benchmark else None
+    return HoldingEvidence(
+        against=holding.name,
+        sharpe=held.interval(),
+        total_return=float(np.prod(1 + holding.returns) - 1),
+        difference=difference.interval(),
+        same=bool(alike and abs(difference.value) < _SAME_SHARPE),
+        p_better=p_better,
+        p_worse=difference.p_value(-1),
+        alpha=None if beta is None else float((excess - beta * holding.excess).mean() * frequency),
+        beta=beta,
+    )
+
+
+def probability_evidence(report: Report) -> ProbabilityEvidence:
+    """On forecasts, or on trades if too few forecasts were stated and more trades."""
+    forecasts, trades = (
+        report.scores[view]["count_with_probability"] or 0 for view in ("forecast", "trade")
+    )
+    if not forecasts and not trades:
+        return ProbabilityEvidence()
+    view = "forecast" if forecasts >= min(trades, FEW_BETS) else "trade"
+    bets, blocks = report.tables[view], blocks_for(report, view)
+    own, stated = score_terms(bets)["neg_log_loss"]
+    # A running rate pays for learning, so any good guess of the rate would beat it. Beating the
+    # base rate therefore means beating the best constant too.
+    running, constant = (
+        blocks.mean(bets.opened, score_terms(rival)["neg_log_loss"][0] - own, stated)
+        for rival in (
+            baselines.base_rate(report.record, view, bets),
+            baselines.hindsight_rate(report.record, view, bets),
+        )
+    )
+    assert running is not None
+    assert constant is not None
+    better = running.p_value(-1), constant.p_value(-1)
+    bold = next((x for x in _BOLD if (bets.probability > x).sum() >= FEW_BETS), None)
+    confidence = np.abs(np.nan_to_num(bets.probability, nan=0.5) - 0.5)
+    excess, p_over, p_under = _overconfidence(blocks, bets, confidence)
+    if bold and p_over is not None:  # many timid calls must not hide a few reckless ones
+        p_bold = _overconfidence(blocks, bets, confidence * (bets.probability > bold))[1]
+        p_over = min(2 * p_over, 1.0 if p_bold is None else 2 * p_bold, 1.0)
+    groups = ((bets.probability > a) & (bets.probability <= b) for a, b in pairwise(_EDGES))
+    return ProbabilityEvidence(
+        view=view,
+        count=int(stated.sum()),
+        log_loss_minus_base_rate=running.interval(),
+        p_better=None if None in better else max(p or 0.0 for p in better),
+        p_worse=running.p_value(),
+        overconfidence=excess,
+        p_overconfident=p_over,
+        p_underconfident=p_under,
+        boldest=replace(_group(blocks, bets, bets.probability > bold), above=bold)
+        if bold
+        else None,
+        reliability=tuple(_group(blocks, bets, chosen) for chosen in groups if chosen.any()),
+    )
+
+
+def _interval(estimate: Estimate | None) -> Interval:
+    return Interval() if estimate is None else estimate.interval()
+
+
+def _hit_rate(blocks: Blocks, bar: Ints, hits: Floats, weights: Floats) -> Interval:
+    """A weighted share of hits. Its interval reaches at least as far as Wilson's.
+
+    Resampling alone would be certain of a strategy that has not lost yet.
+    """
+    drawn = _interval(blocks.mean(bar, hits, weights))
+    if drawn.value is None or drawn.low is None or drawn.high is None:
+        return drawn
+    shares, rate = weights / weights.sum(), min(drawn.value, 1.0)
+    pull = float(critical_value(math.inf) ** 2 * (shares @ shares))
+    centre = (rate + pull / 2) / (1 + pull)
+    margin = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    low, high = min(drawn.low, centre - margin), max(drawn.high, centre + margin)
+    return Interval(drawn.value, low, high).within(0.0, 1.0)
+
+
+def _beta(excess: Floats, holding: baselines.Holding) -> float:
+    """The slope of excess returns on the benchmark's, from each of its closes to the next."""
+    own, market = (
+        np.diff(np.cumsum(returns)[holding.priced], prepend=0.0)
+        for returns in (excess, holding.excess)
+    )
+    return float(np.cov(own, market)[0, 1] / market.var(ddof=1)) if market.std() > 0 else 0.0
+
+
+def _overconfidence(
+    blocks: Blocks, bets: Bets, weights: Floats
+) -> tuple[Interval, float | None, float | None]:
+    """How much surer the bets were than right, with p-values for too sure and not sure enough."""
+    stated = np.nan_to_num(bets.probability, nan=0.5)
+    # Being too sure of a loss is overconfidence too.
+    excess = blocks.mean(bets.opened, np.sign(stated - 0.5) * (stated - bets.hit), weights)
+    if excess is None:
+        return Interval(), None, None
+    # Honest probabilities would scatter this much, however steady the sample happens to be.
+    scatter = float(np.sqrt(weights**2 @ (stated * (1 - stated))) / weights.sum())
+    return excess.interval(), excess.p_value(1, scatter), excess.p_value(-1, scatter)
+
+
+def _group(blocks: Blocks, bets: Bets, chosen: Bools) -> ConfidenceGroup:
+    hits = bets.hit[chosen].astype(np.float64)
+    rate = _hit_rate(blocks, bets.opened[chosen], hits, np.ones(len(hits)))
+    return ConfidenceGroup(len(hits), float(bets.probability[chosen].mean()), rate)

@@ -1,0 +1,34 @@
+"""What every result can do: be printed, be shown in a notebook, and be saved."""
+
+import os
+from pathlib import Path
+
+
+class Result:
+    """These methods alone may load `views`, and do so only when called."""
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the result to a file, whole or not at all.
+
+        Args:
+            path: a report is saved as JSON. For a comparison the suffix chooses the page (.html)
+                or `to_dict()` (.json), and for a sweep also the table (.csv).
+            overwrite: replace a different file at `path`. A comparison, which can be made again
+                from its reports, replaces any file that is not someone else's JSON.
+
+        Returns:
+            The path.
+        """
+        from btscore.views.export import save
+
+        return save(self, Path(path), overwrite)
+
+    def __str__(self) -> str:
+        from btscore.views.export import text
+
+        return text(self)
+
+    def _repr_html_(self) -> str:
+        from btscore.views.export import notebook_view
+
+        return notebook_view(self)
