@@ -51,14 +51,21 @@ def test_weighted_gaussian_equals_gaussian_nb():
     assert_allclose(proba(BayesClassifier(), sample_weight=WEIGHTS), expected, atol=1e-8)
 
 
+def quadratic(X, y):
+    model = QuadraticDiscriminantAnalysis(tol=1e-15).fit(X, y)
+    for k, variances in enumerate(model.scalings_):  # older releases divide by n - 1, not n
+        variances *= np.asarray(X)[y == k].var(axis=0).sum() / variances.sum()
+    return model
+
+
 def test_unshrunk_joint_equals_quadratic_discriminant_analysis():
-    ours, theirs = BayesClassifier("joint", shrinkage=0), QuadraticDiscriminantAnalysis(tol=1e-15)
-    assert_allclose(proba(ours), proba(theirs), atol=1e-10)
+    ours = BayesClassifier("joint", shrinkage=0)
+    assert_allclose(proba(ours), quadratic(X, y).predict_proba(NEW), atol=1e-10)
     sample = load_sample()
     labels = direction_labels(sample.prices["open"].to_numpy(), 1)
     known = sample.features.notna().all(axis=1) & ~np.isnan(labels)
     features, labels = sample.features[known], labels[known]
-    expected = theirs.fit(features, labels).predict_proba(features)
+    expected = quadratic(features, labels).predict_proba(features)
     assert_allclose(ours.fit(features, labels).predict_proba(features), expected, atol=1e-10)
 
 

@@ -8,6 +8,13 @@ from sklearn import metrics as sk
 from btscore import metrics
 
 
+def brier_by_class(truth, proba):
+    """scikit-learn 1.6 scores one class at a time. Of two classes, only one counts."""
+    columns = zip(np.unique(truth), proba.T, strict=True)
+    scores = [sk.brier_score_loss(truth == label, column) for label, column in columns]
+    return scores[1] if len(scores) == 2 else sum(scores)
+
+
 def case(seed, labels):
     rng = np.random.default_rng(seed)
     proba = rng.dirichlet(np.ones(len(labels)), 200)
@@ -43,7 +50,7 @@ def test_scores_equal_scikit_learns(seed, labels):
             metrics.neg_log_loss(truth, proba, sample_weight=weights),
             -sk.log_loss(truth, proba, sample_weight=weights),
         ),
-        (metrics.brier(truth, proba), sk.brier_score_loss(truth, proba)),
+        (metrics.brier(truth, proba), brier_by_class(truth, proba)),
     ]
     assert [ours for ours, _ in pairs] == pytest.approx([theirs for _, theirs in pairs], abs=1e-12)
 
