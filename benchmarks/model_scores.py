@@ -1,4 +1,4 @@
-"""Print the scores that docs/models.md quotes: each model on the sample, and a planted edge."""
+"""Print the scores that docs/models.md quotes: each model on the sample, and planted edges."""
 
 import numpy as np
 from scipy.special import expit
@@ -72,6 +72,28 @@ def planted_scores() -> None:
         print_row(f"`{model}`", *(f"{share:.0%}" for share in shares))
 
 
+def share_of_trades_gain(count: int, at_once: int, markets: int = 200) -> float:
+    """The same share for trades with eight features, of which one has a logistic slope of 0.85."""
+    losses = np.zeros(3)
+    for seed in range(markets):
+        rng = np.random.default_rng(seed)
+        X, ends = rng.normal(size=(count, 8)), np.arange(count) + rng.exponential(at_once, count)
+        truth = expit(0.85 * X[:, 0])
+        y = rng.random(count) < truth
+        ours = walk_forward(X, y, model="student", warmup=50, calibrate=True, label_end=ends)
+        base = running_base_rate(y, label_end=ends)
+        losses += [-np.log(np.where(y, p, 1 - p)[50:]).sum() for p in (base, ours, truth)]
+    return (losses[0] - losses[1]) / (losses[0] - losses[2])
+
+
+def trade_scores() -> None:
+    print("\nTrades: share of the possible gain over 200 seeds\n")
+    print_header("Trades", *(f"About {n} open at once" for n in (1, 10, 30)))
+    for count in (150, 300, 600, 2000):
+        print_row(f"{count:,}", *(f"{share_of_trades_gain(count, n):.0%}" for n in (1, 10, 30)))
+
+
 if __name__ == "__main__":
     sample_scores()
     planted_scores()
+    trade_scores()

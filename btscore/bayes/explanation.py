@@ -13,7 +13,13 @@ from btscore.errors import InputError, whole_number
 
 
 def log_odds_terms(
-    X: ArrayLike, y: ArrayLike, row: int = -1, **options: Any
+    X: ArrayLike,
+    y: ArrayLike,
+    row: int = -1,
+    *,
+    label_end: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    **options: Any,
 ) -> tuple[float, Floats] | None:
     """Split the log-odds of one of `walk_forward`'s forecasts into a prior and feature terms.
 
@@ -22,7 +28,7 @@ def log_odds_terms(
     infinite while the training rows hold a single class.
 
     Args:
-        X, y, **options: as for `walk_forward`.
+        X, y, label_end, times, **options: as for `walk_forward`.
         row: the position of the forecast; a negative one counts from the end.
 
     Returns:
@@ -38,7 +44,8 @@ def log_odds_terms(
     if params is None or not params.is_naive:
         return None
     columns, labels = labelled_columns(X, y)
-    count, warmup, schedule = len(labels), walk.warmup, walk.schedule(len(labels))
+    count, warmup = len(labels), walk.warmup
+    schedule = walk.schedule(count, label_end, times)
     position = whole_number("row", row, -count) + (count if row < 0 else 0)
     if not warmup <= position < count:
         raise InputError(f"row {row} has no forecast: there are {count} rows and warmup={warmup}.")
@@ -49,6 +56,6 @@ def log_odds_terms(
     if not walk.calibrate:
         return float(prior_terms(labels, forecast, params)[0]), terms
     raw = log_odds(columns, labels, history, params)
-    odds, factors = calibrated_log_odds(raw, labels[: position + 1], walk.horizon)
+    odds, factors = calibrated_log_odds(raw, labels, history)
     terms = terms * factors[-1] + 0.0  # adding zero turns -0.0 into 0.0
     return float(odds[-1] - terms.sum()), terms

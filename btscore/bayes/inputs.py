@@ -1,5 +1,8 @@
 """Checks on the arguments that the models share."""
 
+from datetime import date
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -59,6 +62,46 @@ def labelled_columns(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
             "X and y have different indexes. Align them, or pass arrays to pair rows by position."
         )
     return columns, labels
+
+
+def label_times(label_end: Any, times: Any, row_count: int) -> tuple[Floats, Floats]:
+    """When each row is forecast and when its label ends, on one scale. An open end is infinite."""
+    if _holds_dates(label_end) or _holds_dates(times):
+        import pandas as pd
+
+        if times is None and isinstance(label_end, pd.Series):
+            times = label_end.index
+        if not (_holds_dates(label_end) and _holds_dates(times)):
+            raise InputError(
+                "label_end and times must both be dates, or both numbers. With dates in "
+                "label_end, pass each row's own date as times."
+            )
+        try:
+            dates = [pd.DatetimeIndex(values) for values in (times, label_end)]
+            origin = pd.Timestamp(0, tz=dates[0].tz)
+            times, label_end = ((values - origin).as_unit("us").total_seconds() for values in dates)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"label_end and times must be comparable dates: {error}") from error
+    starts = numbers("times", np.arange(row_count) if times is None else times)
+    ends = numbers("label_end", label_end)
+    for name, values in (("label_end", ends), ("times", starts)):
+        if values.shape != (row_count,):
+            raise InputError(f"{name} must have shape ({row_count},), got {values.shape}.")
+    if (
+        wrong := np.flatnonzero(~np.isfinite(starts) | (np.diff(starts, prepend=-np.inf) < 0))
+    ).size:
+        raise InputError(f"times must be sorted, with none missing; see row {wrong[0]}.")
+    if (wrong := np.flatnonzero(ends < starts)).size:
+        raise InputError(
+            f"label_end of row {wrong[0]} is before that row's own time, which is its position "
+            "unless you pass times. It says when the label ends, not how long it runs."
+        )
+    return starts, np.where(np.isnan(ends), np.inf, ends)
+
+
+def _holds_dates(values: Any) -> bool:
+    kind = getattr(getattr(values, "dtype", None), "kind", None) or np.asarray(values).dtype.kind
+    return kind == "M" or (kind == "O" and any(isinstance(v, date) for v in np.ravel(values)))
 
 
 def distribution(name: str, values: ArrayLike) -> Floats:

@@ -131,6 +131,7 @@ def running_moments(
     cuts do not depend on the number of rows, so later rows change no bit of earlier results.
     """
     stops = schedule.stops
+    columns, labels = schedule.timeline.sort(columns), schedule.timeline.sort(labels)
     chunk = max(CHUNK_VALUES // len(columns) ** (2 if full else 1), 16)
     for first, moments in _chunks(columns, labels, schedule.window, stops[-1] + 1, chunk, full):
         begin, end = np.searchsorted(stops, [first, first + moments.size.shape[-1]])

@@ -29,6 +29,8 @@ def walk_forward(
     window: int | None = WalkOptions.window,
     refit_every: int = WalkOptions.refit_every,
     calibrate: bool = WalkOptions.calibrate,
+    label_end: ArrayLike | None = None,
+    times: ArrayLike | None = None,
 ) -> Floats:
     """Forecast P(y=1) for each row, from a model fitted only to outcomes known by then.
 
@@ -45,6 +47,11 @@ def walk_forward(
         refit_every: fit at row `warmup` and then once in this many rows.
         calibrate: shrink each forecast towards the base rate, as far as the record of earlier
             forecasts calls for.
+        label_end: in place of `horizon`, when each row's label ends; NaN or NaT if it has not.
+            A row trains only the forecasts made strictly later, and `window` counts the labels
+            that ended last.
+        times: when each row is forecast, in the units of `label_end`: sorted, with ties allowed.
+            By default the row's position, or the index of a `label_end` Series of dates.
 
     Returns:
         One probability per row; NaN before `warmup`.
@@ -56,7 +63,7 @@ def walk_forward(
     params = hyperparameters_of(model)
     columns, labels = labelled_columns(X, y)
     options = WalkOptions(model, warmup, horizon, window, refit_every, calibrate)
-    schedule = options.schedule(len(labels))
+    schedule = options.schedule(len(labels), label_end, times)
     forecasts = np.full(len(labels), np.nan)
     if not schedule.rows.size:
         return forecasts
@@ -68,7 +75,7 @@ def walk_forward(
     else:
         odds = log_odds(columns, labels, schedule, params)
     if calibrate:
-        odds, _ = calibrated_log_odds(odds, labels, horizon)
+        odds, _ = calibrated_log_odds(odds, labels, schedule)
     forecasts[warmup:] = likelihoods.logistic(odds)
     return forecasts
 
@@ -132,8 +139,9 @@ def _kde(columns: Floats, labels: Floats, schedule: Schedule, params: Hyperparam
             f"{KDE_ROW_LIMIT:,} of them; this needs {longest:,}. Set window to "
             f"{KDE_ROW_LIMIT:,} or less, or use the discrete model."
         )
-    members = [np.flatnonzero(labels == k) for k in (0, 1)]
-    centres = [likelihoods.kernel_centres(columns[:, rows]) for rows in members]
+    order = schedule.timeline.order
+    members = [np.flatnonzero(labels[order] == k) for k in (0, 1)]
+    centres = [likelihoods.kernel_centres(columns[:, order[rows]]) for rows in members]
     for part, moments in running_moments(columns, labels, schedule, full=False):
         widths = likelihoods.bandwidths(moments, params)
         densities = np.empty(widths.shape)
@@ -162,8 +170,8 @@ def _discrete(
         levels, ranks = np.unique(np.where(missing, np.inf, column), return_inverse=True)
         counts, totals, bin_counts = running_bin_counts(
             levels,
-            ranks,
-            np.where(missing, np.nan, labels),
+            schedule.timeline.sort(ranks),
+            schedule.timeline.sort(np.where(missing, np.nan, labels)),
             schedule.starts,
             schedule.stops,
             column[schedule.rows],
@@ -186,7 +194,7 @@ def _refitted(model: Any, X: Floats, labels: Floats, schedule: Schedule) -> Floa
     usable = np.ones(len(X), dtype=bool)
 
     def forecast(part: slice) -> None:
-        window = np.arange(schedule.starts[part.start], schedule.stops[part.start])
+        window = schedule.timeline.order[schedule.starts[part.start] : schedule.stops[part.start]]
         train = window[usable[window] & ~np.isnan(labels[window])]
         asked = usable[schedule.rows[part]]
         if asked.any() and 0 < labels[train].sum() < len(train):
