@@ -5,16 +5,21 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from btscore.arrays import Floats
 from btscore.bayes.explanation import log_odds_terms
-from btscore.bayes.labels import direction_labels
+from btscore.bayes.importance import Importance, feature_importance
+from btscore.bayes.labels import BARRIER, direction_labels, triple_barrier_labels
 from btscore.bayes.schedule import WalkOptions
 from btscore.bayes.walk import walk_forward
 from btscore.bets.performance import bars_per_year
 from btscore.data.market import Market
 from btscore.errors import InputError, unknown, whole_number
 from btscore.strategies.sizing import Sizing, target_weights
+
+LABELS = ("direction", "triple-barrier")
+RECENT_YEARS = 5
 
 
 class UnsuitedError(InputError):
@@ -26,6 +31,8 @@ class Model(WalkOptions):
     """What to forecast with: `BayesStrategy`'s parameters that decide its P(up)."""
 
     features: Any = None  # the market's features, or sources of them, to use; by default all
+    labels: str = "direction"  # what the model learns: one of LABELS
+    barrier: float = BARRIER  # for triple-barrier labels, in standard deviations over `horizon`
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Model":
@@ -85,6 +92,14 @@ class Model(WalkOptions):
         terms = dict(zip(self.feature_names(market), split[1].tolist(), strict=True))
         return {"prior": float(split[0]), "features": terms}
 
+    def importance(self, market: Market) -> list[Importance] | None:
+        """Each feature's gain over the whole span and its last five years; None unless naive."""
+        inputs, options = self._arguments(market)
+        self.first_row(market)
+        dates = market.prices.index
+        recent = int((dates > dates[-1] - pd.DateOffset(years=RECENT_YEARS)).sum())
+        return feature_importance(*inputs, recent=recent, **options)
+
     def weights(self, market: Market, p_up: Floats, sizing: Sizing) -> Floats:
         frequency = None
         if sizing.volatility_target is not None:  # from the warm-up alone: later rows may be cut
@@ -94,11 +109,17 @@ class Model(WalkOptions):
             p_up, closes, sizing, horizon=self.horizon, bars_per_year=frequency or 252
         )
 
-    def _arguments(self, market: Market) -> tuple[tuple[Floats, Floats], dict[str, Any]]:
-        columns = market.features[self.feature_names(market)].to_numpy()
-        labels = direction_labels(market.prices["open"].to_numpy(), self.horizon)
+    def _arguments(self, market: Market) -> tuple[tuple[Any, Floats], dict[str, Any]]:
+        begin, names = _begin(market), self.feature_names(market)
         options = {field.name: getattr(self, field.name) for field in fields(WalkOptions)}
-        return (columns[_begin(market) :], labels[_begin(market) :]), options
+        if self.labels == "direction":
+            labels = direction_labels(market.prices["open"].to_numpy(), self.horizon)
+        elif self.labels == "triple-barrier":
+            labels, label_end = triple_barrier_labels(market.prices, self.horizon, self.barrier)
+            options["label_end"] = label_end[begin:] - begin
+        else:
+            raise unknown("labels", self.labels, LABELS)
+        return (market.features[names].iloc[begin:], labels[begin:]), options
 
 
 def _begin(market: Market) -> int:

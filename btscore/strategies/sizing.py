@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from btscore.arrays import Floats, trailing_sum
+from btscore.arrays import Floats
+from btscore.bayes.volatility import FEWEST_BARS, trailing_mean, trailing_returns, trailing_variance
 from btscore.errors import InputError, check_range, unknown
 
 __all__ = ["Sizing", "kelly_size", "linear_size", "target_weights", "z_score_size"]
 
 RULES = ("linear", "z-score", "kelly")
 PAYOFF_BARS = 252
-VOLATILITY_BARS = 60
-_FEWEST_BARS = 20
 # Fractional positions are multiples of a power of two, so the broker's sums leave no dust.
 _PARTS_OF_A_UNIT = 2.0**28
 
@@ -136,23 +135,22 @@ def target_weights(
     """
     stated = ~np.isnan(p_up)
     if sizing.sizing == "kelly":
-        moves = _moves(closes, horizon)
-        rise, fall = (_trailing_mean(abs(moves), side * moves > 0, PAYOFF_BARS) for side in (1, -1))
+        moves = trailing_returns(closes, horizon)
+        rise, fall = (trailing_mean(abs(moves), side * moves > 0, PAYOFF_BARS) for side in (1, -1))
         share = kelly_size(p_up, rise, fall, sizing.kelly_fraction)
-        share[: _FEWEST_BARS + horizon] = 0.0
+        share[: FEWEST_BARS + horizon] = 0.0
         size = np.clip(share / (sizing.max_exposure or 1), -1, 1)
     else:
         size = linear_size(p_up) if sizing.sizing == "linear" else z_score_size(p_up)
     size = np.where((np.maximum(p_up, 1 - p_up) >= sizing.min_confidence) & (size == size), size, 0)
     if horizon > 1:  # the bets of the last `horizon` bars are all still running
-        size = np.where(stated, _trailing_mean(size, stated, horizon), 0.0)
+        size = np.where(stated, trailing_mean(size, stated, horizon), 0.0)
     if sizing.step:
         size = np.round(size / sizing.step) * sizing.step
     scale: Any = sizing.max_exposure
     if sizing.volatility_target is not None:
-        moves = _moves(closes, 1)
-        variance = _trailing_mean(moves * moves, ~np.isnan(moves), VOLATILITY_BARS) * bars_per_year
-        known = (variance > 0) & (np.arange(len(moves)) >= _FEWEST_BARS)
+        variance = trailing_variance(closes) * bars_per_year
+        known = variance > 0
         scale = known * sizing.volatility_target / np.sqrt(np.where(known, variance, 1.0))
     lowest = 0.0 if sizing.long_only else -sizing.max_exposure
     return np.clip(size * scale, lowest, sizing.max_exposure)
@@ -180,17 +178,3 @@ def _probabilities(p_up: ArrayLike) -> Floats:
     if (outside := p[(p < 0) | (p > 1)]).size:
         raise InputError(f"p_up must be between 0 and 1, but holds {outside[0]}.")
     return p
-
-
-def _moves(closes: Floats, bars: int) -> Floats:
-    """The return over the last `bars` bars; NaN at the start and from a price of zero."""
-    moves, base = np.full(len(closes), np.nan), np.abs(closes[:-bars])
-    np.divide(closes[bars:] - closes[:-bars], base, out=moves[bars:], where=base > 0)
-    return moves
-
-
-def _trailing_mean(values: Floats, counted: Any, window: int) -> Floats:
-    """The mean of the counted values among the last `window`; NaN where there is none."""
-    total = trailing_sum(np.where(counted, values, 0.0), window)
-    count = trailing_sum(counted.astype(np.float64), window)
-    return total / np.where(count > 0, count, np.nan)
