@@ -78,6 +78,10 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         },
     ),
     "sheet": ("--sheet", {"metavar": "NAME", "help": "The sheet, in a workbook of several."}),
+    "encoding": (
+        "--encoding",
+        {"metavar": "NAME", "help": "Of text files not in UTF-8 or Windows-1252: gbk, cp1250..."},
+    ),
     "keep": (
         "--keep",
         {"type": click.Choice(["first", "last"]), "help": "Which of two rows for a date to keep."},

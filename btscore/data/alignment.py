@@ -16,6 +16,9 @@ from btscore.text import counted
 Lag = int | str | timedelta
 MAX_AGE_DAYS = 7
 MAX_LAG_DAYS = 3660
+_ALL_BUT_EQUAL = 0.9  # a correlation
+_REACH = 5  # bars ahead
+_STRETCH, _STRETCHES, _FEWEST = 120, 40, 25
 
 
 @dataclass(frozen=True)
@@ -116,3 +119,53 @@ def _trading_days_later(days: Times, count: int, bars: Times) -> Times:
     calendar = np.concatenate([before[np.is_busday(before)], traded, after])
     position = np.searchsorted(calendar, days, side="right") + count - 1
     return calendar[np.minimum(position, len(calendar) - 1)]
+
+
+class ComingMoves:
+    """Finds a series that holds an instrument's own later moves, as one dated too early does.
+
+    It correlates the two within stretches of bars, so that a series that is misdated for only
+    part of its history is found too.
+    """
+
+    def __init__(self, close: Floats) -> None:
+        usable = len(close) - 2 * _REACH - 1
+        size = min(usable, _STRETCH)
+        count = min(-(-usable // _STRETCH), _STRETCHES) if size >= _FEWEST else 0
+        starts = np.linspace(_REACH + 1, len(close) - _REACH - size, count).astype(np.int64)
+        self._rows = starts[:, None] + np.arange(size)
+        later = self._rows + np.arange(-_REACH, _REACH + 1)[:, None, None]
+        self._moves = _unit_length(close[later] - close[later - 1]) if count else None
+
+    def bars_ahead(self, values: Floats) -> int:
+        """By how many bars `values`, or their changes, run ahead of the moves; 0 if they do not."""
+        if self._moves is None:
+            return 0
+        now = values[self._rows]
+        forms = _unit_length(np.array([now, now - values[self._rows - 1]]))
+        likeness = np.abs(np.einsum("fsb,ksb->kfs", forms, self._moves))
+        past, coming = likeness[: _REACH + 1], likeness[_REACH + 1 :]
+        # Prices that repeat a pattern resemble their own future with no help from a leak.
+        found = (coming > _ALL_BUT_EQUAL) & (past.max(axis=0) < 0.7)
+        return int(np.flatnonzero(found.any(axis=(1, 2))).max(initial=-1)) + 1
+
+
+def _unit_length(stretches: Floats) -> Floats:
+    """Stretches centred and scaled, with outliers clipped. All 0 where too few values differ."""
+    with np.errstate(all="ignore"):
+        known = np.isfinite(stretches)
+        values = np.where(known, stretches, 0)
+        enough = np.count_nonzero(values, axis=-1, keepdims=True) >= _FEWEST
+        values = known * (values - values.sum(-1, keepdims=True) / known.sum(-1, keepdims=True))
+        limit = 3 * np.abs(values).mean(axis=-1, keepdims=True)
+        values = np.clip(values, -limit, limit)
+        return enough * np.nan_to_num(values / np.linalg.norm(values, axis=-1, keepdims=True))
+
+
+def longer_lag(lag: Lag | None, count: int, bars: Times) -> str:
+    """A lag that is `count` bars longer, as the user would write it."""
+    wait, bar = parse_lag(1 if lag is None else lag), step(bars)
+    length = (wait * DAY if isinstance(wait, int) else wait) + count * bar
+    if is_intraday(bar) and not (isinstance(wait, int) and wait):
+        return f"{np.ceil(length / np.timedelta64(1, 'm')):.0f}min"
+    return f"{np.ceil(length / DAY):.0f}"

@@ -32,7 +32,7 @@ def tradable_bars(
             bars, first = counted(flags.sum(), "bar"), stamp(times[flags.argmax()])
             notes.append(f"{source}: {bars} {what} (first on {first}).")
 
-    times = wall_clock(prices.index)
+    times = wall_clock(prices.index, prices["close"].to_numpy())
     repeated = np.append(False, times[1:] <= np.maximum.accumulate(times)[:-1])
     if repeated.any() and not is_intraday(step(times)):
         raise DataError(

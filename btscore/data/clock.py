@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from btscore.arrays import Floats, Times
+from btscore.arrays import Bools, Floats, Times, latest, previous
 from btscore.errors import InputError
 from btscore.text import counted
 
@@ -63,23 +63,41 @@ def frequency(gap: np.timedelta64) -> str:
     return counted(count, unit)
 
 
-def wall_clock(index: "pd.DatetimeIndex") -> Times:
-    """Local times without a zone. Rows a day or more apart become their trading dates."""
+def wall_clock(index: "pd.DatetimeIndex", values: Floats) -> Times:
+    """Local times without a zone. Rows a day or more apart become their trading dates.
+
+    `values` has a row for each time. Rows that only repeat the last, as fillers for a weekend
+    do, say nothing about the days on which there is trading.
+    """
     times = index.tz_localize(None).to_numpy().astype("datetime64[us]")
     if is_intraday(step(times)):
         return times
     early = index[:EARLIEST]
-    if early.tz is not None and early.tz_convert(None).is_normalized:
+    if early.tz is not None and ((utc := early.tz_convert(None)) == utc.normalize()).mean() > 0.8:
         # Days of UTC shown on another clock, or of London, which start at 23:00 in summer.
-        times = index.tz_convert(None).to_numpy() + _HOUR
-    elif _stamped_the_evening_before(early):
+        times = index.tz_convert(None).to_numpy()
+        times = np.where(times - times.astype("datetime64[D]") == 23 * _HOUR, times + _HOUR, times)
+    elif any(map(_stamped_the_evening_before, (early, early[_moved(values[:EARLIEST])]))):
         times = times + 13 * _HOUR
-    return times.astype("datetime64[D]").astype("datetime64[us]")
+    days = times.astype("datetime64[D]")
+    # A second row just before midnight is the next day's snapshot, taken early.
+    for row in np.flatnonzero(times[1:] - days[1:] >= 23 * _HOUR) + 1:
+        if days[row] == days[row - 1] and times[row] - times[row - 1] > 20 * _HOUR:
+            days[row] += DAY
+    return days.astype("datetime64[us]")
+
+
+def _moved(values: Floats) -> Bools:
+    """The rows in which some column differs from its last value."""
+    moved = np.zeros(len(values), dtype=np.bool_)
+    for column in values.reshape(len(values), -1).T:
+        moved |= np.abs(column - previous(latest(column, ~np.isnan(column)), np.nan)) > 0
+    return moved
 
 
 def _stamped_the_evening_before(index: "pd.DatetimeIndex") -> bool:
     """Such sessions run from Sunday to Thursday. So do some exchanges', which close by 17:30."""
-    in_utc = index[0].utcoffset() == timedelta(0)
+    in_utc = len(index) and index[0].utcoffset() == timedelta(0)
     late = index.hour >= 11 if in_utc else (index.hour >= 17) & (index.minute == 0)
     weekdays = set(index.day_of_week[late])
     return {6, 0} <= weekdays and not weekdays & {4, 5}

@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools, Floats, Times
-from btscore.data.alignment import MAX_LAG_DAYS, Aligned, Lag, align, parse_lag
+from btscore.data.alignment import (
+    MAX_LAG_DAYS,
+    Aligned,
+    ComingMoves,
+    Lag,
+    align,
+    longer_lag,
+    parse_lag,
+)
 from btscore.data.clock import DAY, EARLIEST, is_intraday, stamp, step, wall_clock
 from btscore.data.readers.columns import find, match, words
 from btscore.data.readers.rows import Origin, as_features
@@ -26,6 +34,14 @@ _RATE = re.compile(
     r"\b(\d+ ?(y|yr|year|m|mo|month|wk|week)s?|yields?|spread|dgs\w+|dtb\w+|rifl\w+|t10y\w+"
     r"|irx|fvx|tnx|tyx|sofr|libor|euribor|dff|fedfunds|unrate|(us|de|gb|jp)\d+y)\b"
 )
+# Words that mark a rate only if its values could be percentages.
+_RATE_WORDS = re.compile(
+    r"\b(\w*(rates?|yields?|zins\w*|rendite)|taux|tasas?|tass[oi]|juros|rente|interest|percent|pct"
+    r"|\w+ibor\w*|sofr\w*|effr|estr|eonia|sonia|saron|tona|corra|selic|ois|repo|swap|overnight"
+    r"|fed funds|t?bills?|coupon|inflation|breakeven|unemployment|aaa|baa|dfii\d+|sven[yfp]+\d+"
+    r"|\w*\d+ ?(y|yr|m))\b|利率|金利|收益率|利回り|금리|ставка"
+)
+_CURRENCY_WORDS = re.compile(r"\b(exchange|fx|cambio|((usd|eur|gbp|jpy|chf|cad|aud|cny) ?){2})\b")
 Lags = Lag | Mapping[str, Lag] | None
 Transforms = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
 EVERY = "*"
@@ -71,8 +87,8 @@ def parse_transform(text: str) -> list[Transform]:
     return [Transform(kind, count) for count in counts]
 
 
-def default_transform(name: str, values: Floats) -> Transform:
-    """A choice made from the name and the earliest values alone."""
+def default_transform(name: str, values: Floats, title: str = "") -> Transform:
+    """A choice made from the earliest values, the name, and the `title` of a lone series' file."""
     early = values[~np.isnan(values)][:EARLIEST]
     named = set(words(name))
     is_index = early.min() > 0 and named & {"index", "price", "total"}  # "Total Return Index"
@@ -80,7 +96,10 @@ def default_transform(name: str, values: Floats) -> Transform:
         return Transform("as-is")
     # Rates can reach zero. They go by their names, or by being small and quoted to 0.01.
     quoted_as_rate = early.max() < 20 and np.allclose(early, early.round(2), rtol=0, atol=1e-6)
-    if early.min() <= 0 or quoted_as_rate or _RATE.search(" ".join(words(name))):
+    called = " ".join(words(f"{name} {title}".replace("%", " percent ")))
+    called_a_rate = _RATE_WORDS.search(called) and not _CURRENCY_WORDS.search(called)
+    named_as_rate = _RATE.search(" ".join(words(name))) or (called_a_rate and early.max() < 100)
+    if early.min() <= 0 or quoted_as_rate or named_as_rate:
         return Transform("change")
     return Transform("log-change")
 
@@ -118,6 +137,7 @@ class Features:
 def build_features(
     sources: Mapping[str, pd.DataFrame],
     bars: Times,
+    moves: ComingMoves,
     zone: tzinfo | None,
     lag: Lags,
     transforms: Transforms,
@@ -140,6 +160,9 @@ def build_features(
     absent: dict[str, _Series] = {}
     for name, legs, transform in plan:
         seen = [_aligned(leg, series[leg], transform, bars, max_age) for leg in legs]
+        for leg, aligned in zip(legs, seen, strict=True):
+            if ahead := moves.bars_ahead(aligned.on_bars(aligned.values)):
+                raise _misdated(leg, ahead, longer_lag(series[leg].lag, ahead, bars))
         values = _values(seen, transform)
         label = transform.label(name)
         if np.isnan(values).all():
@@ -181,6 +204,14 @@ def build_features(
     return built
 
 
+def _misdated(name: str, ahead: int, lag: str) -> DataError:
+    return DataError(
+        f"The feature {name} all but equals the instrument's own move {counted(ahead, 'bar')} "
+        f"later, so its dates are too early and it would show the future. Correct them, or use "
+        f"--lag '{name}={lag}' (lag={{'{name}': '{lag}'}})."
+    )
+
+
 def _gather(
     sources: Mapping[str, pd.DataFrame],
     bars: Times,
@@ -206,7 +237,8 @@ def _gather(
         origin = Origin.of(sources[source])
         fine = is_intraday(step(frame.index.tz_localize(None).to_numpy()))
         zoned = frame.index.tz is not None
-        times = wall_clock(frame.index.tz_convert(zone) if fine and zoned and zone else frame.index)
+        index = frame.index.tz_convert(zone) if fine and zoned and zone else frame.index
+        times = wall_clock(index, frame[:EARLIEST].drop(columns=spare[source]).to_numpy())
         times = np.maximum.accumulate(times)  # a repeated hour counts as its end
         if empty := [label for label in frame if frame[label].isna().all()]:
             if len(empty) == frame.shape[1]:
@@ -217,6 +249,7 @@ def _gather(
                 f"{source} holds price bars, so only closes are features by default. Name others "
                 f"with --transform COLUMN=KIND (transforms=): {listed(spare[source])}."
             )
+        title = source if frame.shape[1] == 1 else ""
         for label in (label for label in frame if label not in empty):
             name = label if labels.count(label) == 1 else f"{source} {label}"
             keys = [key.casefold() for key in (name, label, source, EVERY)]
@@ -225,7 +258,7 @@ def _gather(
                 _require_a_day(wait, source)
             values = frame[label].to_numpy()
             kind = origin.transform or ("drop" if label in spare[source] else None)
-            default = Transform(kind) if kind else default_transform(name, values)
+            default = Transform(kind) if kind else default_transform(name, values, title)
             series[name] = _Series(source, times, values, wait, default)
     return series
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools
+from btscore.data.alignment import ComingMoves
 from btscore.data.cleaning import tradable_bars
 from btscore.data.clock import stamp
 from btscore.data.features import Lags, Transforms, build_features
@@ -82,7 +83,8 @@ class Market:
         self.read_from = Origin.of(prices).read_from or Origin.of(given).read_from or {}
         index = self.prices.index
         sources = _sources(features)
-        built = build_features(sources, index.to_numpy(), given.index.tz, lag, transforms, max_age)
+        bars, moves = index.to_numpy(), ComingMoves(self.prices["close"].to_numpy())
+        built = build_features(sources, bars, moves, given.index.tz, lag, transforms, max_age)
         self.features = pd.DataFrame(built.columns, index=index, dtype=np.float64)
         Origin(transform="as-is").mark(self.features)  # should they be given to another Market
         self.stale = built.stale

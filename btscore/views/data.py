@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from btscore.arrays import Times
-from btscore.data.clock import DAY, frequency, is_slow, stamp, step, wall_clock
+from btscore.data.clock import DAY, EARLIEST, frequency, is_slow, stamp, step, wall_clock
 from btscore.data.features import default_transform
 from btscore.data.market import Market
 from btscore.data.readers.columns import NoCloseError, role_of
@@ -40,7 +40,9 @@ def describe(source: str | None, **settings: Any) -> tuple[dict[str, Any], pd.Da
     except NoCloseError:
         if not may_be_series:
             raise
-    reading = {key: settings.get(key) for key in ("day_first", "decimal", "keep", "sheet")}
+    reading = {
+        key: settings.get(key) for key in ("day_first", "decimal", "keep", "sheet", "encoding")
+    }
     series = read_series(str(source), **reading)
     return _describe_series(series), series
 
@@ -79,14 +81,15 @@ def _describe_market(market: Market) -> dict[str, Any]:
 
 def _describe_series(series: pd.DataFrame) -> dict[str, Any]:
     """A file of series, with what each would get as a feature by default."""
-    times = wall_clock(series.index)
+    times = wall_clock(series.index, series[:EARLIEST].to_numpy())
+    title = Origin.of(series).name if series.shape[1] == 1 else ""
     columns = []
     for name in series:
         values = series[name].to_numpy()
         present = ~np.isnan(values)
         column = {"name": name, "transform": None, "lag": None}
         if present.any():
-            column["transform"] = default_transform(name, values).kind
+            column["transform"] = default_transform(name, values, title).kind
             column["lag"] = "must be stated" if is_slow(step(times[present])) else "1 day"
         columns.append(column | _extent(series[name].set_axis(times)))
     return {

@@ -32,7 +32,8 @@ _NOT_A_PRICE = {"prev", "previous", "prior", "time", "date", "change", "chg", "i
 _NOT_A_PRICE |= {"return", "returns", "ret", "pct", "diff", "lag", "next", "ma", "sma", "ema"}
 SPLIT_NAMES = {"split", "splits", "stock split", "stock splits"}
 SPLIT_NAMES |= {f"split {word}" for word in ("ratio", "factor", "coefficient")}
-TICKER_NAMES = {"ticker", "symbol", "sym", "instrument", "code", "name", "series id", "ts code"}
+_TICKER_NAMES = {"ticker", "symbol", "sym", "instrument", "code", "name", "series id", "ts code"}
+ENCODING_HINT = " If the names look garbled, give the file's encoding: --encoding gbk (encoding=)."
 
 
 class NoCloseError(DataError):
@@ -76,6 +77,11 @@ def role_of(label: str) -> tuple[str, int, str] | None:
     return None
 
 
+def names_tickers(labels: Iterable[str]) -> list[str]:
+    """The labels that are a usual name for a column of tickers."""
+    return [label for label in labels if " ".join(words(label)) in _TICKER_NAMES]
+
+
 def instruments(labels: Iterable[str]) -> dict[str, dict[str, str]]:
     """For each ticker that has a close, the label in each role. The ticker is "" if unnamed."""
     found: dict[str, dict[str, str]] = {}
@@ -115,7 +121,7 @@ def price_columns(
         return {"close": labels[0]}
     raise NoCloseError(
         f"{source}: no column is named as a close among {listed(labels)}. "
-        "Name it with --close (close=)."
+        "Name it with --close (close=)." + ENCODING_HINT * (not "".join(labels).isascii())
     )
 
 

@@ -36,6 +36,12 @@ _REWRITES = {
     r"(\d) \([A-Za-z ]+\)$": r"\1",  # GMT+0530 (India Standard Time)
     r" (\d\d:\d\d:\d\d(?: [A-Z]+)?) (\d{4})$": r" \2 \1",  # Mon Jan 4 16:30:00 2021
 }
+# Persian and Hijri years, Thai ones, those of Taiwan, and Japanese eras.
+_OTHER_CALENDAR = re.compile(
+    r"((1[34]\d\d|2[45]\d\d|1[01]\d|([RHS]|令和|平成|昭和|民國) ?\d{1,3})"
+    r"[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?([-/.]\d\d?[-/.]|[- ]\D{2,20}[- ])(1[34]|2[45])\d\d"
+    r"|(1[34]|25)\d\d(0\d|1[0-2])[0-3]\d)( .*)?"
+)
 _ISO = r"\d{4}-\d\d-\d\d"
 _ABBREVIATIONS = {"": 0, "Z": 0, "EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7, "CET": 1}
 _ABBREVIATIONS |= {"CEST": 2, "BST": 1, "JST": 9}
@@ -89,6 +95,16 @@ def is_date(text: str, *, bare_numbers: bool = True) -> bool:
     return clock is not None and any(_readings(clock["day"]))
 
 
+def refuse_other_calendars(rows: list[list[str]], source: str) -> None:
+    """Raise if most of these rows, in which no date was found, have one of another calendar."""
+    found = [cell for row in rows for cell in row[:3] if _OTHER_CALENDAR.fullmatch(cell)]
+    if 2 * len(found) > len(rows):
+        raise DataError(
+            f"{source}: dates such as {found[0][:40]!r} seem to be of another calendar than the "
+            "Gregorian, such as the Thai, Persian, Hijri, Taiwanese or Japanese. Convert them."
+        )
+
+
 def split_times(
     cells: pd.DataFrame, source: str, day_first: bool | None
 ) -> tuple[pd.DatetimeIndex, pd.DataFrame]:
@@ -129,6 +145,8 @@ def date_columns(cells: pd.DataFrame, source: str) -> list[str]:
     unnamed = [label for label in list(head)[:1] if label in ("column 1", "0")]
     candidates = [(x, False) for x in (*named, *head)] + [(x, True) for x in (*named, *unnamed)]
     day = next((label for label, bare in candidates if holds_dates(label, bare)), None)
+    if day is None or not holds_dates(day, bare_numbers=False):
+        refuse_other_calendars([list(row) for row in zip(*head.values(), strict=False)], source)
     if day is None:
         raise DataError(f"{source} has no column of dates. Give it one, headed Date.")
     if any(":" in text for text in head[day] if not text.endswith(" 00:00:00")):
@@ -295,7 +313,7 @@ def _offset(zone: str) -> int:
 @lru_cache(maxsize=1024)
 def _readings(text: str) -> tuple[date | None, ...]:
     """The day that `text` means in each of `_ORDERS`; None where it means none."""
-    if len(text) > 40:
+    if len(text) > 40 or _OTHER_CALENDAR.fullmatch(text):
         return (None,) * 3
     if period := _PERIOD.fullmatch(text):
         year, kind, number, quarter, quarter_year, month, month_year = period.groups()

@@ -12,6 +12,7 @@ import warnings
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,8 @@ import pyarrow.compute as pc
 from bs4 import UnicodeDammit
 from pyarrow import csv
 
-from btscore.data.readers.columns import find
-from btscore.data.readers.layout import HEAD, Layout, dated_rows, find_layout
+from btscore.data.readers.columns import ENCODING_HINT, find, instruments, match, role_of
+from btscore.data.readers.layout import HEAD, dated_rows, find_layout
 from btscore.data.readers.numbers import TEXT, cell_text, text_frame
 from btscore.data.readers.rows import (
     MAX_ROWS,
@@ -38,9 +39,14 @@ from btscore.errors import DataError, InputError
 from btscore.text import listed
 
 MAX_BYTES = 1_000_000_000
+MAX_CELLS = 160_000_000
 _UNREADABLE = (OSError, EOFError, ValueError, KeyError, SyntaxError, pa.ArrowException)
 _BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# What other encodings look like in Windows-1252: runs of odd letters, or signs inside words.
+_GARBLED = re.compile(
+    r"[^\0-\x7f\s]{3}|[\x80-\x9f\u0192\u02c6\u02dc]|[A-Za-z][¡¢¥¦§¨¬¯±³¶\xb8¹¼-¿][a-z]"
+)
 _SEPARATORS = ",;\t| "
 
 
@@ -54,6 +60,7 @@ def read_prices(
     decimal: str | None = None,
     keep: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read one instrument's prices from a file.
 
@@ -66,6 +73,8 @@ def read_prices(
         decimal: the decimal mark of 1.234 or 1,234, if the file leaves that open.
         keep: "first" or "last", to settle rows that give different values for one time.
         sheet: the sheet to read, if several hold data.
+        encoding: of a text file, such as "gbk", "shift_jis" or "cp1250". UTF-8, UTF-16 with a
+            byte-order mark and Windows-1252 need none.
 
     Returns:
         Open, high, low, close and volume, NaN where the file lacks them, oldest first and in the
@@ -80,7 +89,8 @@ def read_prices(
         >>> read_prices("dax.csv")["close"].tolist()
         [16903.76]
     """
-    rows = read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet)
+    rows = read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet, encoding=encoding)
+    refuse_unused([rows], sheet=sheet, encoding=encoding)
     return prices_of(rows, ticker=ticker, close=close, keep=keep, adjust=adjust)
 
 
@@ -91,11 +101,12 @@ def read_series(
     decimal: str | None = None,
     keep: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read every column of numbers in a file, such as the features for a `Market`.
 
     Args:
-        path, day_first, decimal, keep, sheet: as for `read_prices`.
+        path, day_first, decimal, keep, sheet, encoding: as for `read_prices`.
 
     Returns:
         The columns under their own names, oldest first, NaN where missing. Those of several
@@ -109,7 +120,19 @@ def read_series(
         >>> read_series("yields.csv")["10Y"].tolist()
         [3.96, nan]
     """
-    return series_of(read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet), keep=keep)
+    rows = read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet, encoding=encoding)
+    refuse_unused([rows], sheet=sheet, encoding=encoding)
+    return series_of(rows, keep=keep)
+
+
+def refuse_unused(files: Sequence[DatedRows], *, sheet: str | None, encoding: str | None) -> None:
+    """Refuse a sheet or an encoding that none of the `files` had a use for."""
+    applied = {option for rows in files for option in rows.applied}
+    names = listed(rows.source for rows in files)
+    if sheet is not None and "sheet" not in applied:
+        raise DataError(f"--sheet (sheet=) names {sheet!r}, but no such sheet has data in {names}.")
+    if encoding is not None and "encoding" not in applied:
+        raise DataError(f"--encoding (encoding=) is for text files, and cannot apply to {names}.")
 
 
 def read_rows(
@@ -118,6 +141,7 @@ def read_rows(
     day_first: bool | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> DatedRows:
     """The dated rows of a file, with their cells not yet read as numbers."""
     if decimal not in (None, ".", ","):
@@ -131,11 +155,13 @@ def read_rows(
         if suffix in (".parquet", ".pq"):
             rows = _parquet_rows(path, day_first)
         elif suffix in (".xlsx", ".xlsm"):
-            rows = dated_rows(*_sheet_grid(path, sheet), path.name, day_first)
+            rows = _sheet_rows(path, day_first, sheet)
         else:
-            rows = _text_rows(path, day_first)
+            rows = _text_rows(path, day_first, encoding)
     except InputError:
         raise
+    except MemoryError:
+        raise DataError(f"There is not enough memory to read {path.name}. Split it.") from None
     except FileNotFoundError:
         hint = " A Yahoo ticker is written in capitals." * str(file).isalpha()
         raise DataError(f"There is no file {file}.{hint}") from None
@@ -149,14 +175,15 @@ def read_rows(
 def _parquet_rows(path: Path, day_first: bool | None) -> DatedRows:
     from pyarrow.parquet import read_metadata
 
-    _limit_rows(path, read_metadata(path).num_rows)
+    metadata = read_metadata(path)
+    _limit_rows(path, metadata.num_rows, metadata.num_columns)
     frame = pd.read_parquet(path)
     frame.attrs = {}
     return from_frame(frame, path.name, day_first)
 
 
-def _sheet_grid(path: Path, sheet: str | None) -> tuple[Layout, pd.DataFrame]:
-    """The layout and cells of the one sheet that has dated rows."""
+def _sheet_rows(path: Path, day_first: bool | None, sheet: str | None) -> DatedRows:
+    """The rows of `sheet`, or else of the one sheet that has dated rows."""
     with zipfile.ZipFile(path) as archive:
         _limit_size(path, sum(member.file_size for member in archive.infolist()))
     with warnings.catch_warnings(action="ignore"):  # about styles, which play no part here
@@ -164,9 +191,12 @@ def _sheet_grid(path: Path, sheet: str | None) -> tuple[Layout, pd.DataFrame]:
             path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
     grids = {str(name): cells.map(cell_text).astype(TEXT) for name, cells in sheets.items()}
-    layouts = {name: find_layout(grid[:HEAD]) for name, grid in grids.items()}
+    named = match(str(sheet), grids) if sheet is not None else None
+    layouts = {name: find_layout(grid[:HEAD], path.name) for name, grid in grids.items()}
     longest = max((layout.dated for layout in layouts.values() if layout), default=0)
     found = {k: v for k, v in layouts.items() if v and v.dated >= min(longest, 3)}
+    if named is not None and (layout := layouts[named]):
+        found = {named: layout}
     if not (names := list(found)):
         raise _no_table(path)
     if names[1:] and sheet is None:
@@ -175,17 +205,59 @@ def _sheet_grid(path: Path, sheet: str | None) -> tuple[Layout, pd.DataFrame]:
             "Choose one with --sheet (sheet=)."
         )
     name = find(sheet, names, f"{path.name} has no sheet") if sheet and names[1:] else names[0]
-    return found[name], grids[name][found[name].start :]
+    rows = dated_rows(found[name], grids[name][found[name].start :], path.name, day_first)
+    rows.applied = {"sheet"} if name == named else set()
+    return rows
 
 
-def _text_rows(path: Path, day_first: bool | None) -> DatedRows:
-    text = UnicodeDammit(_unpacked(path), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
-    _limit_rows(path, text.count("\n") + (not text.endswith("\n")))
+def _text_rows(path: Path, day_first: bool | None, encoding: str | None) -> DatedRows:
+    text, used = _decoded(path, encoding)
+    # Text that is not Unicode was only assumed to be Windows-1252.
+    assumed = encoding is None and not used.startswith("utf") and not text.isascii()
+    try:
+        rows = _delimited_rows(path, text, day_first)
+    except DataError as error:
+        raise DataError(f"{error}{ENCODING_HINT * (assumed or chr(0) in text[:99])}") from None
+    if assumed:
+        _refuse_garbled(rows)
+    rows.applied = {"encoding"}
+    return rows
+
+
+def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
+    """A file's text, with plain line ends, and its encoding."""
+    if encoding is None:  # Latin-1 takes any bytes, so the library never gets as far as guessing
+        found = UnicodeDammit(_unpacked(path), user_encodings=["utf-8", "cp1252", "latin-1"])
+        text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
+    else:
+        try:
+            text = _unpacked(path).decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise DataError(
+                f"Cannot read {path.name} with --encoding {encoding}: {error}."
+            ) from None
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True), encoding
+
+
+def _refuse_garbled(rows: DatedRows) -> None:
+    """Refuse names that make no sense as Windows-1252, or that may hide the missing prices."""
+    strange = [label for label in rows.cells if not label.isascii() and not role_of(label)]
+    roles = instruments(rows.cells).get("")
+    lacking = {"open", "high", "low"} - roles.keys() if roles else set()
+    if any(map(_GARBLED.search, strange)) or 0 < len(lacking) <= len(strange):
+        raise DataError(
+            f"{rows.source} is not in UTF-8, and its columns {listed(strange)} are not understood. "
+            "Give its encoding with --encoding (encoding=), such as gbk, shift_jis, euc_kr, "
+            "cp1250, cp1251, or cp1252 if those names are right."
+        )
+
+
+def _delimited_rows(path: Path, text: str, day_first: bool | None) -> DatedRows:
     head = re.findall(rf"\A(?:.*\n?){{{HEAD}}}", text)[0]
     found = []
     for separator in (mark for mark in _SEPARATORS if mark in head):
-        if layout := find_layout(grid := _split(_tidied(head, separator), separator)):
+        grid = _split(_tidied(head, separator), separator)
+        if layout := find_layout(grid, path.name):
             width = statistics.mode(grid[layout.start :].count(axis=1))
             found.append((layout, separator, width))
             if 2 * layout.dated > len(grid):
@@ -193,6 +265,7 @@ def _text_rows(path: Path, day_first: bool | None) -> DatedRows:
     if not found:
         raise _no_table(path)
     layout, separator, width = max(found, key=lambda each: each[0].dated)
+    _limit_rows(path, text.count("\n") + (not text.endswith("\n")), width)
     grid = _split(_tidied(text, separator), separator, width, layout.start)
     rows = dated_rows(layout, grid, path.name, day_first)
     if separator == ";":  # the separator of countries that write a thousand as 1.000
@@ -214,9 +287,10 @@ def _unpacked(path: Path) -> bytes:
             files = [stack.enter_context(_OPENERS.get(path.suffix.lower(), open)(path, "rb"))]
         if len(files) != 1:
             raise DataError(f"{path.name} holds {len(files)} files, not one. Unpack it.")
-        raw = files[0].read(MAX_BYTES + 1)
-    _limit_size(path, len(raw))
-    return raw
+        raw = io.BytesIO()
+        while raw.write(files[0].read(1 << 20)):  # one large read would reserve the whole limit
+            _limit_size(path, raw.tell())
+    return raw.getvalue()
 
 
 def _tidied(text: str, separator: str) -> str:
@@ -232,7 +306,7 @@ def _tidied(text: str, separator: str) -> str:
     if not pc.match_substring_regex(pa.scalar(text), odd_quotes).as_py():
         return text
     # A quote that is still open when the next dated row begins would swallow that row.
-    dated = rf'"?\d{{3}}|(?:[^\n{mark}]*{mark})?"?\d+[-./]\d+[-./]\d'
+    dated = rf'\d{{4,}}{mark}|\d{{8}}|"\d{{4}}|(?:[^\n{mark}]*{mark})?"?\d+[-./]\d+[-./]\d'
     closed = rf'(?<![^\n{mark}])"(?:[^"\n]++|""|\n(?!{dated}))*+"'
     sound = rf'(?:[^"]++|{closed}|(?<=[^\n{mark}])")*+'
     return "".join(re.findall(rf'({sound})"?', text))
@@ -288,6 +362,8 @@ def _limit_size(path: Path, size: int) -> None:
         raise DataError(f"{path.name} holds over {MAX_BYTES / 1e9:g} GB, the limit. Split it.")
 
 
-def _limit_rows(path: Path, count: int) -> None:
+def _limit_rows(path: Path, count: int, width: int) -> None:
+    if count * width > MAX_CELLS:
+        raise DataError(f"{path.name} has {count * width:,} cells; the limit is {MAX_CELLS:,}.")
     if count > MAX_ROWS:
         raise DataError(f"{path.name} has {count:,} rows; the limit is {MAX_ROWS:,}.")

@@ -8,9 +8,22 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools
-from btscore.data.readers.columns import role_of
-from btscore.data.readers.dates import date_columns, is_date, names_a_date, split_times
-from btscore.data.readers.numbers import TEXT, are_missing, are_numbers, as_text, mostly_numbers
+from btscore.data.readers.columns import names_tickers, role_of
+from btscore.data.readers.dates import (
+    date_columns,
+    is_date,
+    names_a_date,
+    refuse_other_calendars,
+    split_times,
+)
+from btscore.data.readers.numbers import (
+    MISSING,
+    TEXT,
+    are_missing,
+    are_numbers,
+    as_text,
+    mostly_numbers,
+)
 from btscore.data.readers.rows import DatedRows, column_labels, label_of, source_name
 from btscore.errors import DataError
 from btscore.text import counted
@@ -28,11 +41,13 @@ class Layout:
     labels: list[str]
     header: Row | None
     dated: int  # how many of the first rows hold a date and a number
+    column: int  # position of the dates
 
 
-def find_layout(grid: pd.DataFrame) -> Layout | None:
+def find_layout(grid: pd.DataFrame, source: str) -> Layout | None:
     """The layout of the table in `grid`, or None if no row has a date and a number."""
-    rows = [[x.replace("\n", " ").strip() for x in row if x == x] for row in grid.to_numpy()]
+    rows = _as_lists(grid)
+    numeric = [row for row in rows if any(map(_NUMBER.fullmatch, row))]
     for bare in (False, True):
         dated = [
             (at, column)
@@ -41,8 +56,9 @@ def find_layout(grid: pd.DataFrame) -> Layout | None:
             if _may_be_date(cell, bare)
             and any(map(_NUMBER.fullmatch, row[:column] + row[column + 1 :]))
         ]
-        if 4 * len(dated) > sum(any(map(_NUMBER.fullmatch, row)) for row in rows):
+        if 4 * len(dated) > len(numeric):
             break
+        refuse_other_calendars(numeric, source)
     if not dated:
         return None
     counts = Counter(column for _, column in dated)
@@ -52,14 +68,30 @@ def find_layout(grid: pd.DataFrame) -> Layout | None:
     start = body[0]
     for at in range(start - 1, -1, -1):  # earlier rows may have no values, or a damaged date
         cell = "".join(rows[at][column : column + 1])
-        if _may_be_date(cell, bare) or (_NUMBER.match(cell) and _count_numbers(rows[at]) > bare):
+        damaged = _NUMBER.match(cell) and _count_numbers(rows[at]) > bare
+        if _may_be_date(cell, bare) or (damaged and not _is_heading(rows[at])):
             start = at
         elif any(rows[at]):
             break
-    filled = {i for at in body for i, cell in enumerate(rows[at]) if cell and i != column}
-    width = Counter(_length(rows[at]) for at in body).most_common(1)[0][0]
+    # A heading further down may start another table, whose shape says nothing of this one's.
+    end = next((at for at in range(body[0], len(rows)) if _is_heading(rows[at])), len(rows))
+    first = [at for at in body if at < end]
+    filled = {i for at in first for i, cell in enumerate(rows[at]) if cell and i != column}
+    width = Counter(_length(rows[at]) for at in first).most_common(1)[0][0]
     header, labels = _header(rows[:start], column, filled, width)
-    return Layout(start, column_labels(labels or [""] * (max(filled) + 1)), header, len(body))
+    return Layout(
+        start, column_labels(labels or [""] * (max(filled) + 1)), header, len(body), column
+    )
+
+
+def _as_lists(grid: pd.DataFrame) -> list[Row]:
+    return [[x.replace("\n", " ").strip() for x in row if x == x] for row in grid.to_numpy()]
+
+
+def _is_heading(row: Row) -> bool:
+    """Whether a row has words beyond its first cell, and neither numbers nor dates."""
+    named = any(cell and not re.fullmatch(MISSING, cell) for cell in row[1:])
+    return named and not any(re.fullmatch(r"\W*\d[\d\W]*", x) for x in row) and not _has_date(row)
 
 
 def _may_be_date(cell: str, bare: bool) -> bool:
@@ -121,9 +153,13 @@ def _header(
 
 
 def _lacks_first_name(row: Row, column: int) -> bool:
-    """R writes no heading over its row names."""
-    named = [at for at, cell in enumerate(row) if names_a_date(cell)]
-    return named[0] == column - 1 if named else column == 0 and any(map(role_of, row[:1]))
+    """R, among others, writes no heading over the dates. "3 Month" is no such heading."""
+    named = [at for at, cell in enumerate(row) if names_a_date(cell) and not re.search(r"\d", cell)]
+    if named:
+        return named[0] == column - 1
+    if any(map(role_of, row)):  # then a first name with no role may be that of the dates
+        return column == 0 and bool(role_of(row[0]))
+    return column == 0 and all(row) and (len(row) > 1 or " " not in row[0])
 
 
 def _names_prices(row: Row, column: int, full: bool) -> bool:
@@ -144,10 +180,14 @@ def dated_rows(
 ) -> DatedRows:
     """The dated rows of `grid`, which starts below the header. Others are skipped or refused."""
     width, grid = len(layout.labels), grid.set_axis(grid.index + 1)
+    second = _second_table(grid, layout)
+    grid = grid if second is None else grid.loc[: second - 1]
     cells = grid.reindex(columns=range(width))
     cells = cells.astype(TEXT).set_axis(layout.labels, axis=1)
     times, rest = split_times(cells, source, day_first)
     rows = DatedRows(source, times, rest)
+    if second is not None:
+        rows.note(f"read the first table only, and left out another from row {second}")
     if times.hasnans:
         _check_undated(rows, cells, layout)
         rows = rows.only(times.notna())
@@ -160,6 +200,44 @@ def dated_rows(
     else:
         rows.cells = rows.cells.drop(columns=_unnamed_clutter(rows.cells))
     return rows
+
+
+def _second_table(grid: pd.DataFrame, layout: Layout) -> int | None:
+    """The row at which a title or a blank row sets off another table, not more of the first."""
+    dates = grid.iloc[:, layout.column]
+    header = [cell for cell in layout.header or () if cell]
+    undated = np.flatnonzero(~dates.str.contains(r"\d", na=False).to_numpy(bool))
+    if len(undated):
+        undated = undated[(grid.iloc[undated].fillna("") != "").any(axis=1)]
+    for at in undated[undated > 0][:1000].tolist():
+        rows = _as_lists(grid.iloc[max(at - 30, 0) : at + 30])
+        cells = ["".join(row[layout.column : layout.column + 1]) for row in rows]
+        dated = [i for i, cell in enumerate(cells) if _may_be_date(cell, bare=True)]
+        here = min(at, 30)
+        above = max((i for i in dated if i < here), default=None)
+        below = min((i for i in dated if i > here), default=None)
+        if above is None or below is None or here in dated:
+            continue
+        between = rows[above + 1 : below]
+        headings = [[cell for cell in row if cell] for row in between if _is_heading(row)]
+        others = [row for row in between if not _is_heading(row)]
+        if not others or any(_count_numbers(row[1:]) for row in others):
+            continue
+        titled = any(map(any, others))
+        restarts = cells[below] == dates.iloc[0].strip() and not names_tickers(header)
+        other_columns = bool(headings) and header not in headings
+        # Prices that go on under another header are refused later, so that none are lost.
+        more_prices = any(role_of(cell) for row in headings for cell in row[1:]) and not restarts
+        other_dates = (titled or headings) and _precision(cells[below]) != _precision(cells[above])
+        if other_dates or (other_columns and not more_prices) or (titled and restarts):
+            return int(grid.index[at - here + above + 1])
+    return None
+
+
+def _precision(date: str) -> int:
+    """1 for a year, 2 for a month and 3 for a day, however it is written."""
+    packed = {4: 1, 6: 2}.get(len(date), 3)
+    return packed if date.isdigit() else min(len(re.findall(r"\d+|[^\W\d]+", date)), 3)
 
 
 def _check_undated(rows: DatedRows, cells: pd.DataFrame, layout: Layout) -> None:

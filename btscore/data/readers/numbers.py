@@ -19,7 +19,7 @@ TEXT = (
     else pd.StringDtype("pyarrow", np.nan)
 )
 
-_MISSING = (
+MISSING = (
     "(?i:[-.?*\u2013\u2014\u2026]*|:|#?n[./]? ?[acdv][.]?( .*)?|null|none|nil|nan|nat|<na>"
     r"|\\n|missing|(market )?closed|(bank )?holiday|no data|not available|k\.a\.|#[a-z/0]+[!?]"
     r"|[-+]?inf(inity)?|unch)"
@@ -55,7 +55,9 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 
 def text_frame(table: pa.Table) -> pd.DataFrame:
-    return table.to_pandas(types_mapper=lambda _: pd.api.types.pandas_dtype(TEXT))
+    return table.to_pandas(
+        use_threads=False, types_mapper=lambda _: pd.api.types.pandas_dtype(TEXT)
+    )
 
 
 def matches(text: pd.Series, pattern: str) -> pd.Series:
@@ -93,7 +95,7 @@ def are_numbers(text: pd.Series) -> pd.Series:
 
 
 def are_missing(text: pd.Series) -> pd.Series:
-    return matches(text, _MISSING)
+    return matches(text, MISSING)
 
 
 def mostly_numbers(cells: pd.Series) -> bool:

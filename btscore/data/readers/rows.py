@@ -51,6 +51,7 @@ class DatedRows:
     usual_mark: str | None = "."  # and what to assume without it
     notes: list[str] = field(default_factory=list)
     name: str = ""  # of the frames made from it
+    applied: set[str] = field(default_factory=set)  # which of "sheet" and "encoding" had a use
 
     def numbers(self, labels: list[str]) -> dict[str, Floats]:
         """These columns as finite floats or NaN."""
@@ -118,7 +119,7 @@ class DatedRows:
         The result's name is the tuple of those columns.
         """
         labels = [label for label in self.cells if self.cells[label].dtype.kind != "f"]
-        named = [x for x in labels if " ".join(columns.words(x)) in columns.TICKER_NAMES]
+        named = columns.names_tickers(labels)
         ordered = self.times.is_monotonic_increasing and self.times.is_unique
         if labels and not ordered and self.times.duplicated().mean() > 0.3:
             most = self.times.value_counts().max()
