@@ -104,9 +104,12 @@ def market_from_options(options: dict[str, Any]) -> "Market":
 
 
 def market_settings(options: dict[str, Any]) -> dict[str, Any]:
-    """The data options, removed from `options`, as arguments for `load_market`."""
+    """The data options, removed from `options`, as arguments for `load_markets`."""
     own = {key: options.pop(key) for key in _OPTIONS if key in options}
-    own["lag"] = {name: values[-1] for name, values in _by_name(own.get("lag", ())).items()}
+    lags = _by_name(own.get("lag", ()))
+    if twice := [name for name, days in lags.items() if len(set(days)) > 1]:
+        raise click.UsageError(f"--lag gives {twice[0]!r} two values. Keep one.")
+    own["lag"] = {name: days[0] for name, days in lags.items()}
     own["transforms"] = _by_name(own.get("transforms", ()))
     return own
 

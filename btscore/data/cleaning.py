@@ -1,9 +1,9 @@
-"""Make prices safe to trade on. Each repair looks only at the bar and those before it."""
+"""Make prices safe to trade on. No repair of a bar takes a price from a later one."""
 
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Bools, Floats, trailing_sum
+from btscore.arrays import Bools, Floats, latest, previous, trailing_sum
 from btscore.data.clock import (
     frequency,
     is_intraday,
@@ -13,18 +13,20 @@ from btscore.data.clock import (
     wall_clock,
 )
 from btscore.data.opens import stale_opens
-from btscore.data.readers.rows import FIELDS
+from btscore.data.readers.prices import FIELDS
 from btscore.errors import DataError
 from btscore.text import counted
 
 _SLIGHT = 0.02  # how far, as a share of the close, a price may stray outside high and low
 _JUMP = 1.8  # a close this many times the last, or as small a part of it, is pointed out
+_NEAR_UNIT = 0.3  # the log of the largest real move that is allowed for beside a change of unit
+_SUBUNIT_EXCHANGES = (".L", ".IL", ".JO", ".TA", ".KW")  # pence, cents, agorot and fils
 
 
 def tradable_bars(
     prices: pd.DataFrame, source: str, opens: str | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Complete bars on a naive index, and a note for each kind of repair."""
+    """Complete bars and further columns on a naive index, and a note for each kind of repair."""
     notes: list[str] = []
 
     def note(flags: Bools, what: str) -> None:
@@ -83,7 +85,8 @@ def tradable_bars(
 
     fields = [fills, np.fmax(high, top), np.fmin(low, bottom), close, np.nan_to_num(volume)]
     index = pd.DatetimeIndex(times, name="date")
-    return pd.DataFrame(dict(zip(FIELDS, fields, strict=True)), index=index), notes
+    further = {label: prices[label].to_numpy()[~dropped] for label in prices.columns[len(FIELDS) :]}
+    return pd.DataFrame(dict(zip(FIELDS, fields, strict=True)) | further, index=index), notes
 
 
 def _zero_for_missing(high: Floats, low: Floats, close: Floats) -> Bools:
@@ -106,3 +109,33 @@ def _close_precedes_range(open: Floats, high: Floats, low: Floats, close: Floats
     suspect = (8 * body < gap) & (8 * body < high - low)
     seen = np.minimum(np.arange(len(close)), 30)
     return trailing_sum(suspect, 30) >= np.maximum(0.6 * seen, 6)
+
+
+def in_one_unit(
+    prices: pd.DataFrame, source: str, *, split_adjusted: bool = False
+) -> tuple[pd.DataFrame, list[str]]:
+    """Prices that switch between pounds and pence, or the like, in the unit of their first close.
+
+    A fall to a hundredth may be a crash, and a lone rise a reverse split. So jumps count only on
+    an exchange that quotes in a subunit, if they go both ways, or beside a rise that is no split.
+    """
+    unit = 1000.0 if source.upper().endswith(".KW") else 100.0
+
+    def units_apart(a: Floats, b: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            ratio = np.log(a / b)
+            return np.where(np.abs(np.abs(ratio) - np.log(unit)) < _NEAR_UNIT, np.sign(ratio), 0)
+
+    close = prices["close"].to_numpy()
+    jumps = units_apart(close, previous(latest(close, close > 0), np.nan))
+    rises = jumps.max() > 0 and (split_adjusted or jumps.min() < 0)
+    if not rises and not source.upper().endswith(_SUBUNIT_EXCHANGES):
+        return prices, []
+    powers = {x: np.cumsum(jumps) + units_apart(prices[x].to_numpy(), close) for x in FIELDS[:4]}
+    if not (changed := np.any(list(powers.values()), axis=0)).any():
+        return prices, []
+    note = (
+        f"{source}: {counted(changed.sum(), 'bar')} rescaled by {unit:g}, as between pence and "
+        f"pounds, to the unit of the first (first on {stamp(prices.index[changed.argmax()])})."
+    )
+    return prices.assign(**{x: prices[x] / unit**power for x, power in powers.items()}), [note]

@@ -22,7 +22,8 @@ from btscore.data.alignment import (
 )
 from btscore.data.clock import DAY, EARLIEST, is_intraday, stamp, step, wall_clock
 from btscore.data.readers.columns import find, match, words
-from btscore.data.readers.rows import Origin, as_features
+from btscore.data.readers.prices import as_features
+from btscore.data.readers.rows import Origin
 from btscore.errors import DataError, InputError, unknown
 from btscore.text import counted, listed
 
@@ -154,7 +155,7 @@ def build_features(
             f"{len(plan):,} features on {len(bars):,} bars pass the limit of {MAX_VALUES:,} values."
         )
     carried: dict[str, Bools] = defaultdict(lambda: np.zeros(len(bars), dtype=bool))
-    begun = np.full(len(bars), not plan)
+    built.stale |= bool(plan)  # until a feature is found to be in use
     ended: dict[str, list[str]] = {}
     late: dict[int, list[str]] = {}
     absent: dict[str, _Series] = {}
@@ -171,7 +172,7 @@ def build_features(
         start = int(np.isnan(values).argmin())
         if start > EARLIEST:
             late.setdefault(start, []).append(label)
-        begun |= np.logical_and.reduce([leg.latest >= 0 for leg in seen])
+        begun = np.logical_and.reduce([leg.latest >= 0 for leg in seen])
         stale = np.logical_or.reduce([leg.stale for leg in seen])
         if stale.any():
             span = f"{counted(stale.sum(), 'bar')} from {stamp(bars[stale.argmax()])}"
@@ -180,14 +181,13 @@ def build_features(
             built.notes.append(f"{label} is missing or undefined on {counted(undefined, 'bar')}.")
         carried[series[legs[0]].source] |= seen[0].carried() & ~np.isnan(values)
         built.notes += [leg.doubt for leg in seen if leg.doubt]
-        built.stale |= stale
+        built.stale &= stale | ~begun
         built.columns[label] = values
         built.recipes[label] = {
             "source": listed(dict.fromkeys(series[leg].source for leg in legs)),
             "transform": transform.kind,
             "lag": listed(dict.fromkeys(leg.lag for leg in seen)),
         }
-    built.stale |= ~begun
     built.notes[:0] = _summary(built.recipes) + _left_out(absent, carried, bars)
     built.notes += [
         f"{listed(labels)}: no value on the first {start:,} bars, before {stamp(bars[start])}. "
@@ -195,8 +195,8 @@ def build_features(
         for start, labels in late.items()
     ]
     built.notes += [
-        f"{listed(dict.fromkeys(names))}: ended or in a gap, and too old to use on {span}, where "
-        f"the Bayesian strategy stands aside. Raise --max-age, or --transform '{names[0]}=drop'."
+        f"{listed(dict.fromkeys(names))}: ended or in a gap, and too old to use on {span} (see "
+        "--max-age). The Bayesian strategy uses the others, or stands aside if none is left."
         for span, names in ended.items()
     ]
     if held := [f"{source} {flags.sum():,}" for source, flags in carried.items() if flags.any()]:

@@ -9,14 +9,15 @@ import pandas as pd
 
 from btscore.arrays import Bools
 from btscore.data.alignment import ComingMoves
-from btscore.data.cleaning import tradable_bars
+from btscore.data.cleaning import in_one_unit, tradable_bars
 from btscore.data.clock import stamp
 from btscore.data.features import Lags, Transforms, build_features
 from btscore.data.opens import check_opens
-from btscore.data.readers.rows import Origin, from_frame, prices_of, series_of, split_adjusted
+from btscore.data.readers.prices import FIELDS, prices_of, split_adjusted
+from btscore.data.readers.rows import Origin, from_frame, series_of
 from btscore.data.splits import check_splits, ratio_in_words, suspected_splits
 from btscore.errors import DataError
-from btscore.text import numbered
+from btscore.text import listed, numbered
 
 
 class Market:
@@ -41,7 +42,8 @@ class Market:
     Attributes:
         prices: open, high, low, close and volume. `open` is where a market order fills.
         features: row t holds what was public for the decision after bar t; NaN if missing.
-        stale: for each bar, whether some series has ended or is in a long gap, or none has begun.
+        extras: the further columns of numbers that came with the prices, as given.
+        stale: for each bar, whether no feature is in use: none has begun, or all are too old.
         read_from: the column that each price came from.
         recipes: each feature's source, transform and lag.
         possible_splits: the ratio of each gap that is left in doubt, by its time.
@@ -75,7 +77,9 @@ class Market:
         check_splits(splits)
         self.name = str(name or ticker or Origin.of(prices).name or "prices")
         given = prices_of(from_frame(prices, self.name), ticker=ticker)
-        self.prices, repairs = tradable_bars(given, self.name, opens)
+        scaled, repairs = (given, []) if splits == "none" else in_one_unit(given, self.name)
+        clean, notes = tradable_bars(scaled, self.name, opens)
+        self.prices, repairs = clean[FIELDS], repairs + notes
         self.possible_splits: dict[pd.Timestamp, float] = {}
         is_adjusted = Origin.of(prices).adjusted or Origin.of(given).adjusted
         if splits == "adjust" or not (splits or is_adjusted):
@@ -85,6 +89,10 @@ class Market:
         sources = _sources(features)
         bars, moves = index.to_numpy(), ComingMoves(self.prices["close"].to_numpy())
         built = build_features(sources, bars, moves, given.index.tz, lag, transforms, max_age)
+        further = clean.columns[len(FIELDS) :]
+        if leaks := [label for label in further if moves.bars_ahead(clean[label].to_numpy())]:
+            repairs.append(f"{self.name}: left out {listed(leaks)}, for holding later price moves.")
+        self.extras = clean[further.drop(leaks)]
         self.features = pd.DataFrame(built.columns, index=index, dtype=np.float64)
         Origin(transform="as-is").mark(self.features)  # should they be given to another Market
         self.stale = built.stale
@@ -116,16 +124,32 @@ class Market:
                     "--splits none if the move was real (in Python, splits= on the Market)."
                 )
 
-    def feed(self, **params: Any) -> Any:
-        """A Backtrader feed of these prices that carries the features. Takes any feed parameter."""
+    def feed(self, *, extra_lines: bool = True, **params: Any) -> Any:
+        """Make a Backtrader feed of these prices.
+
+        Args:
+            extra_lines: give it a line for each of `extras` and `features`, such as `data.pe`.
+            **params: any parameter of a feed, such as `fromdate`.
+        """
         from btscore.data.feed import feed_of
 
-        return feed_of(self, **params)
+        return feed_of(self, extra_lines, **params)
 
-    def with_rows(self, prices: pd.DataFrame, features: pd.DataFrame, stale: Bools) -> "Market":
-        """A copy that holds these rows, already clean and aligned, as they are."""
+    def with_rows(
+        self,
+        prices: pd.DataFrame,
+        features: pd.DataFrame,
+        stale: Bools,
+        extras: pd.DataFrame | None = None,
+    ) -> "Market":
+        """A copy that holds these rows, already clean and aligned, as they are.
+
+        It has no `extras` but those given, so that a copy with another future cannot keep the
+        true one by oversight.
+        """
         market = copy.copy(self)
         market.prices, market.features, market.stale = prices, features, np.asarray(stale, bool)
+        market.extras = prices.iloc[:, :0] if extras is None else extras
         market.notes = list(self.notes)
         return market
 

@@ -5,22 +5,24 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
-from json import JSONDecodeError
 from typing import Any
 from urllib.parse import quote
 
 import pandas as pd
 
+from btscore.data.cleaning import in_one_unit
 from btscore.data.clock import period
 from btscore.data.features import Lags, Transforms
 from btscore.data.market import Market
-from btscore.data.readers.rows import Origin, from_frame, prices_of
+from btscore.data.readers.prices import prices_of
+from btscore.data.readers.rows import Origin, from_frame
 from btscore.errors import DataError, DownloadError, InputError
 from btscore.storage import cache_folder, write_atomic
 from btscore.text import counted
 
 # Treasury yields at 13 weeks and 5, 10 and 30 years, and four currencies against the dollar.
 DEFAULT_FEATURES = ["^IRX", "^FVX", "^TNX", "^TYX", "EURUSD=X", "JPY=X", "GBPUSD=X", "CHF=X"]
+_CHART = "https://query2.finance.yahoo.com/v8/finance/chart/"
 
 
 def load_yahoo(
@@ -50,55 +52,95 @@ def load_yahoo(
         Daily bars, adjusted for splits and dividends, with their features.
 
     Raises:
-        DownloadError: an unknown ticker, a rate limit, no network, or a reply that is not prices.
+        DownloadError: an unknown ticker, a refusal, a failing server, no network, or a reply that
+            is not prices. A default feature that fails is left out instead, with a note.
 
     Example:
         >>> market = load_yahoo("SPY", features=["^VIX"], start="2010-01-01")  # doctest: +SKIP
     """
-    first, last = _day(start, "start"), _day(end, "end")
-    prices = _prices(symbol, refresh)
-    name = Origin.of(prices).name
-    opens_later = str(prices.index.tz).startswith("America/") and not name.endswith(("=F", "=X"))
-    days = prices.index.tz_localize(None).normalize()
-    wanted = (days >= (first or days[0])) & (days <= (last or days[-1]))
-    if not wanted.any():
-        raise DataError(
-            f"{name} has no bars between those dates; it runs from {days[0]:%Y-%m-%d} to "
-            f"{days[-1]:%Y-%m-%d}."
-        )
-    wait = 0 if opens_later else 1
-    if isinstance(features, str | pd.DataFrame | pd.Series):
-        features = [features]
-    if features is None:  # the currencies' histories are shorter than many instruments'
-        defaults = feature_sources(DEFAULT_FEATURES, refresh=refresh, lag=wait)
-        features = [each for each in defaults if each.index[0].date() < days[wanted][-1].date()]
-    elif isinstance(features, Sequence):
-        features = feature_sources(features, refresh=refresh, lag=wait)
     shaping: dict[str, Any] = {"lag": lag, "transforms": transforms, "max_age": max_age}
-    market = Market(prices[wanted], features, opens=opens, splits="none", **shaping)
-    market.notes = _merged(market.notes)
-    return market
+    return Yahoo(refresh).market(symbol, features, start=start, end=end, opens=opens, **shaping)
 
 
-def feature_sources(sources: Sequence[Any], *, refresh: bool, lag: int = 1) -> list[Any]:
-    """`sources` with each ticker replaced by its closes."""
-    return [_closes(each, refresh, lag) if isinstance(each, str) else each for each in sources]
+class Yahoo:
+    """Makes markets and features from tickers, and fetches each ticker once."""
+
+    def __init__(self, refresh: bool) -> None:
+        self._refresh = refresh
+        self._fetched: dict[str, pd.DataFrame | DownloadError] = {}
+
+    def market(
+        self, symbol: str, features: Any, *, start: Any = None, end: Any = None, **options: Any
+    ) -> Market:
+        """As `load_yahoo`. The `options` are those of `Market`."""
+        first, last = _day(start, "start"), _day(end, "end")
+        prices = self._prices(symbol)
+        name = Origin.of(prices).name
+        days = prices.index.tz_localize(None).normalize()
+        wanted = (days >= (first or days[0])) & (days <= (last or days[-1]))
+        if not wanted.any():
+            raise DataError(
+                f"{name} has no bars between those dates; it runs from {days[0]:%Y-%m-%d} to "
+                f"{days[-1]:%Y-%m-%d}."
+            )
+        american = str(prices.index.tz).startswith("America/") and not name.endswith(("=F", "=X"))
+        wait, left_out = 0 if american else 1, list[str]()
+        if isinstance(features, str | pd.DataFrame | pd.Series):
+            features = [features]
+        if features is None:  # the currencies' histories are shorter than many instruments'
+            defaults, left_out = self._default_features(wait)
+            features = [each for each in defaults if each.index[0].date() < days[wanted][-1].date()]
+        elif isinstance(features, Sequence):
+            features = self.features(features, wait)
+        market = Market(prices[wanted], features, splits="none", **options)
+        market.notes = _merged(market.notes) + left_out
+        return market
+
+    def features(self, sources: Sequence[Any], lag: int = 1) -> list[Any]:
+        """`sources` with each ticker replaced by its closes."""
+        return [self._closes(each, lag) if isinstance(each, str) else each for each in sources]
+
+    def _default_features(self, lag: int) -> tuple[list[pd.DataFrame], list[str]]:
+        """Those that Yahoo has, and a note on each of the others. If it has none, it is down."""
+        found, notes = [], []
+        for symbol in DEFAULT_FEATURES:
+            try:
+                found.append(self._closes(symbol, lag))
+            except DownloadError as error:
+                notes.append(f"Left out the default feature {symbol}. {error}")
+                if len(notes) == len(DEFAULT_FEATURES):
+                    raise
+        return found, notes
+
+    def _closes(self, symbol: str, lag: int) -> pd.DataFrame:
+        prices = self._prices(symbol)
+        origin = Origin.of(prices)._replace(lag=lag)
+        return origin.mark(prices["close"].to_frame(origin.name))
+
+    def _prices(self, symbol: str) -> pd.DataFrame:
+        name = str(symbol).strip().upper()
+        if not re.fullmatch(r"[\^A-Z0-9][A-Z0-9.&=_-]{0,30}", name):
+            raise InputError(f"{symbol!r} is not a Yahoo ticker, such as SPY, ^TNX or EURUSD=X.")
+        if name not in self._fetched:
+            try:
+                self._fetched[name] = _adjusted_prices(name, self._refresh)
+            except DownloadError as error:
+                self._fetched[name] = error
+        if isinstance(fetched := self._fetched[name], DownloadError):
+            raise fetched
+        return fetched
 
 
-def _closes(symbol: str, refresh: bool, lag: int) -> pd.DataFrame:
-    prices = _prices(symbol, refresh)
-    origin = Origin.of(prices)._replace(lag=lag)
-    return origin.mark(prices["close"].to_frame(origin.name))
-
-
-def _prices(symbol: str, refresh: bool) -> pd.DataFrame:
-    name = str(symbol).strip().upper()
-    if not re.fullmatch(r"[\^A-Z0-9][A-Z0-9.&=_-]{0,30}", name):
-        raise InputError(f"{symbol!r} is not a Yahoo ticker, such as SPY, ^TNX or EURUSD=X.")
-    bars, age = _history(name, refresh)
-    rows = from_frame(bars, name)
+def _adjusted_prices(symbol: str, refresh: bool) -> pd.DataFrame:
+    bars, age = _history(symbol, refresh)
+    rows = from_frame(bars, symbol)
     rows.note(age)
-    return prices_of(rows, keep="last")
+    prices = prices_of(rows, keep="last")
+    if symbol in DEFAULT_FEATURES[:4]:  # a yield near zero can truly move a hundredfold
+        return prices
+    # yfinance's repair=True would also rewrite dividends, splits and bars, from further downloads.
+    origin, (prices, notes) = Origin.of(prices), in_one_unit(prices, symbol, split_adjusted=True)
+    return origin._replace(notes=(*origin.notes, *notes)).mark(prices)
 
 
 def _day(value: str | date | None, argument: str) -> pd.Timestamp | None:
@@ -136,42 +178,58 @@ def _history(symbol: str, refresh: bool) -> tuple[pd.DataFrame, str]:
 
 def _download(symbol: str) -> pd.DataFrame:
     import yfinance as yf
-    from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
 
     started = _now()
-    try:
-        with _raising_quietly():
+    with _raising_quietly():
+        try:
             bars = yf.Ticker(symbol).history(period="max", auto_adjust=False, actions=False)
-    except YFRateLimitError as error:
-        raise DownloadError(
-            f"Yahoo refused {symbol}: too many requests. Wait some minutes and try again."
-        ) from error
-    except YFTickerMissingError as error:
-        raise _unknown(symbol) from error
-    except Exception as error:  # yfinance lets through whatever its parsing or HTTP library raises
-        raise DownloadError(_failure(symbol, error)) from error
+        except Exception as error:  # it lets through whatever its parsing or HTTP library raises
+            raise DownloadError(_failure(symbol, error)) from error
     if not bars.empty:
         # Today's bar carries no sign of whether the session is over.
         bars = bars[bars.index.date < started.tz_convert(bars.index.tz).date()]
     if bars.empty or bars["Close"].isna().all():
-        raise _unknown(symbol)
+        raise DownloadError(f"Yahoo knows {symbol}, but has no finished daily bars of it.")
     bars.attrs = {"fetched": started.isoformat()}
     return bars
 
 
 def _failure(symbol: str, error: Exception) -> str:
-    if isinstance(error, JSONDecodeError) or "CURRENTLY DOWN" in str(error):
+    """Why a download failed. yfinance calls most failures a delisting and drops the HTTP status,
+    so the request is made once more to see it."""
+    from yfinance.data import YfData
+    from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
+
+    status, reply = 429, ""
+    if not isinstance(error, YFRateLimitError):
+        try:
+            response = YfData().get(_CHART + symbol, params={"range": "max", "interval": "1d"})
+            status, reply = response.status_code, response.text
+        except YFRateLimitError:
+            pass
+        except Exception:
+            return f"Could not reach Yahoo for {symbol}. Check the network connection."
+    if status == 429:
+        return f"Yahoo refused {symbol}: too many requests. Wait some minutes and try again."
+    if status >= 500 or "Internal Server Error" in reply:
+        return f"Yahoo's server failed on {symbol} (HTTP {status}). Try again later."
+    if status in (401, 403, 407):
         return (
-            f"Yahoo answered for {symbol} with a web page instead of prices. The service may be "
-            "down, or a proxy or login page may be in the way."
+            f"Yahoo denied access to {symbol} (HTTP {status}). A newer yfinance may help, unless "
+            "a proxy or your network is being blocked."
         )
-    if isinstance(error, OSError):
-        return f"Could not reach Yahoo for {symbol}. Check the network connection."
-    return f"yfinance failed on {symbol} ({error!r:.150}). A newer release of it may help."
-
-
-def _unknown(symbol: str) -> DownloadError:
-    return DownloadError(f"Yahoo has no prices for {symbol}: the ticker is unknown or delisted.")
+    if not reply.lstrip().startswith("{"):
+        return (
+            f"Yahoo answered for {symbol} with a web page instead of prices (HTTP {status}). The "
+            "service may be down, or a proxy or login page may be in the way."
+        )
+    empty = status == 200 and '"timestamp"' not in reply and isinstance(error, YFTickerMissingError)
+    if status == 404 or empty or "Data doesn't exist" in reply:
+        return f"Yahoo has no prices for {symbol}: the ticker is unknown or delisted."
+    return (
+        f"The download of {symbol} failed (HTTP {status} on a second try). Try again, or with a "
+        f"newer yfinance, which raised {type(error).__name__}."
+    )
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from btscore.data.market import Market
 
 def cut_off(market: Market, row: int) -> Market:
     rows = slice(row + 1)
-    return market.with_rows(market.prices[rows], market.features[rows], market.stale[rows])
+    prices, features, extras = market.prices[rows], market.features[rows], market.extras[rows]
+    return market.with_rows(prices, features, market.stale[rows], extras)
 
 
 def mirrored(market: Market, row: int) -> Market:
@@ -38,7 +39,7 @@ PERTURBATIONS: dict[str, Callable[[Market, int], Market]] = {
 
 
 def _scaled(market: Market, row: int, factor: float) -> Market:
-    prices, features = market.prices.copy(), market.features.copy()
+    prices, features, extras = market.prices.copy(), market.features.copy(), market.extras.copy()
     later, fields = prices.index[row + 1 :], ["open", "high", "low", "close"]
     bars, anchor = prices.loc[later, fields].to_numpy(), prices["close"].iloc[row]
     if anchor > 0 and (bars > 0).all():
@@ -48,8 +49,8 @@ def _scaled(market: Market, row: int, factor: float) -> Market:
     bars[:, 1], bars[:, 2] = bars.max(axis=1), bars.min(axis=1)
     prices.loc[later, fields] = bars
     prices.loc[later, "volume"] *= factor**2
-    if features.shape[1]:
-        values = features.loc[later].to_numpy()
-        base = np.nan_to_num(features.iloc[: row + 1].median().to_numpy())
-        features.loc[later] = base + (values - base) * factor
-    return market.with_rows(prices, features, market.stale)
+    for frame in (features, extras):
+        if frame.shape[1]:
+            base = np.nan_to_num(frame.iloc[: row + 1].median().to_numpy())
+            frame.loc[later] = base + (frame.loc[later].to_numpy() - base) * factor
+    return market.with_rows(prices, features, market.stale, extras)

@@ -36,7 +36,9 @@ def cerebro_for(
         borrowing=account.borrowing,
     )
     # Strategies written for PandasData find their frame under `dataname`.
-    cerebro.adddata(market.feed(dataname=market.prices.copy(deep=False)))
+    cerebro.adddata(
+        market.feed(dataname=market.prices.copy(deep=False), extra_lines=not spec.is_built_in)
+    )
     cerebro.addstrategy(strategy, **spec.keywords)
     cerebro.addanalyzer(_WarmUp, name=spec.name, wake_row=wake_row)
     return cerebro

@@ -54,7 +54,11 @@ def _fingerprint(job: Job) -> str | None:
         except (OSError, TypeError):
             return None
     data = [
-        (list(m.features), *(x.to_numpy() for x in (m.prices.index, m.prices, m.features)), m.stale)
+        (
+            [*m.features, *m.extras],
+            *(x.to_numpy() for x in (m.prices.index, m.prices, m.features, m.extras)),
+            m.stale,
+        )
         for m in job.markets.values()
     ]
     strategy = (job.spec.name, job.spec.parameters, job.p_up, code)

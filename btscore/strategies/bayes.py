@@ -46,7 +46,7 @@ class BayesStrategy(WeightStrategy):
         if p_up == p_up:
             self._log.state(0, p_up, self._model.horizon)
         else:
-            self._log.notes["Stood aside on {count} bars: a feature was out of date."] += 1
+            self._log.notes["Stood aside on {count} bars: every feature was too old."] += 1
         self.move_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
 
     def stop(self) -> None:

@@ -63,13 +63,13 @@ class Model(WalkOptions):
             )
         if not len(usable):
             raise UnsuitedError(
-                f"A feature of {market.name} ends before the warm-up of {self.warmup:,} bars does. "
-                "Leave it out, or lower warmup (--warmup)."
+                f"Each feature of {market.name} ends before the warm-up of {self.warmup:,} bars. "
+                "Add others, or lower warmup (--warmup)."
             )
         return ready + int(usable[0])
 
     def forecasts(self, market: Market) -> Floats:
-        """P(up) after each bar; NaN during warm-up and while a feature is out of date."""
+        """P(up) after each bar; NaN during warm-up and while no feature is in use."""
         inputs, options = self._arguments(market)
         self.first_row(market)
         p_up = np.append(np.full(_begin(market), np.nan), walk_forward(*inputs, **options))

@@ -12,6 +12,7 @@ from rich.table import Table
 from btscore.arrays import Times
 from btscore.data.clock import DAY, EARLIEST, frequency, is_slow, stamp, step, wall_clock
 from btscore.data.features import default_transform
+from btscore.data.feed import line_names
 from btscore.data.market import Market
 from btscore.data.readers.columns import NoCloseError, role_of
 from btscore.data.readers.files import read_series
@@ -19,7 +20,7 @@ from btscore.data.readers.rows import Origin
 from btscore.data.sources import as_ticker, load_market
 from btscore.errors import InputError
 from btscore.storage import write_new
-from btscore.text import counted, file_stem, printable, spreadsheet_cell
+from btscore.text import counted, file_stem, listed, printable, spreadsheet_cell
 
 _HEADINGS = {"first": "from", "last": "to", "first_value": "first", "last_value": "last"}
 
@@ -31,12 +32,15 @@ def describe(source: str | None, **settings: Any) -> tuple[dict[str, Any], pd.Da
             raise InputError("Name the data once: as the argument, or by --prices or --symbol.")
         symbol = as_ticker(source)
         settings |= {"symbol": symbol} if symbol else {"prices": source}
-    for_trading = ("symbol", "features", "ticker", "close")
+    for_trading = ("symbol", "features", "ticker", "close", "opens", "splits")
     may_be_series = source is not None and not any(map(settings.get, for_trading))
+    may_be_series &= settings.get("adjust", True)
     try:
         market = load_market(**settings)
         if not may_be_series or role_of(market.read_from["close"]):
-            return _describe_market(market), pd.concat([market.prices, market.features], axis=1)
+            return _describe_market(market), pd.concat(
+                [market.prices, market.extras, market.features], axis=1
+            )
     except NoCloseError:
         if not may_be_series:
             raise
@@ -74,6 +78,7 @@ def _describe_market(market: Market) -> dict[str, Any]:
             for name in market.prices
         ],
         "features": features,
+        "lines": line_names([*market.extras, *market.features]),
         "stale_bars": int(market.stale.sum()),
         "notes": market.notes,
     }
@@ -98,6 +103,7 @@ def _describe_series(series: pd.DataFrame) -> dict[str, Any]:
         **_calendar(times),
         "columns": columns,
         "features": [],
+        "lines": [],
         "stale_bars": 0,
         "notes": list(Origin.of(series).notes),
     }
@@ -159,6 +165,9 @@ def _print(summary: dict[str, Any], console: Console) -> None:
     if summary["features"]:
         keys = ["lag", "missing", "first", "last"]
         console.print("", _table("feature", summary["features"], keys))
+    if summary["lines"]:
+        console.print()
+        say(f"Further lines on the feed: {listed(summary['lines'], 300)}")
     if summary["notes"]:
         console.print()
     for note in summary["notes"]:

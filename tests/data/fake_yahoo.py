@@ -18,7 +18,7 @@ class FakeYahoo(requests.Session):
     def __init__(self):
         super().__init__()
         self.replies = {}
-        self.fault = None  # "offline", "limit" or "html"
+        self.fault = None  # "offline", "limit", "html" or an HTTP status
         self.calls = 0
 
     def request(self, method, url, **_):
@@ -31,6 +31,9 @@ class FakeYahoo(requests.Session):
         elif "/chart/" in url:
             reply = self.replies.get(unquote(url.rpartition("/")[2]))
             status, body = (200, json.dumps(reply)) if reply else (404, json.dumps(NOT_FOUND))
+            if isinstance(self.fault, int):
+                error = {"code": "Error", "description": "Something went wrong"}
+                status, body = self.fault, json.dumps({"chart": {"result": None, "error": error}})
             if self.fault == "html":
                 status, body = 200, "<html><body>Please sign in</body></html>"
         elif "/finance/quote" in url:

@@ -133,7 +133,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_gives_the_same_prices(write, shape):
-    assert_prices(read_prices(write(SHAPES[shape])))
+    assert_prices(read_prices(write(SHAPES[shape])).iloc[:, :5])
 
 
 def test_workbooks_parquet_and_archives(tmp_path, write):

@@ -39,6 +39,9 @@ def test_a_second_table_is_left_out_with_a_note(path, second):
 def test_a_table_that_goes_on_after_a_title_is_read_whole(path):
     path.write_text(PRICES[:20].to_csv() + "\nNext page\n" + PRICES[15:].to_csv())
     np.testing.assert_array_equal(read_prices(path), PRICES)
+    for remark in ("\nHalted,see below\n", "\nNew year\n"):
+        path.write_text(PRICES[:20].to_csv() + remark + PRICES[20:].to_csv(header=False))
+        np.testing.assert_array_equal(read_prices(path), PRICES)
     path.write_text(PRICES[:20].to_csv() + "\n" + PRICES.iloc[20:, ::-1].to_csv())
     with pytest.raises(DataError, match="second table"):
         read_prices(path)

@@ -7,9 +7,9 @@ import yfinance
 from data.fake_yahoo import chart, install
 from data.made_up import bars
 
-from btscore import load_yahoo
+from btscore import Market, load_yahoo
 from btscore.data import yahoo as downloads
-from btscore.data.sources import load_market
+from btscore.data.sources import load_market, load_markets
 from btscore.data.yahoo import DEFAULT_FEATURES
 from btscore.errors import DownloadError, InputError
 
@@ -76,6 +76,10 @@ def test_the_cache_repeats_a_run_offline_until_refreshed(yahoo, monkeypatch):
         ("limit", "too many requests"),
         ("html", "web page"),
         (None, "unknown"),
+        (500, r"server failed on SPY \(HTTP 500"),
+        (503, r"server failed on SPY \(HTTP 503"),
+        (401, r"denied access to SPY \(HTTP 401"),
+        (400, r"failed \(HTTP 400"),
     ],
 )
 def test_each_failure_has_its_message_and_spares_the_cache(yahoo, tmp_path, fault, message):
@@ -109,3 +113,52 @@ def test_a_mistyped_file_is_not_taken_for_a_ticker(yahoo, text):
     with pytest.raises(InputError, match="file"):
         load_market(features=[text])
     assert yahoo.calls == 0
+
+
+def test_a_missing_default_feature_is_left_out_but_a_named_one_is_not(yahoo):
+    del yahoo.replies["^TYX"]
+    market = load_yahoo("SPY")
+    assert market.features.shape[1] == 7
+    assert market.notes[-1].startswith("Left out the default feature ^TYX. Yahoo has no prices")
+    with pytest.raises(DownloadError, match="TYX"):
+        load_yahoo("SPY", features=["^TYX"])
+
+
+@pytest.mark.parametrize(
+    ("symbol", "rows", "fields", "factor"),
+    [
+        ("ABC.L", slice(50, None), slice(4), 0.01),
+        ("ABC.L", [10, 11, 40, 79], slice(4), 0.01),
+        ("ABC.L", [10], [2], 0.01),
+        ("ABC.JO", [10], [3], 100),
+        ("ABC.KW", slice(50, None), slice(4), 0.001),
+        ("ABC", slice(50, None), slice(4), 100),
+        ("ABC", slice(20, 30), slice(4), 0.01),
+    ],
+)
+def test_pence_and_pounds_become_one_unit(yahoo, symbol, rows, fields, factor):
+    mixed = PRICES.copy()
+    mixed.iloc[rows, fields] *= factor
+    yahoo.replies[symbol] = chart(symbol, mixed, "Europe/London", "08:00:00")
+    market = load_yahoo(symbol, features=[symbol], lag=0, transforms="level")
+    pd.testing.assert_frame_equal(market.prices, PRICES)
+    np.testing.assert_allclose(market.features.iloc[:, 0], PRICES["close"])
+    assert any("pence and pounds" in note for note in market.notes)
+    if symbol != "ABC" or factor < 1:  # in a file, a lone rise may be a reverse split
+        pd.testing.assert_frame_equal(Market(mixed, name=symbol).prices, PRICES)
+
+
+def test_a_crash_to_a_hundredth_is_kept(yahoo):
+    crashed = PRICES.copy()
+    crashed.iloc[50:, :4] *= 0.01
+    yahoo.replies["ABC"] = chart("ABC", crashed)
+    pd.testing.assert_frame_equal(load_yahoo("ABC", features=[]).prices, crashed)
+
+
+def test_several_symbols_fetch_each_feature_once(yahoo, monkeypatch):
+    yahoo.replies["TLT"], fetched, download = chart("TLT", PRICES), [], downloads._download
+    monkeypatch.setattr(downloads, "_download", lambda x: fetched.append(x) or download(x))
+    PRICES.to_csv("own.csv")
+    markets = load_markets(prices=["yahoo:TLT", "own.csv"], symbol=["SPY"], refresh=True)
+    assert [market.name for market in markets] == ["TLT", "own", "SPY"]
+    assert sorted(fetched) == sorted(["SPY", "TLT", *DEFAULT_FEATURES])

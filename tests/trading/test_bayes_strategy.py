@@ -106,9 +106,9 @@ def test_a_wiped_out_account_stops_and_says_so():
     assert "Trading stopped when the account was wiped out." in report.notes
 
 
-def test_it_stands_aside_when_a_feature_has_ended():
+def test_it_stands_aside_when_every_feature_has_ended():
     market = random_market(6)
-    features = market.features.assign(c=market.features["c"][:300])
+    features = market.features[:300]
     report = run(btscore.Market(market.prices, features, lag=0))
     assert not report.curve.exposure[-80:].any()
     assert any(note.startswith("Stood aside on") for note in report.notes)

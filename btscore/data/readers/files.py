@@ -12,7 +12,7 @@ import warnings
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -27,14 +27,8 @@ from pyarrow import csv
 from btscore.data.readers.columns import ENCODING_HINT, find, instruments, match, role_of
 from btscore.data.readers.layout import HEAD, dated_rows, find_layout
 from btscore.data.readers.numbers import TEXT, cell_text, text_frame
-from btscore.data.readers.rows import (
-    MAX_ROWS,
-    DatedRows,
-    from_frame,
-    prices_of,
-    series_of,
-    source_name,
-)
+from btscore.data.readers.prices import prices_of
+from btscore.data.readers.rows import MAX_ROWS, DatedRows, from_frame, series_of, source_name
 from btscore.errors import DataError, InputError
 from btscore.text import listed
 
@@ -77,9 +71,9 @@ def read_prices(
             byte-order mark and Windows-1252 need none.
 
     Returns:
-        Open, high, low, close and volume, NaN where the file lacks them, oldest first and in the
-        file's time zone if it states one. `Market` makes them safe to trade, and its `notes` say
-        what was dropped.
+        Open, high, low, close and volume, NaN where the file lacks them, and then its further
+        columns of numbers; oldest first, in the file's time zone if it states one. `Market` makes
+        them safe to trade, and its `notes` say what was dropped.
 
     Raises:
         DataError: the file cannot be read without a guess. The message names the row and the fix.
@@ -90,7 +84,7 @@ def read_prices(
         [16903.76]
     """
     rows = read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet, encoding=encoding)
-    refuse_unused([rows], sheet=sheet, encoding=encoding)
+    refuse_unused({rows.source: rows.applied}, sheet=sheet, encoding=encoding)
     return prices_of(rows, ticker=ticker, close=close, keep=keep, adjust=adjust)
 
 
@@ -121,14 +115,15 @@ def read_series(
         [3.96, nan]
     """
     rows = read_rows(path, day_first=day_first, decimal=decimal, sheet=sheet, encoding=encoding)
-    refuse_unused([rows], sheet=sheet, encoding=encoding)
+    refuse_unused({rows.source: rows.applied}, sheet=sheet, encoding=encoding)
     return series_of(rows, keep=keep)
 
 
-def refuse_unused(files: Sequence[DatedRows], *, sheet: str | None, encoding: str | None) -> None:
-    """Refuse a sheet or an encoding that none of the `files` had a use for."""
-    applied = {option for rows in files for option in rows.applied}
-    names = listed(rows.source for rows in files)
+def refuse_unused(
+    files: Mapping[str, set[str]], *, sheet: str | None, encoding: str | None
+) -> None:
+    """Refuse a sheet or an encoding that is not among the options applied to any of the `files`."""
+    applied, names = set().union(*files.values()), listed(files)
     if sheet is not None and "sheet" not in applied:
         raise DataError(f"--sheet (sheet=) names {sheet!r}, but no such sheet has data in {names}.")
     if encoding is not None and "encoding" not in applied:

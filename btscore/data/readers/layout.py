@@ -138,13 +138,15 @@ def _header(
         return None, []
 
     labels = list(rows[main])
-    names = [labels[i] for i in filled]
+    names = [x for i, x in enumerate(labels) if i in filled or (i != column and role_of(x))]
     repeats = len(set(names)) < len(names) or (main in priced and main not in full)
     for at in (main + 1, main - 1):
         if 0 <= at < len(rows) and any(rows[at][i] for i in filled):
             joined = list(map(label_of, zip(_spanned(labels), _spanned(rows[at]), strict=True)))
             if repeats and len({joined[i] for i in filled}) == len(filled):
-                labels = [joined[i] if i in filled else "" for i in range(size)]
+                # A ticker that lists late has headings but no values among the first rows.
+                named = filled | {i for i in range(size) if labels[i] or rows[at][i]} - {column}
+                labels = [joined[i] if i in named else "" for i in range(size)]
                 break
     # A column of large numbers can pass for dates; it keeps its name if another is named as them.
     own = labels[column] if any(map(names_a_date, labels)) else ""
@@ -212,19 +214,22 @@ def _second_table(grid: pd.DataFrame, layout: Layout) -> int | None:
     for at in undated[undated > 0][:1000].tolist():
         rows = _as_lists(grid.iloc[max(at - 30, 0) : at + 30])
         cells = ["".join(row[layout.column : layout.column + 1]) for row in rows]
-        dated = [i for i, cell in enumerate(cells) if _may_be_date(cell, bare=True)]
+        dated = [i for i, x in enumerate(cells) if _length(rows[i]) > 1 and _may_be_date(x, True)]
         here = min(at, 30)
         above = max((i for i in dated if i < here), default=None)
         below = min((i for i in dated if i > here), default=None)
         if above is None or below is None or here in dated:
             continue
         between = rows[above + 1 : below]
-        headings = [[cell for cell in row if cell] for row in between if _is_heading(row)]
-        others = [row for row in between if not _is_heading(row)]
+        width = _length(rows[below])
+        fit = [row for row in between if _is_heading(row) and _length(row) + 1 >= width]
+        headings = [[cell for cell in row if cell] for row in fit]
+        others = [row for row in between if row not in fit]
         if not others or any(_count_numbers(row[1:]) for row in others):
             continue
         titled = any(map(any, others))
-        restarts = cells[below] == dates.iloc[0].strip() and not names_tickers(header)
+        restarts = cells[below : below + 2] == as_text(dates.iloc[:2]).tolist()
+        restarts &= not names_tickers(header)
         other_columns = bool(headings) and header not in headings
         # Prices that go on under another header are refused later, so that none are lost.
         more_prices = any(role_of(cell) for row in headings for cell in row[1:]) and not restarts

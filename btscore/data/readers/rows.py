@@ -1,7 +1,7 @@
-"""Dated rows of cells, from a file or a DataFrame, turned into prices or series."""
+"""Dated rows of cells, from a file or a DataFrame, and the series in them."""
 
 import os
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +12,10 @@ import pandas as pd
 from btscore.arrays import Bools, Floats
 from btscore.data.clock import stamp
 from btscore.data.readers import columns
-from btscore.data.splits import shares_today, splits_left_in
 from btscore.errors import DataError, InputError
-from btscore.text import counted, listed, numbered
+from btscore.text import counted, numbered
 
 MAX_ROWS = 20_000_000
-FIELDS = ["open", "high", "low", "close", "volume"]
 
 
 class Origin(NamedTuple):
@@ -73,8 +71,13 @@ class DatedRows:
     def note(self, text: str) -> None:
         self.notes.append(f"{self.source}: {text}.")
 
-    def ordered(self, values: dict[str, Floats], keep: str | None) -> pd.DataFrame:
-        """`values` oldest first, one row per time. `keep` settles rows that disagree."""
+    def ordered(
+        self, values: dict[str, Floats], keep: str | None, compared: int | None = None
+    ) -> pd.DataFrame:
+        """`values` oldest first, one row per time.
+
+        `keep` settles rows that disagree, in the first `compared` columns or else in any.
+        """
         if keep not in (None, "first", "last"):
             raise InputError(f"keep must be 'first' or 'last', not {keep!r}.")
         frame = pd.DataFrame(values, index=self.times.rename("date"), copy=False)
@@ -82,16 +85,18 @@ class DatedRows:
             if not (frame.index.is_monotonic_increasing or frame.index.is_monotonic_decreasing):
                 self.note("rows were out of order, and have been sorted")
             order = np.argsort(self.times.asi8, kind="stable")
-            frame = self._without_repeats(frame.iloc[order], self.cells.index[order], keep)
+            frame = self._without_repeats(
+                frame.iloc[order], self.cells.index[order], keep, compared
+            )
         return frame
 
     def _without_repeats(
-        self, frame: pd.DataFrame, rows: pd.Index, keep: str | None
+        self, frame: pd.DataFrame, rows: pd.Index, keep: str | None, compared: int | None
     ) -> pd.DataFrame:
         again = np.flatnonzero(frame.index.duplicated())
         if not len(again):
             return frame
-        this, last = frame.iloc[again].to_numpy(), frame.iloc[again - 1].to_numpy()
+        this, last = (frame.iloc[at, :compared].to_numpy() for at in (again, again - 1))
         clashes = again[((this != last) & ~(np.isnan(this) & np.isnan(last))).any(axis=1)]
         if len(clashes) and keep is None:
             at = clashes[0]
@@ -139,6 +144,17 @@ class DatedRows:
         keys = (keys.str.cat(more, sep=" ") if more else keys).rename(tuple(labels))
         named = keys != ""
         return keys if named.all() else keys.where(named).ffill().bfill().fillna("")
+
+    def grouped(self, tickers: pd.Series) -> Iterator[tuple[str, "DatedRows"]]:
+        """Each ticker's rows, in order of first appearance, without the columns that name it."""
+        cells = self.cells.drop(columns=list(tickers.name))
+        codes, names = pd.factorize(tickers)
+        ends = np.cumsum(np.bincount(codes))
+        # One pass puts each ticker's rows together; taking them ticker by ticker is quadratic.
+        order = np.argsort(codes, kind="stable")
+        times, cells = self.times[order], cells.take(order)
+        for name, start, end in zip(names, [0, *ends], ends, strict=False):
+            yield name, replace(self, times=times[start:end], cells=cells.iloc[start:end])
 
     def only(self, chosen: pd.Series) -> "DatedRows":
         """The rows flagged in `chosen`, sharing this table's notes."""
@@ -223,147 +239,7 @@ def series_of(rows: DatedRows, *, keep: str | None = None) -> pd.DataFrame:
         frame = rows.ordered(rows.numbers(labels), keep)
     else:
         parts = []
-        for ticker in tickers.unique():
-            own = rows.only(tickers == ticker)
+        for ticker, own in rows.grouped(tickers):
             parts.append(own.ordered(own.numbers(labels), keep).add_suffix(f"/{ticker}"))
         frame = pd.concat(parts, axis=1, sort=True)
     return Origin(rows.name, tuple(rows.notes)).mark(frame)
-
-
-def as_features(frame: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[str]]:
-    """`frame` with price bars cut to their named closes, and the columns that stood beside bars."""
-    found = columns.instruments(frame.columns)
-    bars = {name: roles for name, roles in found.items() if _are_bars(roles)}
-    if bars:
-        closes = {
-            name or source: frame[roles.get("adjusted") or roles["close"]]
-            for name, roles in bars.items()
-        }
-        prices = {x for roles in bars.values() for role, x in roles.items() if role != "volume"}
-        spare = [label for label in frame if label not in {*prices, *closes}]
-        return pd.DataFrame(closes | {label: frame[label] for label in spare}), spare
-    if frame.shape[1] == 1 and "" in found:
-        return frame.set_axis([source], axis=1), []
-    return frame, []
-
-
-def _are_bars(roles: dict[str, str]) -> bool:
-    """Columns named a, b, c... include a "c" and an "h", so single letters must give a full bar."""
-    named = any(len(roles.get(role, "")) > 1 for role in ("open", "high"))
-    return named or {"open", "high", "low"} <= roles.keys()
-
-
-def prices_of(
-    rows: DatedRows,
-    *,
-    ticker: str | None = None,
-    close: str | None = None,
-    keep: str | None = None,
-    adjust: bool = True,
-) -> pd.DataFrame:
-    """The rows that have a close, oldest first. A field the table lacks is NaN."""
-    tickers = rows.tickers()
-    if tickers is not None:
-        rows = _one_ticker(rows, tickers, ticker)
-    labels = [label for label in rows.cells if tickers is None or label not in tickers.name]
-    if close is None and not columns.instruments(labels):
-        labels = [label for label in labels if rows.holds_numbers(label)] or labels
-    roles = columns.price_columns(labels, rows.source, ticker if tickers is None else None, close)
-    if "close" not in roles:  # prices that are not adjusted would be on another scale
-        own = {role: f"adjusted {role}" for role in FIELDS[:3]} | {"close": "adjusted"}
-        roles = {role: roles[key] for role in FIELDS if (key := own.get(role, role)) in roles}
-    roles = {role: label for role, label in roles.items() if role in (*FIELDS, "adjusted")}
-    if close is None:
-        _require_one(roles["close"], labels, rows.source)
-        if "close" not in columns.words(roles["close"]) and len(labels) > 1:
-            rows.note(f"took {roles['close']} as the close")
-    if not adjust:
-        roles.pop("adjusted", None)
-    split_label = _split_label(list(rows.cells), roles["close"]) if adjust else None
-
-    numbers = rows.numbers(list(roles.values()))
-    values = {role: numbers[label] for role, label in roles.items()}
-    if "adjusted" in values and np.isnan(values["adjusted"]).all():
-        del values["adjusted"]
-    if split_label is not None and "adjusted" not in values:
-        values["split"] = _split_ratios(rows, split_label)
-    priced = ~np.isnan(values["close"] + values.get("adjusted", 0.0))
-    if not priced.any():
-        raise DataError(f"{rows.source}: the column {roles['close']!r} holds no prices.")
-    if not priced.all():
-        rows.note(f"dropped {counted((~priced).sum(), 'row')} with no close")
-        rows = rows.only(priced)
-        values = {role: column[priced] for role, column in values.items()}
-
-    frame = rows.ordered(values, keep)
-    if "adjusted" in frame and (changed := (frame["adjusted"] != frame["close"]).sum()):
-        frame = frame.assign(**_adjusted({role: frame[role].to_numpy() for role in frame}))
-        rows.note(f"scaled the prices of {counted(changed, 'row')} to {roles['adjusted']}")
-    if "split" in frame and (
-        splits := splits_left_in(frame["close"].to_numpy(), frame["split"].to_numpy())
-    ):
-        frame = split_adjusted(frame, splits)
-        rows.note(f"adjusted for {counted(len(splits), 'split')} in the column {split_label}")
-    close_role = columns.role_of(roles["close"])
-    adjusted = "adjusted" in frame or "split" in frame or "adjusted" in (close_role or ())[:1]
-    origin = Origin(ticker or rows.name, tuple(rows.notes), roles, adjusted)
-    return origin.mark(frame.reindex(columns=FIELDS))
-
-
-def split_adjusted(bars: pd.DataFrame, splits: dict[int, float]) -> pd.DataFrame:
-    """`bars` in the shares of the last row, given the ratio of the split on some rows."""
-    shares = shares_today(splits, len(bars))
-    scaled = {name: bars[name] / shares for name in FIELDS[:4] if name in bars}
-    return bars.assign(**scaled, **{name: bars[name] * shares for name in {"volume"} & {*bars}})
-
-
-def _split_label(labels: list[str], close: str) -> str | None:
-    """The column of split ratios that belongs with `close`: "Stock Splits/SPY" to "Close/SPY"."""
-    for label in labels:
-        name, _, ticker = label.partition("/")
-        if " ".join(columns.words(name)) in columns.SPLIT_NAMES and close.endswith(ticker):
-            return label
-        ticker, _, name = label.rpartition("/")
-        if " ".join(columns.words(name)) in columns.SPLIT_NAMES and close.startswith(ticker + "/"):
-            return label
-    return None
-
-
-def _split_ratios(rows: DatedRows, label: str) -> Floats:
-    """A column of numbers, or of ratios written as 3:2, 3/2 or 3-for-2."""
-    sides = rows.cells[label].astype("str").str.extract(r"^\s*(\d+)\s*(?:[:/]|\W?for\W?)\s*(\d+)")
-    if sides[0].isna().all():
-        return rows.numbers([label])[label]
-    return (sides[0].astype(float) / sides[1].astype(float)).to_numpy()
-
-
-def _require_one(close: str, labels: list[str], source: str) -> None:
-    twin = re.compile(rf"{re.escape(close)}( \(2\)|\.1)?", re.IGNORECASE)
-    if len(twins := list(filter(twin.fullmatch, labels))) > 1:
-        raise DataError(
-            f"{source} has two columns named {close!r}. Choose {twins[0]!r} or {twins[1]!r} with "
-            "--close (close=)."
-        )
-
-
-def _one_ticker(rows: DatedRows, tickers: pd.Series, ticker: str | None) -> DatedRows:
-    names = list(tickers.unique())
-    if ticker is not None:
-        return rows.only(tickers == columns.find(ticker, names, f"{rows.source} has no ticker"))
-    if len(names) > 1:
-        raise DataError(
-            f"{rows.source}, row {(tickers == names[1]).idxmax()}: several tickers "
-            f"({listed(names)}). Choose one with --ticker (ticker=)."
-        )
-    return rows
-
-
-def _adjusted(raw: dict[str, Floats]) -> dict[str, Floats]:
-    close, adjusted = raw["close"], raw["adjusted"]
-    factor = np.divide(adjusted, close, out=np.ones_like(close), where=close != 0)
-    scaled = {role: raw[role] * factor for role in ("open", "high", "low") if role in raw}
-    if "open" in raw:
-        # Rounding in the adjusted close must not disguise an open copied from the last close.
-        copied = (raw["open"][1:] == close[:-1]) & np.isclose(factor[1:], factor[:-1], rtol=2e-3)
-        scaled["open"][1:][copied] = adjusted[:-1][copied]
-    return scaled | {"close": adjusted}
