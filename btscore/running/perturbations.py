@@ -28,7 +28,8 @@ def mirrored_from_the_open(market: Market, row: int) -> Market:
     prices = mirrored(market, row).prices
     open_, high, low, close = market.prices.iloc[row, :4]
     prices.iloc[row, 1:4] = 2 * open_ - np.array([low, high, close])
-    return market.with_rows(prices, market.features, market.stale)
+    other = mirrored(market, max(row - 1, 0))  # a row's further lines are not known at its open
+    return market.with_rows(prices, other.features, market.stale, other.extras)
 
 
 PERTURBATIONS: dict[str, Callable[[Market, int], Market]] = {

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from data.made_up import bars
 
-from btscore.cli.commands import command
+from btscore.cli.commands import data_command
 
 PRICES = bars(80).drop(pd.bdate_range("2021-02-01", "2021-02-12"))
 
@@ -21,7 +21,7 @@ def files(tmp_path, monkeypatch):
 
 
 def run(*arguments):
-    return CliRunner().invoke(command, arguments, catch_exceptions=False).stdout
+    return CliRunner().invoke(data_command, arguments, catch_exceptions=False).stdout
 
 
 def test_prices_with_features_as_json():
@@ -50,5 +50,5 @@ def test_the_sample_is_the_default():
 
 def test_names_that_the_terminal_cannot_encode():
     PRICES["close"].rename("Цена").to_csv("index.csv")
-    result = CliRunner(charset="cp1252").invoke(command, ["index.csv"], catch_exceptions=False)
+    result = CliRunner(charset="cp1252").invoke(data_command, ["index.csv"], catch_exceptions=False)
     assert "????" in result.stdout

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from btscore.cli.data_command import command
 from click.testing import CliRunner
 from data.made_up import bars
 
+from btscore.cli.commands import data_command
 from btscore.data.readers import files
 from btscore.data.sources import load_market, load_markets
 from btscore.errors import InputError
@@ -95,7 +95,7 @@ def test_a_ticker_with_no_prices_is_left_out_with_a_note():
 def test_an_option_that_cannot_apply_is_refused(arguments):
     flag = [word for word in arguments.split() if word.startswith("--")][-1]
     with pytest.raises(InputError, match=flag):
-        CliRunner().invoke(command, arguments.split(), catch_exceptions=False)
+        CliRunner().invoke(data_command, arguments.split(), catch_exceptions=False)
 
 
 def test_a_sheet_need_only_be_in_one_of_the_files():
