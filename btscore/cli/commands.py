@@ -255,7 +255,7 @@ def sweep_command(
     Parameters and costs take lists, as in 250,500,none, or ranges, as in FIRST:LAST:STEP. With no
     list, the Bayesian strategy runs a default grid. Repeat an interrupted command to resume it.
     """
-    from btscore.data.sources import as_ticker
+    from btscore.data.sources import as_ticker, load_market, load_markets
     from btscore.reports.serialization import encode
     from btscore.running.vetting import vetted
     from btscore.search.grid import typed_grid
@@ -265,11 +265,12 @@ def sweep_command(
     texts = options.take_parameters(given) | options.take(given, options.ACCOUNT)
     if instruments and (given["prices"] or given["symbol"]):
         raise click.UsageError("Give --instrument in place of --prices or --symbol, not with it.")
-    sources = [{"symbol": as_ticker(x)} if as_ticker(x) else {"prices": x} for x in instruments]
+    places = [f"yahoo:{ticker}" if (ticker := as_ticker(x)) else x for x in instruments]
+    data = market_settings(given | {"prices": places} if places else given)
     with output.stdout_kept_clean(as_json):
         result = sweep(
             typed_grid(texts, strategy),
-            [market_from_options(given | source) for source in sources or [{}]],
+            load_markets(**data, only_one=True) if places else load_market(**data),
             strategy=strategy,
             checkpoints=output.prepare(out) / ".unfinished",
             **{key: given[key] for key in ("rank", "start", "end", "p_up", "jobs", "scheduler")},
