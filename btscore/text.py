@@ -86,11 +86,26 @@ class NoteKind(StrEnum):
 
 
 class Note(str):
-    """A sentence for the reader, with a `kind` for the code that chooses what to show."""
+    """A sentence for the reader, with what the code that chooses among notes must know."""
 
     kind: NoteKind
+    dates: tuple[str, ...]  # the first and last day that it is about; none for all days
+    features: tuple[str, ...]  # that it is about, if it is only about features
 
-    def __new__(cls, text: str, kind: NoteKind = NoteKind.RUN) -> "Note":
+    def __new__(
+        cls,
+        text: str,
+        kind: NoteKind = NoteKind.RUN,
+        dates: Iterable[Any] = (),
+        features: Iterable[str] = (),
+    ) -> "Note":
         note = super().__new__(cls, text)
-        note.kind = kind
+        note.kind, note.features = kind, tuple(features)
+        note.dates = tuple(str(time)[:10] for time in dates)
         return note
+
+
+def data_note(text: str, dates: Iterable[Any] = (), features: Iterable[str] = ()) -> Note:
+    """`text` as a note on data. One that has dates or features already keeps them."""
+    dates, features = getattr(text, "dates", ()) or dates, getattr(text, "features", ()) or features
+    return Note(text, NoteKind.DATA, dates, features)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import backtrader as bt
 
+from btscore.analyzers.data_notes import notes_in_use
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.strategy_log import AttributeWatch, Settings, StrategyLog, log_of
 from btscore.analyzers.to_record import Reading, read
@@ -12,7 +13,7 @@ from btscore.bets.scores import Scores
 from btscore.bets.views import check_view
 from btscore.errors import InputError, whole_number
 from btscore.reports.report import Report
-from btscore.text import Note, NoteKind, counted, json_value
+from btscore.text import Note, counted, json_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -157,9 +158,10 @@ def _report(ledger: Ledger, strategy: Any, log: StrategyLog, reading: Reading) -
             "refused_orders": log.refused,
             "strategies_in_account": len(ledger.strategies),
         },
-        remarks=_remarks(ledger, log, reading),
+        remarks=_remarks(ledger, strategy, log, reading),
         record=reading.record,
         next_call=log.next_call,
+        feature_gains=log.feature_gains,
         fatal_doubts=reading.doubts,
         risk_free=settings.risk_free.over(time),
         benchmark=settings.benchmark and settings.benchmark.over(time),
@@ -207,7 +209,7 @@ def _borrowing(scheme: Any) -> str:
     return f"{scheme.p.interest * 100:g}% a year" + (", longs too" * bool(scheme.p.interest_long))
 
 
-def _remarks(ledger: Ledger, log: StrategyLog, reading: Reading) -> list[Note]:
+def _remarks(ledger: Ledger, strategy: Any, log: StrategyLog, reading: Reading) -> list[Note]:
     remarks = [note.format(count=f"{count:,}") for note, count in log.notes.items()]
     if ledger.broke_down:
         remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
@@ -219,5 +221,5 @@ def _remarks(ledger: Ledger, log: StrategyLog, reading: Reading) -> list[Note]:
     notes = list(map(Note, remarks))
     for feed in (ledger.feeds[index] for index in reading.feeds):
         if type(feed).__module__ == "btscore.data.feed":
-            notes += [Note(text, NoteKind.DATA) for text in feed.market.notes]
+            notes += notes_in_use(feed.market, strategy, log.features)
     return list(dict.fromkeys(notes))

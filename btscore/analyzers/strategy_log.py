@@ -74,6 +74,8 @@ class StrategyLog:
         self.refused = 0
         self.notes: Counter[str] = Counter()  # "{count}" in a note becomes its count
         self.next_call: dict[str, Any] | None = None
+        self.features: set[str] | None = None  # that a model uses
+        self.feature_gains: list[dict[str, Any]] = []
         self.attribute: str | None = None
 
     def note_start(self) -> None:

@@ -15,7 +15,7 @@ from btscore.data.clock import (
 from btscore.data.opens import stale_opens
 from btscore.data.readers.prices import FIELDS
 from btscore.errors import DataError
-from btscore.text import counted
+from btscore.text import counted, data_note
 
 _SLIGHT = 0.02  # how far, as a share of the close, a price may stray outside high and low
 _JUMP = 1.8  # a close this many times the last, or as small a part of it, is pointed out
@@ -32,7 +32,8 @@ def tradable_bars(
     def note(flags: Bools, what: str) -> None:
         if flags.any():
             bars, first = counted(flags.sum(), "bar"), stamp(times[flags.argmax()])
-            notes.append(f"{source}: {bars} {what} (first on {first}).")
+            dates = times[flags][[0, -1]]
+            notes.append(data_note(f"{source}: {bars} {what} (first on {first}).", dates))
 
     times = wall_clock(prices.index, prices["close"].to_numpy())
     repeated = np.append(False, times[1:] <= np.maximum.accumulate(times)[:-1])
@@ -138,4 +139,5 @@ def in_one_unit(
         f"{source}: {counted(changed.sum(), 'bar')} rescaled by {unit:g}, as between pence and "
         f"pounds, to the unit of the first (first on {stamp(prices.index[changed.argmax()])})."
     )
+    note = data_note(note, prices.index[changed][[0, -1]])
     return prices.assign(**{x: prices[x] / unit**power for x, power in powers.items()}), [note]

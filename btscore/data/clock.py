@@ -103,6 +103,16 @@ def _stamped_the_evening_before(index: "pd.DatetimeIndex") -> bool:
     return {6, 0} <= weekdays and not weekdays & {4, 5}
 
 
+def trading_days(time: Times) -> Times:
+    """The day of each intraday bar. Weekend hours of a session over midnight join a weekday."""
+    days = time.astype("datetime64[D]")
+    runs_over = (np.diff(days) > 0 * DAY) & (np.diff(time) <= median_step(time))
+    on_saturday, on_sunday = (np.is_busday(days, weekmask=day).any() for day in ("Sat", "Sun"))
+    if not runs_over.any() or on_saturday == on_sunday:
+        return days
+    return np.busday_offset(days, 0, roll="forward" if on_sunday else "backward")
+
+
 def stamp(time: "np.datetime64 | pd.Timestamp") -> str:
     """A time as text, without a midnight."""
     moment = time.astype("datetime64[us]").item() if isinstance(time, np.datetime64) else time

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from btscore.data.readers.columns import find, match, words
 from btscore.data.readers.prices import as_features
 from btscore.data.readers.rows import Origin
 from btscore.errors import DataError, InputError, unknown
-from btscore.text import counted, listed
+from btscore.text import counted, data_note, listed
 
 KINDS = ["change", "log-change", "level", "as-is", "drop"]
 MAX_HORIZON = 100_000
@@ -156,7 +156,7 @@ def build_features(
         )
     carried: dict[str, Bools] = defaultdict(lambda: np.zeros(len(bars), dtype=bool))
     built.stale |= bool(plan)  # until a feature is found to be in use
-    ended: dict[str, list[str]] = {}
+    ended: dict[tuple[Any, ...], dict[str, str]] = {}
     late: dict[int, list[str]] = {}
     absent: dict[str, _Series] = {}
     for name, legs, transform in plan:
@@ -176,11 +176,12 @@ def build_features(
         stale = np.logical_or.reduce([leg.stale for leg in seen])
         if stale.any():
             span = f"{counted(stale.sum(), 'bar')} from {stamp(bars[stale.argmax()])}"
-            ended.setdefault(span, []).append(name)
-        if undefined := (np.isnan(values) & ~stale)[start:].sum():
-            built.notes.append(f"{label} is missing or undefined on {counted(undefined, 'bar')}.")
+            ended.setdefault((span, *bars[stale][[0, -1]]), {})[label] = name
+        if len(undefined := bars[start:][(np.isnan(values) & ~stale)[start:]]):
+            text = f"{label} is missing or undefined on {counted(len(undefined), 'bar')}."
+            built.notes.append(data_note(text, undefined[[0, -1]], [label]))
         carried[series[legs[0]].source] |= seen[0].carried() & ~np.isnan(values)
-        built.notes += [leg.doubt for leg in seen if leg.doubt]
+        built.notes += [data_note(leg.doubt, features=[label]) for leg in seen if leg.doubt]
         built.stale &= stale | ~begun
         built.columns[label] = values
         built.recipes[label] = {
@@ -189,18 +190,29 @@ def build_features(
             "lag": listed(dict.fromkeys(leg.lag for leg in seen)),
         }
     built.notes[:0] = _summary(built.recipes) + _left_out(absent, carried, bars)
-    built.notes += [
-        f"{listed(labels)}: no value on the first {start:,} bars, before {stamp(bars[start])}. "
-        "The Bayesian strategy uses the features that have begun, and stands aside until one has."
-        for start, labels in late.items()
-    ]
-    built.notes += [
-        f"{listed(dict.fromkeys(names))}: ended or in a gap, and too old to use on {span} (see "
-        "--max-age). The Bayesian strategy uses the others, or stands aside if none is left."
-        for span, names in ended.items()
-    ]
-    if held := [f"{source} {flags.sum():,}" for source, flags in carried.items() if flags.any()]:
-        built.notes.append(f"Bars with no new value, where the last one holds: {listed(held)}.")
+    for start, labels in late.items():
+        text = (
+            f"{listed(labels)}: no value on the first {start:,} bars, before {stamp(bars[start])}. "
+            "The Bayesian strategy uses the features that have begun, and stands aside until one "
+            "has."
+        )
+        built.notes.append(data_note(text, bars[[0, start - 1]], labels))
+    for (span, *dates), names in ended.items():
+        text = (
+            f"{listed(dict.fromkeys(names.values()))}: ended or in a gap, and too old to use on "
+            f"{span} (see --max-age). The Bayesian strategy uses the others, or stands aside if "
+            "none is left."
+        )
+        built.notes.append(data_note(text, dates, names))
+    for source, flags in carried.items():
+        if flags.any():
+            text = (
+                f"{source}: no new value on {counted(flags.sum(), 'bar')}, so the last one holds."
+            )
+            labels = [
+                label for label, recipe in built.recipes.items() if recipe["source"] == source
+            ]
+            built.notes.append(data_note(text, bars[flags][[0, -1]], labels))
     return built
 
 
@@ -343,7 +355,10 @@ def _left_out(absent: Mapping[str, _Series], used: Container[str], bars: Times) 
 
 
 def _summary(recipes: Mapping[str, Mapping[str, str]]) -> list[str]:
-    by_lag: dict[str, list[str]] = {}
+    alike: dict[tuple[str, str], list[str]] = {}
     for label, recipe in recipes.items():
-        by_lag.setdefault(recipe["lag"], []).append(label)
-    return [f"Features with a lag of {lag}: {listed(labels)}." for lag, labels in by_lag.items()]
+        alike.setdefault((recipe["source"], recipe["lag"]), []).append(label)
+    return [
+        data_note(f"Features with a lag of {lag}: {listed(labels)}.", features=labels)
+        for (_, lag), labels in alike.items()
+    ]

@@ -17,7 +17,7 @@ from btscore.data.readers.prices import FIELDS, prices_of, split_adjusted
 from btscore.data.readers.rows import Origin, from_frame, series_of
 from btscore.data.splits import check_splits, ratio_in_words, suspected_splits
 from btscore.errors import DataError
-from btscore.text import listed, numbered
+from btscore.text import data_note, listed, numbered
 
 
 class Market:
@@ -98,7 +98,8 @@ class Market:
         self.stale = built.stale
         self.recipes = built.recipes
         read = [note for frame in sources.values() for note in Origin.of(frame).notes]
-        self.notes = list(dict.fromkeys([*Origin.of(given).notes, *repairs, *read, *built.notes]))
+        read = [data_note(note, features=built.columns) for note in (*read, *built.notes)]
+        self.notes = list(dict.fromkeys([*Origin.of(given).notes, *repairs, *read]))
 
     def _settle_splits(self, *, adjust: bool) -> list[str]:
         found = suspected_splits(self.prices["open"].to_numpy(), self.prices["close"].to_numpy())

@@ -156,7 +156,9 @@ def _merged(notes: list[str]) -> list[str]:
     for note in notes:
         subject, _, rest = note.partition(": ")
         subjects.setdefault(rest, []).append(subject)
-    return [f"{', '.join(names)}: {rest}".removesuffix(": ") for rest, names in subjects.items()]
+    merged = [f"{', '.join(names)}: {rest}".removesuffix(": ") for rest, names in subjects.items()]
+    unchanged = {note: note for note in notes}  # which know their dates and features
+    return [unchanged.get(text, text) for text in merged]
 
 
 def _history(symbol: str, refresh: bool) -> tuple[pd.DataFrame, str]:

@@ -17,8 +17,9 @@ from btscore.bets.record import Record
 from btscore.bets.scores import SCORES, Scores, score, why_undefined
 from btscore.bets.views import VIEWS, Bets, bets_of, check_view
 from btscore.data.benchmark import Benchmark
-from btscore.data.clock import period, time_labels
+from btscore.data.clock import is_intraday, median_step, period, time_labels, trading_days
 from btscore.data.rates import NO_RATE, Rate
+from btscore.reports.feature_gains import GAIN_COLUMNS, corrected_gains
 from btscore.reports.result import Result
 from btscore.stats.timing import LEVEL, TOO_FEW, Timing, timing_test
 from btscore.storage import write_unless_other
@@ -89,6 +90,7 @@ class Report(Result):
     tries: int = 1  # known on these prices when it was made, itself included
     carried_over: bool = False  # the record's first bar is the last of the period before
     saved_bars_per_year: float | None = None  # of a format-1 report, which counted them otherwise
+    feature_gains: list[dict[str, Any]] = field(default_factory=list)  # see `importance`
     version: str = field(default=btscore.__version__)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -225,7 +227,12 @@ class Report(Result):
         """What a reader must know before trusting the numbers."""
         from btscore.views.notes import caveats
 
-        return [*caveats(self), *self.remarks]
+        days = [str(time)[:10] for time in (*self.record.time[:1], *self.record.time[-1:])]
+
+        def in_span(dates: tuple[str, ...]) -> bool:
+            return not dates or not days or (dates[0] <= days[1] and days[0] <= dates[-1])
+
+        return [*caveats(self), *(x for x in self.remarks if in_span(getattr(x, "dates", ())))]
 
     def between(self, start: Any = None, end: Any = None) -> "Report":
         """The report for a period. A year, month or day as `start` or `end` is included whole.
@@ -249,6 +256,7 @@ class Report(Result):
             self,
             record=self.record.between(first, stop - 1),
             next_call=self.next_call if stop == len(self.record) else None,
+            feature_gains=self.feature_gains if stop == len(self.record) else [],
             carried_over=self.carried_over and first == 0 and stop > 1,
             saved_bars_per_year=None,
         )
@@ -287,13 +295,49 @@ class Report(Result):
 
         return pd.DataFrame(self.bet_columns(view))
 
-    def returns(self) -> "pd.Series":
-        """The return of each bar after costs, as quantstats and empyrical take it."""
+    def returns(self, *, daily: bool = True) -> "pd.Series":
+        """The returns after costs, as quantstats and empyrical take them.
+
+        Args:
+            daily: compound intraday bars to one return a trading day, which those libraries
+                assume. False gives the return of each bar.
+
+        Returns:
+            A dated Series. `attrs["doubts"]` has the report's doubts in words, if there are any.
+        """
         import pandas as pd
 
         index = pd.DatetimeIndex(self.record.time.astype("datetime64[ns]"))
         returns = pd.Series(self.curve.returns, index, name=self.name)
-        return returns.iloc[self.curve.first_return :].dropna()
+        returns = returns.iloc[self.curve.first_return :].dropna()
+        if daily and is_intraday(median_step(self.record.time)):
+            days = trading_days(returns.index.to_numpy()).astype("datetime64[ns]")
+            returns = (1 + returns).groupby(days).prod() - 1
+        if self.doubts:
+            returns.attrs["doubts"] = list(map(str, self.doubts))
+        return returns
+
+    def importance(self) -> "pd.DataFrame":
+        """What each feature of a `BayesStrategy` added to the base rate, over all its forecasts.
+
+        Returns:
+            A row for each instrument, feature and span. Go by `predicts`, which allows for how
+            many there are. It is empty for other strategies, and for models that are not naive.
+
+        Example:
+            >>> import backtrader as bt, btscore
+            >>> cerebro = bt.Cerebro(stdstats=False)
+            >>> _ = cerebro.adddata(btscore.load_sample().feed())
+            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2017")
+            >>> cerebro.addanalyzer(btscore.Scorecard)
+            >>> table = cerebro.run()[0].analyzers.scorecard.report().importance()
+            >>> len(table), int(table["predicts"].sum())
+            (16, 0)
+        """
+        import pandas as pd
+
+        rows = corrected_gains(self.feature_gains, self.tries)
+        return pd.DataFrame(rows, columns=list(GAIN_COLUMNS)).astype({"predicts": bool})
 
     def save_bets(
         self, path: str | os.PathLike[str], view: str = "trade", *, overwrite: bool = False

@@ -21,6 +21,7 @@ from btscore.data.clock import time_labels
 from btscore.data.opens import copied_opens
 from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import ReportError
+from btscore.reports.feature_gains import GAIN_COLUMNS
 from btscore.reports.report import Accounting, Report
 from btscore.text import Note, NoteKind
 
@@ -37,6 +38,7 @@ _KEPT = {
     "accounting": dict,
     "remarks": list,
     "next_call": dict | None,
+    "feature_gains": list,
     "checked": bool,
     "searched": int,
     "tries": int,
@@ -74,6 +76,7 @@ def encode(report: Report) -> bytes:
         "undefined": report.undefined,
         "notes": report.notes,
         "remark_kinds": [getattr(remark, "kind", NoteKind.RUN) for remark in report.remarks],
+        "remark_dates": [getattr(remark, "dates", ()) for remark in report.remarks],
         "bets": bets,
         "equity": {"time": time, "value": curve.growth * record.value_before[:1]},
         "record": {
@@ -185,7 +188,11 @@ def _decode(content: dict[str, Any]) -> Report:
         closes = _series(rival, "close", len(rival["time"]))
         rival = Benchmark(str(rival["name"]), _times(rival["time"]), closes)
     kinds = map(NoteKind, content["remark_kinds"])
-    content["remarks"] = [Note(*note) for note in zip(content["remarks"], kinds, strict=True)]
+    remarks = zip(content["remarks"], kinds, content["remark_dates"], strict=True)
+    content["remarks"] = [Note(*note) for note in remarks]
+    for row in content["feature_gains"]:
+        is_sound = all(isinstance(row[key], kind) for key, kind in GAIN_COLUMNS.items())
+        _expect(is_sound, "a feature's gain is of the wrong kind")
     report = Report(
         record=Record(time, instruments=instruments, cash_return=rate.earned(time), **account),
         risk_free=rate,
@@ -211,6 +218,7 @@ def _from_format_1(content: dict[str, Any]) -> Report:
         item["fills"] |= dict.fromkeys(("doubt", "stop"), (0,) * len(item["fills"]["bar"]))
     content |= {"risk_free": _rate(NO_RATE), "benchmark": None, "fatal_doubts": []}
     content["remark_kinds"] = [NoteKind.RUN] * len(content["remarks"])
+    content |= {"remark_dates": [()] * len(content["remarks"]), "feature_gains": []}
     content |= {"checked": False, "searched": 1, "tries": 1, "carried_over": False}
     report = _decode(content | {"saved_bars_per_year": content["data"]["bars_per_year"]})
 

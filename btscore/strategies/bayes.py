@@ -30,6 +30,7 @@ class BayesStrategy(WeightStrategy):
         times = to_numbers(market.prices.index.to_numpy()).tolist()
         self._rows = {time: row for row, time in enumerate(times)}
         self._row: int | None = None
+        self._log.features = set(self._model.feature_names(market))
 
     def note_start(self) -> None:
         """Its report starts with its first forecast instead."""
@@ -51,6 +52,8 @@ class BayesStrategy(WeightStrategy):
 
     def stop(self) -> None:
         row = self._row
+        if row is not None and self._log.step >= 0:  # a report is being recorded
+            self._log.feature_gains = self._model.feature_gains(self._market, row)
         if self.wiped_out:
             self._log.note_wipe_out()
         elif row is not None and self._p_ups[row] == self._p_ups[row]:

@@ -13,7 +13,7 @@ from btscore.bayes.importance import Importance, feature_importance
 from btscore.bayes.labels import BARRIER, direction_labels, triple_barrier_labels
 from btscore.bayes.schedule import WalkOptions
 from btscore.bayes.walk import walk_forward
-from btscore.data.clock import bars_per_year
+from btscore.data.clock import bars_per_year, time_labels
 from btscore.data.market import Market
 from btscore.errors import InputError, unknown, whole_number
 from btscore.strategies.sizing import Sizing, target_weights
@@ -99,6 +99,14 @@ class Model(WalkOptions):
         dates = market.prices.index
         recent = int((dates > dates[-1] - pd.DateOffset(years=RECENT_YEARS)).sum())
         return feature_importance(*inputs, recent=recent, **options)
+
+    def feature_gains(self, market: Market, last_row: int) -> list[dict[str, Any]]:
+        """`importance` up to `last_row`, as a report holds it: with the instrument and dates."""
+        kept, index = slice(last_row + 1), market.prices.index.to_numpy()
+        seen = market.with_rows(market.prices[kept], market.features[kept], market.stale[kept])
+        start, end = time_labels(index, [self.first_row(seen), last_row])
+        about = {"instrument": market.name, "start": start, "end": end}
+        return [about | vars(row) for row in self.importance(seen) or ()]
 
     def weights(self, market: Market, p_up: Floats, sizing: Sizing) -> Floats:
         frequency = None

@@ -159,3 +159,17 @@ def test_sunday_evening_is_no_extra_trading_day():
     hours = pd.date_range("2020-01-05", periods=24 * 7 * 8, freq="h")
     trading = hours[(hours + pd.Timedelta(hours=2)).day_of_week < 5]
     assert bars_per_year(trading.to_numpy()) == pytest.approx(24 * 252)
+
+
+@pytest.mark.parametrize("first_hour", [9.5, 21, -3])
+def test_intraday_returns_are_daily_for_quantstats(first_hour):
+    days = pd.bdate_range("2021-01-04", periods=120)
+    hours = pd.to_timedelta(np.tile(first_hour + np.arange(13) / 2, 120), unit="h")
+    prices = random_bars(2, 120 * 13, volatility=0.002, index=days.repeat(13) + hours)
+    report = play(cerebro_with(prices), {0: 80}, risk_free=0).report()
+    daily, each = report.returns(), report.returns(daily=False)
+    assert len(each) == len(prices) - 1
+    assert daily.index.isin(pd.bdate_range("2021-01-04", periods=121)).all()
+    assert (1 + daily).prod() - 1 == pytest.approx(report.performance["total_return"])
+    volatility = each.std() * report.bars_per_year**0.5
+    assert daily.std() * 252**0.5 == pytest.approx(volatility, rel=0.2)
