@@ -7,49 +7,80 @@ wraps the `next` method of this one broker object for the length of the run, and
 
 import math
 from array import array
+from struct import Struct
 from typing import Any
 
 import backtrader as bt
 import numpy as np
 
-from btscore.analyzers.strategy_log import StrategyLog, as_probability, log_of, percent_hint
+from btscore._backtrader import (
+    STOPS,
+    accrued_interest,
+    bar_field,
+    compensated_feed,
+    cursor,
+    feed_name,
+    is_preloaded,
+    line_values,
+    new_fills,
+    notices,
+    promised_cash,
+    require_internals,
+    running_strategies,
+)
+from btscore.analyzers.strategy_log import (
+    FILL_ROW,
+    StrategyLog,
+    as_probability,
+    log_of,
+    named_rows,
+    percent_hint,
+)
 from btscore.analyzers.watch import LookAheadWatch
-from btscore.arrays import Floats
 from btscore.bets.doubts import Kind, doubt_code
-from btscore.bets.record import Phase
+from btscore.bets.record import Phase, Rows
 from btscore.errors import InputError
 
 _ACCEPTED, _PARTIAL, _COMPLETED = bt.Order.Accepted, bt.Order.Partial, bt.Order.Completed
 _REFUSED = (bt.Order.Margin, bt.Order.Rejected)
-_STOPS = (bt.Order.Stop, bt.Order.StopTrail, bt.Order.StopLimit, bt.Order.StopTrailLimit)
+_MARKET, _AT_OPEN = bt.Order.Market, Phase.OPEN
 _FIELDS = ("datetime", "open", "high", "low", "close", "volume")
+# The account's value after a step, and the cash paid in before the step and at its end.
+ACCOUNT_ROW = ("value", "credited", "promised")
+# Adding packed bytes to an array takes a fraction of the time of `extend`.
+_pack_account, _pack_fill = (Struct(f"{len(row)}d").pack for row in (ACCOUNT_ROW, FILL_ROW))
 
 
 class Ledger:
+    """Records a run from its making until `detach`. Get it with `Ledger.of`."""
+
     def __init__(self, cerebro: Any) -> None:
         self.broker = broker = cerebro.broker
         if not isinstance(broker, bt.brokers.BackBroker):
             raise InputError(
                 f"btscore scores backtests on BackBroker, not {type(broker).__name__}."
             )
-        self.strategies = cerebro.runningstrats
+        require_internals(cerebro)
+        self.strategies = running_strategies(cerebro)
         self.logs = [log_of(strategy) for strategy in self.strategies]
         self.feeds = list(cerebro.datas)
-        self.account = array("d")  # per step: value, cash paid in before it, and at its end
+        self.account = array("d")  # see ACCOUNT_ROW
         self.start_value: float | None = None
         self.broke_down = False  # a NaN price has made the broker's cash NaN for good
-        self.reports: dict[int, Any] = {}  # by id of strategy, as of `read_at`
-        self.read_at: object = None
+        self.reports: dict[int, Any] = {}  # by id of strategy, as of `reported_at`
+        self.reported_at: object = None
 
         self._log_by_owner = {id(s): log_of(s) for s in self.strategies}
         self._feed_index = {id(feed): index for index, feed in enumerate(self.feeds)}
         # Per step and feed: its row if the feeds are loaded whole, and else each of _FIELDS.
-        self._seen, self._preloaded = array("d"), bool(cerebro._dopreload)
+        self._seen, self._preloaded = array("d"), bool(is_preloaded(cerebro))
         fields = _FIELDS[:1] if self._preloaded else _FIELDS
         self._lines = [getattr(feed.lines, name) for feed in self.feeds for name in fields]
         self.watch = LookAheadWatch(cerebro)
         self._lines_are_current = False
         self._cash = 0.0
+        self._notices, self._promised = notices(broker), promised_cash(broker)
+        self._accruing = accrued_interest(broker)
         self._accrued: dict[Any, float] = {}
         self._accepted: dict[int, tuple[float, int]] = {}  # probability and step made, by order
         self._step_broker = broker.next
@@ -59,7 +90,7 @@ class Ledger:
     def of(cls, cerebro: Any) -> "Ledger":
         """The ledger of the present run, shared by all its strategies and analyzers."""
         ledger = cerebro.broker.__dict__.get("_btscore_ledger")
-        if ledger is not None and ledger.strategies is cerebro.runningstrats:
+        if ledger is not None and ledger.strategies is running_strategies(cerebro):
             return ledger
         if ledger is not None:  # left by a run that ended in an error
             ledger.detach()
@@ -75,41 +106,47 @@ class Ledger:
 
     def check_unsent_orders(self) -> None:
         """Orders of the last bar never reach the broker's step, but a bad probability is bad."""
-        for order in self.broker.notifs:
+        for order in self._notices:
             given_probability(order)
 
-    def prices(self) -> Floats:
-        """Each feed's time, open, high, low, close and volume by step; NaN before it starts."""
+    def market_of(self, index: int) -> Any:
+        """The `Market` behind a feed, or None. Importing its class would load the file readers."""
+        feed = self.feeds[index]
+        return feed.market if type(feed).__module__ == "btscore.data.feed" else None
+
+    def prices(self) -> Rows:
+        """Each feed's datetime, prices and volume, as (steps, feeds); NaN before it starts."""
         if not self._preloaded:
-            return np.array(self._seen).reshape(-1, len(self.feeds), len(_FIELDS))
+            return named_rows(self._seen, _FIELDS).reshape(-1, len(self.feeds))
         rows = np.array(self._seen, dtype=np.int64).reshape(-1, len(self.feeds))
-        prices = np.empty((*rows.shape, len(_FIELDS)))
+        prices = np.empty(rows.shape, [(name, np.float64) for name in _FIELDS])
         for index, feed in enumerate(self.feeds):
-            for column, name in enumerate(_FIELDS):
-                values = np.append(getattr(feed.lines, name).array, np.nan)
-                prices[:, index, column] = values[rows[:, index]]
+            for name in _FIELDS:
+                values = np.append(line_values(getattr(feed.lines, name)), np.nan)
+                prices[name][:, index] = values[rows[:, index]]
         return prices
 
     def _step(self) -> None:
         broker = self.broker
         if self.start_value is None:
             self.start_value = self._cash = broker.cash
-        credited, promised = broker.cash - self._cash, sum(broker._cash_addition)
-        earlier_notices = len(broker.notifs)
-        self.watch.reveal_bar()
+        credited, promised = broker.cash - self._cash, sum(self._promised) if self._promised else 0
+        earlier_notices = len(self._notices)
+        if self.watch.hidden:
+            self.watch.reveal_bar()
         self._step_broker()
         self._cash = cash = broker.cash
         if cash != cash or self.broke_down:
             self.broke_down = True
             return
-        self.account.extend((broker.getvalue(), credited, promised))
+        self.account.frombytes(_pack_account(broker.getvalue(), credited, promised))
         if self._preloaded:
-            self._seen.extend([line._idx for line in self._lines])
+            self._seen.extend(map(cursor, self._lines))
         elif self._lines_are_current:
-            self._seen.extend([line.array[line._idx] for line in self._lines])
+            self._seen.extend([line_values(line)[cursor(line)] for line in self._lines])
         else:
             self._read_prices_with_care()
-        if broker.notifs or broker.d_credit != self._accrued:
+        if self._notices or self._accruing != self._accrued:
             self._read_broker(earlier_notices)
         for log in self.logs:
             log.step += 1
@@ -117,20 +154,27 @@ class Ledger:
     def _read_prices_with_care(self) -> None:
         for feed in self.feeds:  # one that has not started would show its last row
             if len(feed):
-                open_, high, low, volume = (bar_field(feed, _FIELDS[at]) for at in (1, 2, 3, 5))
-                self._seen.extend((feed.datetime[0], open_, high, low, feed.close[0], volume))
+                self._seen.extend(
+                    getattr(feed, name)[0]
+                    if name in ("datetime", "close")
+                    else bar_field(feed, name)
+                    for name in _FIELDS
+                )
             else:
                 self._seen.extend([math.nan] * len(_FIELDS))
         self._lines_are_current = all(len(feed) and not feed.replaying for feed in self.feeds)
 
     def _read_broker(self, earlier_notices: int) -> None:
-        fills: list[tuple[StrategyLog, Any, Any]] = []
+        fills: list[tuple[StrategyLog, Any, Any, float]] = []  # each with its closing fee
+        has_fee = False  # which may hold interest
         stops = {}  # that the broker itself has just cancelled, by feed and side
-        for number, order in enumerate(self.broker.notifs):
+        for number, order in enumerate(self._notices):
             status = order.status
             if status in (_COMPLETED, _PARTIAL):
                 log = self._owner(order)
-                fills.extend((log, order, fill) for fill in order.executed.iterpending())
+                for fill in new_fills(order):
+                    fills.append((log, order, fill, fill.closedcomm))
+                    has_fee = has_fee or fill.closedcomm != 0
             elif status == _ACCEPTED:
                 self._accept(order)
             elif status in _REFUSED and not order.info.get("before_start"):
@@ -138,29 +182,31 @@ class Ledger:
                 self._owner(order).refused += 1
             elif status == bt.Order.Canceled:
                 self._accepted.pop(order.ref, None)
-                if number >= earlier_notices and order.exectype in _STOPS and order.active():
+                if number >= earlier_notices and order.p.exectype in STOPS and order.active():
                     stops[id(order.p.data), order.ordtype] = order.created.price
+        if has_fee or self._accruing != self._accrued:
+            self._book_interest(fills)
+        for log, order, fill, fee in fills:
+            stop = stops.get((id(order.p.data), order.ordtype), math.nan) if stops else math.nan
+            self._book(log, order, fill, fee, stop)
 
-        # The broker charges interest daily, then adds the sum to the fee of the next reducing
-        # fill. Take it out of that fee, and book each day's part on its own day.
-        fees = [fill.closedcomm for _, _, fill in fills]
-        interest = {}
-        accrued = self.broker.d_credit
-        if accrued != self._accrued:
-            for feed in {*accrued, *self._accrued}:
-                interest[feed] = accrued.get(feed, 0.0) - self._accrued.get(feed, 0.0)
-        for row, (_, order, fill) in enumerate(fills):
+    def _book_interest(self, fills: list[tuple[StrategyLog, Any, Any, float]]) -> None:
+        """Book each day's interest on its own day, and take it out of the fees of `fills`.
+
+        The broker charges it daily, then adds the sum to the fee of the next reducing fill.
+        """
+        now, before = self._accruing, self._accrued
+        interest = {feed: now.get(feed, 0.0) - before.get(feed, 0.0) for feed in {*now, *before}}
+        for row, (log, order, fill, charged) in enumerate(fills):
             feed = _position_feed(order)
             if fill.closed and self.broker.p.int2pnl and self._bears_interest(feed):
-                fees[row] = order.comminfo.getcommission(fill.closed, fill.price)
-                interest[feed] = interest.get(feed, 0.0) + fill.closedcomm - fees[row]
-        self._accrued = dict(accrued)
+                fee = order.comminfo.getcommission(fill.closed, fill.price)
+                interest[feed] = interest.get(feed, 0.0) + charged - fee
+                fills[row] = (log, order, fill, fee)
+        self._accrued = dict(now)
         for feed, amount in interest.items():
             if amount and id(feed) in self._feed_index:
                 self._share_interest(self._feed_index[id(feed)], amount)
-        for (log, order, fill), fee in zip(fills, fees, strict=True):
-            stop = stops.get((id(order.p.data), order.ordtype), math.nan)
-            self._book(log, order, fill, fee, stop)
 
     def _owner(self, order: Any) -> StrategyLog:
         return self._log_by_owner.get(id(order.p.owner)) or self.logs[0]
@@ -198,21 +244,22 @@ class Ledger:
         if order.status == _COMPLETED:
             del self._accepted[ref]
         doubt, limit = 0, math.nan
-        if order.exectype == bt.Order.Market:
-            doubt = doubt_code(Kind.OWN_CLOSE) if phase == Phase.PREVIOUS_CLOSE else 0
-        elif order.p.data._compensate is None:
+        if order.p.exectype == _MARKET:
+            doubt = 0 if phase is _AT_OPEN or phase is Phase.INSIDE else doubt_code(Kind.OWN_CLOSE)
+        elif compensated_feed(order.p.data) is None:
             limit = limit_of(order, fill.price)
         marks = (probability, doubt, stop if limit == limit else math.nan, limit, made)
         for size, fee in ((fill.closed, closing_fee), (fill.opened, fill.openedcomm)):
             if size:
-                log.fills.extend((feed, step, size, fill.price, quote, fee, phase, ref, *marks))
+                row = _pack_fill(feed, step, size, fill.price, quote, fee, phase, ref, *marks)
+                log.fills.frombytes(row)
         log.units[feed] = log.units.get(feed, 0.0) + fill.size
 
 
 def _position_feed(order: Any) -> Any:
     """The feed whose position an order changes."""
-    feed = order.p.data
-    return feed if feed._compensate is None else feed._compensate
+    other = compensated_feed(order.p.data)
+    return order.p.data if other is None else other
 
 
 def stated_probability(order: Any, log: StrategyLog, feed: int) -> float:
@@ -235,47 +282,41 @@ def given_probability(order: Any) -> float | None:
         return None
     if hasattr(given, "lines"):
         raise InputError(
-            f"{_name(order)} has a line as its probability. Pass its present value: line[0]."
+            f"{_describe(order)} has a line as its probability. Pass its present value: line[0]."
         )
     probability = as_probability(given)
     if probability is None:
         raise InputError(
-            f"{_name(order)} has probability={given!r:.60}, which must be between 0 and 1."
+            f"{_describe(order)} has probability={given!r:.60}, which must be between 0 and 1."
             + percent_hint(given)
         )
     return probability
 
 
-def _name(order: Any) -> str:
-    feed = f" {order.data._name}" if order.data._name else ""
+def _describe(order: Any) -> str:
+    feed = f" {feed_name(order.data) or ''}".rstrip()
     return (
         f"Order {order.ref} ({order.ordtypename().lower()} {abs(order.created.size):g}{feed}, "
         f"made on {order.data.num2date(order.created.dt):%Y-%m-%d})"
     )
 
 
-def bar_field(feed: Any, name: str) -> float:
-    """A value of the bar that the broker fills in: under replay, of the latest piece of it."""
-    tick = feed.__dict__.get(f"tick_{name}")
-    return getattr(feed.lines, name)[0] if tick is None else tick
-
-
 def limit_of(order: Any, price: float) -> float:
     """The limit at which an order rested before it filled at `price`, or NaN."""
-    if order.exectype == bt.Order.Limit:
+    if order.p.exectype == bt.Order.Limit:
         return order.created.price
-    rests = order.exectype in (bt.Order.StopLimit, bt.Order.StopTrailLimit)
+    rests = order.p.exectype in (bt.Order.StopLimit, bt.Order.StopTrailLimit)
     return price if rests and price == order.created.pricelimit != order.created.price else math.nan
 
 
 def place_in_bar(order: Any, fill: Any, broker: Any) -> tuple[Phase, float]:
     """When a fill happened, and its price before slippage where that is inside the bar."""
-    feed, kind, price = order.p.data, order.exectype, fill.price
-    if feed._compensate is not None:  # priced on another feed's bar
+    feed, kind, price = order.p.data, order.p.exectype, fill.price
+    if compensated_feed(feed) is not None:  # priced on another feed's bar
         return Phase.INSIDE, price
-    if kind == bt.Order.Market:
+    if kind == _MARKET:
         cheats = broker.p.coc and order.info.get("coc", True)
-        return Phase.PREVIOUS_CLOSE if cheats else Phase.OPEN, price
+        return Phase.PREVIOUS_CLOSE if cheats else _AT_OPEN, price
     if kind == bt.Order.Close:
         return Phase.CLOSE if fill.dt == feed.datetime[0] else Phase.PREVIOUS_CLOSE, price
     open_, level = bar_field(feed, "open"), order.created.price

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import backtrader as bt
 
+from btscore._backtrader import commission_type, parameters_of, skip_unused_hooks
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.strategy_log import AttributeWatch, Settings, StrategyLog, log_of
-from btscore.analyzers.to_record import Reading, read
+from btscore.analyzers.to_record import Recorded, to_records
 from btscore.bets.scores import Scores, check_view
 from btscore.errors import InputError, whole_number
 from btscore.reports.report import Report
@@ -15,10 +16,6 @@ from btscore.text import Note, NoteKind, counted, json_value
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def _ignore(first: Any = None, second: Any = None, third: Any = None, fourth: Any = None) -> None:
-    pass
 
 
 _SETTINGS = [item.name for item in fields(Settings)]
@@ -38,12 +35,7 @@ class _LedgerAnalyzer(bt.Analyzer):
             log = log_of(self.strategy)
             log.settings = Settings.of(**vars(log.settings) | given)
         self._ledger = Ledger.of(self.strategy.cerebro)
-        # Backtrader's relays to children and handlers are most of an analyzer's cost.
-        for notice in ("notify_cashvalue", "notify_fund", "notify_order"):
-            if not self._children and getattr(type(self), notice) is getattr(bt.Analyzer, notice):
-                setattr(self, f"_{notice}", _ignore)
-        if not self._children and type(self).next is bt.Analyzer.next:
-            self._next = _ignore
+        skip_unused_hooks(self)
         name, watched = self.p.p_up, log_of(self.strategy).attribute
         if name is None or name == watched:
             return
@@ -82,7 +74,34 @@ class _LedgerAnalyzer(bt.Analyzer):
 class Scorecard(_LedgerAnalyzer):
     """Every score of a run, for its trades, its bars and its forecasts.
 
-    `p_up` names an attribute of the strategy that holds its P(up) for `horizon` bars.
+    Add it with `cerebro.addanalyzer`. It only reads, so the run goes as it would without it.
+    From `risk_free` on, an option given to one analyzer holds for all those of the strategy.
+
+    Args:
+        p_up: the name of an attribute of the strategy that holds its probability of a rise: a
+            number, a line, or a dict of them by feed.
+        horizon: the number of bars that `p_up` looks ahead.
+        risk_free: what cash earns: a yearly rate such as 0.04, a Series in percent, or
+            "FILE:COLUMN". By default the US short rate.
+        benchmark: what to compare with in place of holding: a `Market`, a Series of prices, a
+            file, a ticker or "cash".
+        opens: "real" or "stale", to say whether the opens could be traded at. By default this
+            is judged from the prices.
+        splits: "none" says that gaps which look like splits were real moves.
+        cash_flows: "deposits" or "income", to say what cash added during the run was.
+        start: the first date to score. By default the end of the strategy's warm-up.
+
+    Returns:
+        Scores from `get_analysis`, the bets behind them from `bets`, and everything from `report`.
+
+    Example:
+        >>> import btscore
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> cerebro.addanalyzer(btscore.Scorecard, risk_free=0)
+        >>> list(cerebro.run()[0].analyzers.scorecard.get_analysis())
+        ['trade', 'bar', 'forecast']
     """
 
     def get_analysis(self) -> dict[str, Scores]:
@@ -112,19 +131,73 @@ class _SingleScore(_LedgerAnalyzer):
 
 
 class ReturnWeightedAccuracy(_SingleScore):
-    """The share of all absolute return that fell on winning bets, beside plain accuracy."""
+    """The share of all absolute return that fell on winning bets, beside plain accuracy.
+
+    Args:
+        view: what counts as a bet: "trade", "bar" or "forecast".
+        **options: those of `Scorecard`.
+
+    Returns:
+        From `get_analysis`, a dict of the scores below; None where one is undefined. The
+        formulas are in `btscore.metrics`.
+
+    Example:
+        >>> import btscore
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> cerebro.addanalyzer(btscore.ReturnWeightedAccuracy, view="bar")
+        >>> list(cerebro.run()[0].analyzers[0].get_analysis())
+        ['count', 'accuracy', 'return_weighted_accuracy']
+    """
 
     _keys = ("accuracy", "return_weighted_accuracy")
 
 
 class ProbabilityWeightedAccuracy(_SingleScore):
-    """Accuracy weighted by stated confidence, and by size for a strategy that states none."""
+    """Accuracy weighted by stated confidence, and by size for a strategy that states none.
+
+    Args:
+        view: what counts as a bet: "trade", "bar" or "forecast".
+        **options: those of `Scorecard`.
+
+    Returns:
+        From `get_analysis`, a dict of the scores below; None where one is undefined. The
+        formulas are in `btscore.metrics`.
+
+    Example:
+        >>> import btscore
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> cerebro.addanalyzer(btscore.ProbabilityWeightedAccuracy, view="bar")
+        >>> list(cerebro.run()[0].analyzers[0].get_analysis())
+        ['count', 'count_with_probability', 'pwa', 'size_weighted_accuracy']
+    """
 
     _keys = ("count_with_probability", "pwa", "size_weighted_accuracy")
 
 
 class LogLoss(_SingleScore):
-    """Minus the log loss of the stated probabilities, plain and weighted by return, and Brier."""
+    """Minus the log loss of the stated probabilities, plain and weighted by return, and Brier.
+
+    Args:
+        view: what counts as a bet: "trade", "bar" or "forecast".
+        **options: those of `Scorecard`.
+
+    Returns:
+        From `get_analysis`, a dict of the scores below; None where one is undefined. The
+        formulas are in `btscore.metrics`.
+
+    Example:
+        >>> import btscore
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> cerebro.addanalyzer(btscore.LogLoss, view="bar")
+        >>> list(cerebro.run()[0].analyzers[0].get_analysis())
+        ['count', 'count_with_probability', 'neg_log_loss', 'weighted_neg_log_loss', 'brier']
+    """
 
     _keys = ("count_with_probability", "neg_log_loss", "weighted_neg_log_loss", "brier")
 
@@ -133,33 +206,33 @@ def report_of(ledger: Ledger, strategy: Any) -> Report:
     """The strategy's report so far. The ledger is read once for all strategies and analyzers."""
     state = [(log.step, len(log.forecasts)) for log in ledger.logs]
     state += [(log.first_step or 0, log.notes.total()) for log in ledger.logs]
-    if ledger.read_at != state:
-        parts = zip(ledger.strategies, ledger.logs, read(ledger), strict=True)
+    if ledger.reported_at != state:
+        parts = zip(ledger.strategies, ledger.logs, to_records(ledger), strict=True)
         ledger.reports = {id(part[0]): _report(ledger, *part) for part in parts}
-        ledger.read_at = state
+        ledger.reported_at = state
     return ledger.reports[id(strategy)]
 
 
-def _report(ledger: Ledger, strategy: Any, log: StrategyLog, reading: Reading) -> Report:
-    broker, feeds = ledger.broker, [ledger.feeds[index] for index in reading.feeds]
-    settings, time = log.settings, reading.record.time
+def _report(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded) -> Report:
+    broker, feeds = ledger.broker, [ledger.feeds[index] for index in recorded.feeds]
+    settings, time = log.settings, recorded.record.time
     return Report(
         name=type(strategy).__name__,
-        parameters={name: json_value(value) for name, value in strategy.p._getkwargs().items()},
+        parameters={name: json_value(value) for name, value in parameters_of(strategy).items()},
         costs=_costs(broker, feeds),
         cheat_on_close=bool(broker.p.coc),
         cheat_on_open=bool(broker.p.coo or strategy.cerebro.p.cheat_on_open),
         accounting={
-            "start_value": reading.start_value,
-            "paid_in": reading.paid_in,
-            "unassigned": reading.unassigned,
+            "start_value": recorded.start_value,
+            "paid_in": recorded.paid_in,
+            "unassigned": recorded.unassigned,
             "refused_orders": log.refused,
             "strategies_in_account": len(ledger.strategies),
         },
-        remarks=_remarks(ledger, log, reading),
-        record=reading.record,
+        remarks=_remarks(ledger, log, recorded),
+        record=recorded.record,
         next_call=log.next_call,
-        fatal_doubts=reading.doubts,
+        fatal_doubts=recorded.doubts,
         risk_free=settings.risk_free.over(time),
         benchmark=settings.benchmark and settings.benchmark.over(time),
     )
@@ -185,7 +258,9 @@ def _commission(scheme: Any) -> str:
     rate = scheme.p.commission
     if not rate:
         return "none"
-    return f"{rate * 1e4:g} bp" if scheme._commtype == scheme.COMM_PERC else f"{rate:g} a unit"
+    return (
+        f"{rate * 1e4:g} bp" if commission_type(scheme) == scheme.COMM_PERC else f"{rate:g} a unit"
+    )
 
 
 def _slippage(settings: Any) -> str:
@@ -206,17 +281,16 @@ def _borrowing(scheme: Any) -> str:
     return f"{scheme.p.interest * 100:g}% a year" + (", longs too" * bool(scheme.p.interest_long))
 
 
-def _remarks(ledger: Ledger, log: StrategyLog, reading: Reading) -> list[Note]:
+def _remarks(ledger: Ledger, log: StrategyLog, recorded: Recorded) -> list[Note]:
     remarks = [note.format(count=f"{count:,}") for note, count in log.notes.items()]
     if ledger.broke_down:
         remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
-    if reading.idle_bars:
+    if recorded.idle_bars:
         remarks.append(
-            f"Its first {counted(reading.idle_bars, 'bar')}, with no order or forecast, are left "
+            f"Its first {counted(recorded.idle_bars, 'bar')}, with no order or forecast, are left "
             "out as warm-up. To count them, give a start."
         )
     notes = list(map(Note, remarks))
-    for feed in (ledger.feeds[index] for index in reading.feeds):
-        if type(feed).__module__ == "btscore.data.feed":
-            notes += [Note(text, NoteKind.DATA) for text in feed.market.notes]
+    for market in filter(None, map(ledger.market_of, recorded.feeds)):
+        notes += [Note(text, NoteKind.DATA) for text in market.notes]
     return list(dict.fromkeys(notes))

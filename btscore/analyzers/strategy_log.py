@@ -10,18 +10,27 @@ from functools import wraps
 from operator import attrgetter
 from typing import Any
 
-from btscore.bets.record import FILL, FORECAST
+import numpy as np
+
+from btscore._backtrader import feed_name, running_strategies
+from btscore.bets.record import FILL, FORECAST, Rows
 from btscore.data.benchmark import Benchmark, benchmark_of
 from btscore.data.clock import period
 from btscore.data.opens import check_opens
 from btscore.data.rates import Rate, short_rate
 from btscore.errors import InputError, unknown, whole_number
 
-# Stands for the feed of a single-number `p_up` attribute, which is settled when the run is read.
+# Stands for the feed of a single-number `p_up` attribute, which is settled after the run.
 UNNAMED_FEED = -1
 # The columns of the logs, in which `bar` is a step. An order was `made` after that step.
 FILL_ROW = ("feed", *(FILL.names or ()), "limit", "made")
 FORECAST_ROW = ("feed", *(FORECAST.names or ()))
+INTEREST_ROW = ("feed", "bar", "amount")
+
+
+def named_rows(values: "array[float]", names: tuple[str, ...]) -> Rows:
+    """A copy of a flat log, as rows with named columns."""
+    return np.array(values).view([(name, np.float64) for name in names])
 
 
 @dataclass(frozen=True)
@@ -62,10 +71,10 @@ class StrategyLog:
         self.declares_start = False  # if not, it can act once Backtrader's warm-up is over
         self.forecasts = array("d")  # see FORECAST_ROW
         self.fills = array("d")  # see FILL_ROW
-        self.interest = array("d")  # feed, step, amount
+        self.interest = array("d")  # see INTEREST_ROW
         self.units: dict[int, float] = {}  # held, by feed
         self.latest: dict[int, tuple[int, float]] = {}  # step and p_up, by feed
-        self.last_call: dict[int, tuple[float, float]] = {}  # of `forecast`: feed time and p_up
+        self.last_forecast: dict[int, tuple[float, float]] = {}  # of `forecast`: feed time and p_up
         self.p_up_of_order: dict[int, float] = {}  # read from an attribute as the order was made
         self.orders_with_unnamed_feed: set[int] = set()
         self.orders_with_placeholder: set[int] = set()
@@ -104,8 +113,26 @@ def log_of(strategy: Any) -> StrategyLog:
 def forecast(strategy: Any, p_up: float, data: Any = None, horizon: int = 1) -> None:
     """State the probability that the price rises from the next open to `horizon` opens later.
 
-    Call it in `next`, whether or not an order follows. `data` is a feed or its name, by default
-    the first. An order made on the same bar takes its probability from the forecast.
+    Call it in `next`, whether or not an order follows. An order made on the same bar takes its
+    probability from the forecast.
+
+    Args:
+        strategy: the strategy that makes the forecast, usually `self`.
+        p_up: the probability of a rise, from 0 to 1.
+        data: a feed or its name; by default the first.
+        horizon: the number of bars that the forecast spans.
+
+    Example:
+        >>> import backtrader as bt, btscore
+        >>> class Hopeful(bt.Strategy):
+        ...     def next(self):
+        ...         btscore.forecast(self, 0.55)
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(Hopeful)
+        >>> cerebro.addanalyzer(btscore.Scorecard)
+        >>> cerebro.run()[0].analyzers.scorecard.get_analysis()["forecast"]["count"] > 1000
+        True
     """
     probability = as_probability(p_up)
     if probability is None:
@@ -116,7 +143,7 @@ def forecast(strategy: Any, p_up: float, data: Any = None, horizon: int = 1) -> 
     log, feed = log_of(strategy), feed_index(strategy, data)
     log.state(feed, probability, whole_number("horizon", horizon, 1))
     clock = strategy.datas[feed].datetime
-    log.last_call[feed] = (clock[0] if len(clock) else math.nan, probability)
+    log.last_forecast[feed] = (clock[0] if len(clock) else math.nan, probability)
 
 
 def as_probability(value: Any) -> float | None:
@@ -149,10 +176,10 @@ def feed_index(strategy: Any, data: Any) -> int:
         return 0
     # Feeds compare by price under ==, so go by identity.
     for index, feed in enumerate(strategy.datas):
-        if feed is data or (isinstance(data, str) and feed._name == data):
+        if feed is data or (isinstance(data, str) and feed_name(feed) == data):
             return index
     if isinstance(data, str):
-        raise unknown("feed", data, (feed._name for feed in strategy.datas))
+        raise unknown("feed", data, (feed_name(feed) for feed in strategy.datas))
     raise InputError(f"data must be one of the strategy's feeds, not a {type(data).__name__}.")
 
 
@@ -186,7 +213,7 @@ class AttributeWatch:
     """Takes the attribute as a forecast after each `next`, and reads it as each order is made."""
 
     def __init__(self, strategy: Any, name: str, horizon: int) -> None:
-        self._strategy, self._name, self._horizon = strategy, name, horizon
+        self._strategy, self._attribute, self._horizon = strategy, name, horizon
         self._log = log_of(strategy)
         self._log.attribute = name
         # By feed, until the attribute first leaves its initial value: that, and the orders made.
@@ -201,7 +228,7 @@ class AttributeWatch:
 
         strategy.start = start_and_read
         # Every order method of a strategy ends in one of these two.
-        strategy.buy, strategy.sell = self._reading(strategy.buy), self._reading(strategy.sell)
+        strategy.buy, strategy.sell = self._watching(strategy.buy), self._watching(strategy.sell)
         plain_next = strategy.next
 
         def next_and_read() -> None:  # also when it is called from prenext
@@ -216,7 +243,7 @@ class AttributeWatch:
 
     def _read(self) -> dict[int, float]:
         """The probabilities now. Once one changes, its initial value has proved a placeholder."""
-        stated, log = read_p_up(self._strategy, self._name), self._log
+        stated, log = read_p_up(self._strategy, self._attribute), self._log
         for feed in [x for x, (p_up, _) in self._initial.items() if stated.get(x, p_up) != p_up]:
             placeholder, orders = self._initial.pop(feed)
             log.placeholders[feed] = (placeholder, log.step)
@@ -226,14 +253,14 @@ class AttributeWatch:
     def close(self) -> None:
         strategy, log = self._strategy, self._log
         del strategy.buy, strategy.sell, strategy.next, strategy.start
-        if log.first_step is None or hasattr(strategy, self._name.partition(".")[0]):
+        if log.first_step is None or hasattr(strategy, self._attribute.partition(".")[0]):
             return
-        if len(strategy.cerebro.runningstrats) == 1:
+        if len(running_strategies(strategy.cerebro)) == 1:
             own = (name for name in vars(strategy) if not name.startswith(("_", "data", "line")))
-            raise unknown(f"attribute of {type(strategy).__name__} in p_up:", self._name, own)
+            raise unknown(f"attribute of {type(strategy).__name__} in p_up:", self._attribute, own)
         log.notes["This strategy has no attribute of the name given as p_up."] = 1
 
-    def _reading(self, place_order: Callable[..., Any]) -> Callable[..., Any]:
+    def _watching(self, place_order: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(place_order)
         def place_and_read(*args: Any, **kwargs: Any) -> Any:
             order = place_order(*args, **kwargs)

@@ -1,6 +1,5 @@
 """Turn a ledger into one `Record` per strategy, with its doubtful fills marked."""
 
-from array import array
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -8,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from btscore.analyzers.ledger import Ledger
+from btscore._backtrader import feed_name, filter_names, time_zones, timeframe_of
+from btscore.analyzers.ledger import ACCOUNT_ROW, Ledger
 from btscore.analyzers.strategy_log import (
     FILL_ROW,
     FORECAST_ROW,
+    INTEREST_ROW,
     UNNAMED_FEED,
     Settings,
     StrategyLog,
+    named_rows,
 )
 from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, sum_by
 from btscore.bets.doubts import Doubt, Kind, as_deposits, as_income, doubt_at, mark_fills
@@ -24,26 +26,26 @@ from btscore.data.clock import from_numbers, period, to_numbers
 from btscore.data.opens import stale_opens
 from btscore.data.splits import suspected_splits
 
-_TIME, _OPEN, _CLOSE = 0, 1, 4  # among a feed's columns in the ledger
-
 
 @dataclass(frozen=True)
-class Reading:
+class Recorded:
     """One strategy's record over its span, and the account's totals."""
 
     record: Record
     feeds: list[int]  # where its instruments stand among the run's feeds
-    doubts: list[Doubt]  # those that no other reading of the record can test
+    doubts: list[Doubt]  # those that no repricing of the record can test
     idle_bars: int  # of warm-up written by hand, which the span leaves out
     start_value: float
     paid_in: float
     unassigned: float
 
 
-def read(ledger: Ledger) -> list[Reading]:
+def to_records(ledger: Ledger) -> list[Recorded]:
+    """The record of each strategy in the ledger, as far as the run has got."""
     bars = _Bars(ledger)
     held = [bars.instruments(log) for log in ledger.logs]
-    value, credited, promised = _table(ledger.account, 3).T
+    steps = named_rows(ledger.account, ACCOUNT_ROW)
+    value, credited, promised = steps["value"], steps["credited"], steps["promised"]
     credited, paid_in = bars.summed(credited), bars.summed(credited + promised)
     start = ledger.broker.getcash() if ledger.start_value is None else ledger.start_value
 
@@ -60,7 +62,7 @@ def read(ledger: Ledger) -> list[Reading]:
 
     own_unassigned = unassigned if len(held) == 1 else np.zeros(len(value))
     account = (bars.time, value, previous(value, start) + credited, own_unassigned)
-    readings = []
+    records = []
     for log, instruments in zip(ledger.logs, held, strict=True):
         settings, totals = log.settings, [float(paid_in.sum()), float(unassigned.sum())]
         cash_return = settings.risk_free.earned(bars.time)
@@ -76,8 +78,8 @@ def read(ledger: Ledger) -> list[Reading]:
             idle = warm_up_bars(record, first_order - first)
             record = record.between(idle, len(record) - 1) if idle else record
         doubts = bars.doubts(instruments)
-        readings.append(Reading(record, list(instruments), doubts, idle, float(start), *totals))
-    return readings
+        records.append(Recorded(record, list(instruments), doubts, idle, float(start), *totals))
+    return records
 
 
 class _Bars:
@@ -92,9 +94,9 @@ class _Bars:
         steps = ledger.prices()
         clocks = [i for i, feed in enumerate(feeds) if feed.replaying or not feed.resampling]
         clocks = clocks or list(range(len(feeds)))
-        numbers = np.fmax.reduce([steps[:, feed, _TIME] for feed in clocks])
+        numbers = np.fmax.reduce([steps["datetime"][:, feed] for feed in clocks])
         self._step_numbers = numbers = np.nan_to_num(numbers, nan=1.0)
-        dates = [_dates(steps[:, feed, _TIME], _zone(feeds[feed])) for feed in clocks]
+        dates = [_dates(steps["datetime"][:, feed], _zone(feeds[feed])) for feed in clocks]
         if any(days is None for days in dates):
             starts_bar = np.logical_or.reduce([_is_new(steps[:, feed]) for feed in clocks])
         else:
@@ -102,7 +104,7 @@ class _Bars:
             starts_bar = np.diff(numbers, prepend=np.nan) != 0
             for feed in clocks:  # a day that is handed over in pieces
                 starts_bar[1:] |= _is_new(steps[:, feed])[1:] & (
-                    np.diff(steps[:, feed, _TIME]) == 0
+                    np.diff(steps["datetime"][:, feed]) == 0
                 )
         starts_bar[:1] = True
         self.of_step: Ints = np.cumsum(starts_bar) - 1
@@ -149,7 +151,7 @@ class _Bars:
 
     def instruments(self, log: StrategyLog) -> dict[int, Instrument]:
         """The feeds that a strategy traded or forecast, or failing that the first."""
-        fills, forecasts = _rows(log.fills, FILL_ROW), _rows(log.forecasts, FORECAST_ROW)
+        fills, forecasts = named_rows(log.fills, FILL_ROW), named_rows(log.forecasts, FORECAST_ROW)
         for feed, (placeholder, step) in log.placeholders.items():
             early = (forecasts["feed"] == feed) & (forecasts["bar"] <= step)
             forecasts = forecasts[~(early & (forecasts["p_up"] == placeholder))]
@@ -164,7 +166,7 @@ class _Bars:
         fills["order"] = np.unique(fills["order"], return_inverse=True)[1]  # refs vary between runs
 
         filled, stated = _by_feed(fills), _by_feed(forecasts)
-        charged = _by_feed(_rows(log.interest, ("feed", "bar", "amount")))
+        charged = _by_feed(named_rows(log.interest, INTEREST_ROW))
         return {
             feed: self._instrument(feed, log.settings, filled[feed], stated[feed], charged[feed])
             for feed in sorted({*filled, *stated}) or [0]
@@ -174,13 +176,13 @@ class _Bars:
         self, index: int, settings: Settings, fills: Rows, forecasts: Rows, interest: Rows
     ) -> Instrument:
         feed, prices = self._ledger.feeds[index], self._prices[:, index]
-        _, open_, high, low, close, volume = prices.T
+        open_, close = prices["open"], prices["close"]
         close = np.where(np.isnan(close), open_, close)
         open_ = np.where(np.isnan(open_), close, open_)
         scheme = self._ledger.broker.getcommissioninfo(feed)
         charged = self.of_step[interest["bar"].astype(np.int64)]
         item = Instrument(
-            name=str(feed._name or f"data{index}"),
+            name=str(feed_name(feed) or f"data{index}"),
             multiplier=float(scheme.p.mult),
             open=open_,
             close=close,
@@ -193,13 +195,13 @@ class _Bars:
         padding[item.fills["bar"]] = False
         is_new = _is_new(prices) & ~np.isnan(close) & ~padding
         own, stale = np.flatnonzero(is_new), np.zeros(len(close), dtype=np.bool_)
-        market = feed.market if type(feed).__module__ == "btscore.data.feed" else None
+        market = self._ledger.market_of(index)
         opens = settings.opens or (market and "real")  # a Market has cut its stale bars
         stale[own] = stale_opens(self.time[own], open_[own], close[own], opens, strict=False)
         splits = {}
         if settings.splits is None and scheme.stocklike and (not market or market.possible_splits):
             splits = suspected_splits(np.where(stale, close, open_)[own], close[own])
-        ranges = {"open": open_, "high": high, "low": low, "volume": volume}
+        ranges = {"open": open_} | {name: prices[name] for name in ("high", "low", "volume")}
         item = replace(
             item,
             **{name: np.where(is_new, values, np.nan) for name, values in ranges.items()},  # type: ignore[arg-type]
@@ -218,7 +220,7 @@ class _Bars:
         if index in self._slow_feeds:
             # Once the clock has passed its last bar, its next has opened: wait for the one after.
             now = self._step_numbers[self.last_steps[stated["bar"]]]
-            late = now > self._prices[stated["bar"], index, _TIME]
+            late = now > self._prices["datetime"][stated["bar"], index]
             arrivals = np.append(np.flatnonzero(is_new), len(is_new) - 1)
             following = np.searchsorted(arrivals[:-1], stated["bar"][late], side="right")
             stated["bar"][late] = arrivals[following]
@@ -235,14 +237,6 @@ class _Bars:
         return rows
 
 
-def _table(values: "array[float]", width: int) -> Floats:
-    return np.array(values).reshape(-1, width)
-
-
-def _rows(values: "array[float]", names: tuple[str, ...]) -> Rows:
-    return np.array(values).view([(name, np.float64) for name in names])
-
-
 def _by_feed(rows: Rows) -> dict[int, Rows]:
     rows = rows[np.argsort(rows["feed"], kind="stable")]
     feeds, starts = np.unique(rows["feed"], return_index=True)
@@ -250,22 +244,22 @@ def _by_feed(rows: Rows) -> dict[int, Rows]:
     return defaultdict(lambda: rows[:0], groups)
 
 
-def _is_new(prices: Floats) -> Bools:
+def _is_new(prices: Rows) -> Bools:
     """Where one feed's time, open or close differs from the row before."""
-    is_new = ~np.isnan(prices[:, _TIME])
-    changed = (prices[1:] != prices[:-1]) & ~np.isnan(prices[1:])
-    is_new[1:] &= changed[:, _TIME] | changed[:, _OPEN] | changed[:, _CLOSE]
+    is_new = ~np.isnan(prices["datetime"])
+    columns = (prices[name] for name in ("datetime", "open", "close"))
+    is_new[1:] &= np.logical_or.reduce([(x[1:] != x[:-1]) & ~np.isnan(x[1:]) for x in columns])
     return is_new
 
 
-def _slow_feeds(feeds: list[Any], prices: Floats) -> set[int]:
+def _slow_feeds(feeds: list[Any], prices: Rows) -> set[int]:
     """The feeds whose bars each span several of another's, by their timeframe or their spacing."""
     if len(feeds) == 1:
         return set()
-    gaps = [np.diff(prices[:, index, _TIME]) for index in range(len(feeds))]
+    gaps = [np.diff(prices["datetime"][:, index]) for index in range(len(feeds))]
     spacings = [np.median(gap[gap > 0]) if (gap > 0).any() else np.nan for gap in gaps]
     fastest = int(np.argmin(np.nan_to_num(spacings, nan=np.inf)))
-    frames = [(feed._timeframe, feed._compression) for feed in feeds]
+    frames = list(map(timeframe_of, feeds))
     return {
         index
         for index, spacing in enumerate(spacings)
@@ -273,17 +267,17 @@ def _slow_feeds(feeds: list[Any], prices: Floats) -> set[int]:
     }
 
 
-def _early_bars(slow: Floats, fast_close: Floats) -> list[int]:
+def _early_bars(slow: Rows, fast_close: Floats) -> list[int]:
     """The bars of a slow feed, if they arrive with the close that a fast one has yet to reach."""
     arrivals = np.flatnonzero(_is_new(slow))
-    shown, reached = slow[arrivals[:-1], _CLOSE], fast_close[arrivals[1:] - 1]
+    shown, reached = slow["close"][arrivals[:-1]], fast_close[arrivals[1:] - 1]
     early = np.isclose(shown, reached, 1e-6, 0) & (reached != fast_close[arrivals[:-1]])
     return arrivals[:-1][early].tolist() if early.sum() >= max(len(early) / 2, 3) else []
 
 
 def _is_synthetic(feed: Any, item: Instrument) -> bool:
     """By the feed's filters, or by Heikin-Ashi's open: the middle of the last bar's body."""
-    if {type(each).__name__ for each, *_ in feed._filters} & {"HeikinAshi", "Renko"}:
+    if filter_names(feed) & {"HeikinAshi", "Renko"}:
         return True
     open_, close = (prices[~np.isnan(item.open)] for prices in (item.open, item.close))
     body = (close - open_)[:-1]
@@ -295,7 +289,7 @@ def _zone(feed: Any) -> Any:
     """The time zone of a feed's exchange, where the feed or its DataFrame states one."""
     frame = feed.p.dataname
     kinds = [frame.index.dtype, *frame.dtypes] if hasattr(type(frame), "iloc") else []
-    zones = (feed._tz, feed._tzinput, *(getattr(kind, "tz", None) for kind in kinds))
+    zones = (*time_zones(feed), *(getattr(kind, "tz", None) for kind in kinds))
     return next((zone for zone in zones if zone is not None), None)
 
 

@@ -10,15 +10,15 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import backtrader as bt
 
+from btscore._backtrader import hide_last_analyzer, is_optimising, strategy_number
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import Settings, log_of
 from btscore.errors import InputError, whole_number
@@ -63,7 +63,7 @@ def _execute(script: str, args: Sequence[str]) -> int:
     sys.modules.update(__main__=module, __mp_main__=module)
     search_path = [str(path.resolve().parent), *sys.path[0 if sys.flags.safe_path else 1 :]]
     try:
-        with mock.patch.multiple(sys, argv=[script, *args], path=search_path), _until_it_ends():
+        with _patched(sys, argv=[script, *args], path=search_path), _until_it_ends():
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
@@ -109,34 +109,26 @@ class _Unseen(Scorecard):
     params = (("folder", None), ("run", 0))
 
     def start(self) -> None:
-        strategy, listed = self.strategy, self.strategy.analyzers
-        if self._ledger is not None:  # started again from its new place
-            return
-        super().start()
-        listed._items.pop()
-        delattr(listed, listed._names.pop())
-        # Backtrader starts and stops the analyzers in this list, but does not step them.
-        strategy._slave_analyzers.append(self)
-        step_others = strategy._next_analyzers
+        if self._ledger is None:  # and not started again from its new place
+            super().start()
+            self._unhook = hide_last_analyzer(self.strategy, self._on_bar)
 
-        def step(bars_to_wait: int, once: bool = False) -> None:
-            step_others(bars_to_wait, once)
-            if bars_to_wait <= 0 and log_of(strategy).first_step is None:
-                self.nextstart()
-
-        strategy._next_analyzers = step
+    def _on_bar(self) -> None:
+        if log_of(self.strategy).first_step is None:
+            self.nextstart()
 
     def stop(self) -> None:
         strategy = self.strategy
-        del strategy._next_analyzers
+        self._unhook()
+        del self._unhook  # an optimisation could not pickle it
         super().stop()
         report = self.report()
         # Parallel runs end in any order, so an optimisation's are sorted by their parameters.
-        values = report.parameters.values() if strategy.cerebro._dooptimize else ()
+        values = report.parameters.values() if is_optimising(strategy.cerebro) else ()
         keys = [
             (value, "") if isinstance(value, int | float) else (0, str(value)) for value in values
         ]
-        place = (self.p.run, keys, strategy._id, time.time_ns())
+        place = (self.p.run, keys, strategy_number(strategy), time.time_ns())
         name = f"{os.urandom(8).hex()}.pickle"
         write_atomic(Path(self.p.folder, name), pickle.dumps((place, report)))
         self._final = None
@@ -153,7 +145,7 @@ def _scoring_every_run(folder: str, options: dict[str, Any]) -> Iterator[None]:
         finally:
             self.analyzers[:] = [spec for spec in self.analyzers if spec[0] is not _Unseen]
 
-    with mock.patch.object(bt.Cerebro, "run", run):
+    with _patched(bt.Cerebro, run=run):
         yield
 
 
@@ -166,17 +158,45 @@ def _plots_off_screen() -> Iterator[None]:
         reason = "another plotter may open a window"
         if plotter is None:
             try:
-                with mock.patch("matplotlib.use"):  # Backtrader insists on Tk as it is imported
+                import matplotlib
+
+                with _patched(matplotlib, use=lambda *_, **__: None):  # Backtrader asks for Tk
                     import backtrader.plot  # noqa: F401
                     import matplotlib.pyplot as plt
 
                     plt.switch_backend("Agg")
-                    with mock.patch.object(plt, "show"):
+                    with _patched(plt, show=lambda *_, **__: None):
                         return plain_plot(self, None, *args, **kwargs)
             except Exception as error:
                 reason = f"{type(error).__name__}: {error}"
         print(printable(f"btscore: skipped cerebro.plot() ({reason})."), file=sys.stderr)
-        return [[mock.MagicMock(name="figure")]]
+        return [[_Nothing()]]
 
-    with mock.patch.object(bt.Cerebro, "plot", plot), mock.patch.dict(os.environ, MPLBACKEND="Agg"):
+    backend, os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND"), "Agg"
+    try:
+        with _patched(bt.Cerebro, plot=plot):
+            yield
+    finally:
+        os.environ.pop("MPLBACKEND", None)
+        os.environ.update({} if backend is None else {"MPLBACKEND": backend})
+
+
+class _Nothing:
+    """Stands for a figure that was not drawn, so that a script that saves it can go on."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> "_Nothing":
+        return self
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(())
+
+    __getattr__ = __getitem__ = __call__
+
+
+@contextmanager
+def _patched(owner: Any, **values: Any) -> Iterator[None]:
+    with ExitStack() as undo:
+        for name, value in values.items():
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         yield

@@ -10,6 +10,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
+from btscore._backtrader import running_strategies, warm_up_periods
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.clock import time_labels, time_unit
@@ -101,10 +102,10 @@ def ready_row(spec: StrategySpec, market: Market, account: Account) -> int:
         return max(model.first_row(market), first_row(market, spec.parameters.get("start")))
     with _rehearsal(spec, market, account, 0, 0) as cerebro:
         cerebro.run()
-    if not cerebro.runningstrats:
+    if not running_strategies(cerebro):
         return 0
-    strategy = cerebro.runningstrats[0]
-    row = strategy._minperiods[0] - 1
+    strategy = running_strategies(cerebro)[0]
+    row = warm_up_periods(strategy)[0] - 1
     if spec.is_built_in:
         row = max(row, first_row(market, strategy.p.start))
     if isinstance(strategy, BayesStrategy):
@@ -125,7 +126,7 @@ def _wake_row(spec: StrategySpec, market: Market, account: Account, start_row: i
             cerebro.run()
         if not cerebro.broker.turned_away:
             return wake_row
-        bars_awake = len(cerebro.datas[0]) - cerebro.runningstrats[0]._minperiods[0]
+        bars_awake = len(cerebro.datas[0]) - warm_up_periods(running_strategies(cerebro)[0])[0]
         if bars_awake <= 0:
             break
         wake_row = start_row - bars_awake

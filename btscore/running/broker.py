@@ -5,14 +5,13 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
+from btscore._backtrader import STOPS, HookedBroker, line_values
 from btscore.bets.doubts import price_steps, trades_through
-from btscore.strategies.costs import SlippingBroker
 
-_STOPS = (bt.Order.Stop, bt.Order.StopTrail, bt.Order.StopLimit, bt.Order.StopTrailLimit)
 _AT_THE_OPEN, _STOP, _LIMIT, _AT_THE_CLOSE = range(4)
 
 
-class Broker(SlippingBroker):
+class Broker(HookedBroker):
     """A limit needs a trade through its price, and a stop comes before a limit in the same bar.
 
     Orders made before row `start_row` of their feed are rejected, and counted in `turned_away`.
@@ -34,25 +33,17 @@ class Broker(SlippingBroker):
         self.notify(order)
         return order
 
-    def check_submitted(self) -> None:
-        """The broker next tries the pending orders in turn, so put them in order of time."""
-        super().check_submitted()
-        if len(self.pending) > 1:
-            waiting = sorted(self.pending, key=lambda order: (_turn(order), order.ref))
-            self.pending.clear()
-            self.pending.extend(waiting)
+    def turn(self, order: Any) -> tuple[int, int]:
+        return _turn(order), order.ref
 
-    def _try_exec_limit(
-        self, order: Any, popen: float, phigh: float, plow: float, plimit: float
-    ) -> None:
-        beyond = plimit - plow if order.isbuy() else phigh - plimit
-        if beyond > 0 and trades_through(beyond, plimit, self._tick(order.p.data)):
-            super()._try_exec_limit(order, popen, phigh, plow, plimit)
+    def can_fill(self, order: Any, high: float, low: float, limit: float) -> bool:
+        beyond = limit - low if order.isbuy() else high - limit
+        return beyond > 0 and bool(trades_through(beyond, limit, self._tick(order.p.data)))
 
     def _tick(self, feed: Any) -> float:
         if id(feed) not in self._ticks:
             lines = (feed.open, feed.high, feed.low, feed.close)
-            self._ticks[id(feed)] = price_steps(*(np.array(line.array) for line in lines))
+            self._ticks[id(feed)] = price_steps(*(np.array(line_values(line)) for line in lines))
         return self._ticks[id(feed)][len(feed) - 1]
 
 
@@ -61,7 +52,7 @@ def _turn(order: Any) -> int:
     kind = order.exectype
     if kind == bt.Order.Close:
         return _AT_THE_CLOSE
-    if kind != bt.Order.Limit and kind not in _STOPS:
+    if kind != bt.Order.Limit and kind not in STOPS:
         return _AT_THE_OPEN
     level = order.created.pricelimit if order.triggered else order.created.price
     passed = (order.p.data.open[0] - level) * (1 if order.isbuy() else -1)

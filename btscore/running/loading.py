@@ -14,6 +14,7 @@ from typing import Any
 
 import backtrader as bt
 
+from btscore._backtrader import parameters_of
 from btscore.errors import InputError, unknown
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
@@ -54,7 +55,7 @@ class StrategySpec:
     def _defaults(self) -> dict[str, Any]:
         _, *arguments = inspect.signature(self.strategy.__init__).parameters.values()
         named = {item.name: item.default for item in arguments if item.kind not in _VARIADIC}
-        return dict(self.strategy.params._getpairs()) | named
+        return parameters_of(self.strategy) | named
 
     def fresh_class(self) -> Any:
         """The class for one run, with no memory of another if it came from a file."""
@@ -117,7 +118,7 @@ def _look_up(strategy: Any) -> StrategySpec:
 
 
 def with_settings(specs: Sequence[StrategySpec], settings: dict[str, Any]) -> list[StrategySpec]:
-    """Give `NAME` to every entry that has such a parameter, and `STRATEGY.NAME` to one."""
+    """Give `NAME` to every strategy that has such a parameter, and `STRATEGY.NAME` to one."""
     specs = list(specs)
     for key, value in sorted(settings.items(), key=lambda item: "." in item[0]):
         owner, _, name = key.rpartition(".")

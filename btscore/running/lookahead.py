@@ -16,9 +16,16 @@ import backtrader as bt
 import joblib
 import numpy as np
 
+from btscore._backtrader import submitted_orders
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.scorecard import Scorecard
-from btscore.analyzers.strategy_log import FILL_ROW, as_probability, log_of
+from btscore.analyzers.strategy_log import (
+    FILL_ROW,
+    FORECAST_ROW,
+    as_probability,
+    log_of,
+    named_rows,
+)
 from btscore.bets.doubts import Kind
 from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
@@ -50,9 +57,12 @@ _WRAPPED = (
 
 @dataclass(frozen=True)
 class Decision:
+    """An order, a cancellation or a forecast, and the row on which it was made."""
+
     row: int
     words: str  # with a {} for each number
     numbers: tuple[float, ...] = ()
+    is_forecast: bool = False  # and not an order or a cancellation
 
     def __str__(self) -> str:
         return self.words.format(*(f"{number:.10g}" for number in self.numbers))
@@ -66,6 +76,8 @@ class Decision:
 
 @dataclass
 class Trace:
+    """What a strategy decided and read in one run."""
+
     decisions: list[Decision] = field(default_factory=list)  # in order of row
     peeks: dict[Kind, list[int]] = field(default_factory=dict)  # rows on which it read ahead
     sides_at_open: dict[int, float] = field(default_factory=dict)  # that its orders there aimed at
@@ -83,20 +95,14 @@ class _StopAfter(Scorecard):
 
     def start(self) -> None:
         super().start()
-        Ledger.of(self.strategy.cerebro).watch.clamps = not self.p.wraps
+        self.strategy.cerebro.btscore_ledger = ledger = Ledger.of(self.strategy.cerebro)
+        ledger.watch.clamps = not self.p.wraps
 
     def next(self) -> None:
         if len(self.data) > self.p.row:
             raise _Finished  # unlike runstop(), this spares the strategy's stop()
 
     prenext = next
-
-
-class _Started(bt.Analyzer):
-    params = (("call", None),)
-
-    def start(self) -> None:
-        self.p.call()
 
 
 def trace(
@@ -109,13 +115,14 @@ def trace(
     cerebro = cerebro_for(spec, market, account)
     cerebro.addanalyzer(_StopAfter, row=last_row, wraps=wraps, **spec.scorecard_options)
     broker, feed, seen = cerebro.broker, cerebro.datas[0], Trace(last_row=last_row)
+    cerebro.btscore_ledger = None  # until a strategy starts
     submit, cancel = broker.submit, broker.cancel
 
     def noting_submit(order: Any, check: bool = True) -> Any:
         seen.decisions.append(_order(order, len(feed) - 1))
         if log_of(order.owner).step < len(feed) - 1:  # the broker has yet to see this bar
             wanted = broker.getposition(feed).size + order.created.size
-            wanted += sum(other.created.size for other in broker.submitted)
+            wanted += sum(other.created.size for other in submitted_orders(broker))
             seen.sides_at_open[len(feed) - 1] = np.sign(round(wanted, 9))
         return submit(order, check)
 
@@ -125,28 +132,26 @@ def trace(
         return cancel(order, bracket)
 
     broker.submit, broker.cancel = noting_submit, noting_cancel
-    ledgers = []
-    cerebro.addanalyzer(_Started, call=lambda: ledgers.append(Ledger.of(cerebro)))
     try:
         with suppress(_Finished), redirect_stdout(io.StringIO()), rare_collections():
             cerebro.run()
     except IndexError:  # to be expected of a strategy that reads ahead, at the end of the data
-        if not ledgers or not (seen.decisions or any(ledgers[0].watch.reads.values())):
+        reads = cerebro.btscore_ledger and cerebro.btscore_ledger.watch.reads
+        if not reads or not (seen.decisions or any(reads.values())):
             raise
-        if len(feed) < len(market.prices) and not ledgers[0].watch.reads[Kind.LATER_BAR]:
+        if len(feed) < len(market.prices) and not reads[Kind.LATER_BAR]:
             raise
         seen.last_row = len(feed) - 2
-    times = to_numbers(market.prices.index.to_numpy())
-    for ledger in ledgers:
-        seen.wrapped = ledger.watch.wrapped
-        fills = np.reshape(ledger.logs[0].fills, (-1, len(FILL_ROW)))
-        earlier = fills[:, FILL_ROW.index("bar")] < last_row
-        seen.side_before = np.sign(round(fills[earlier, FILL_ROW.index("size")].sum(), 9))
-        for kind, when in ledger.watch.reads.items():
-            seen.peeks[kind] = sorted(np.searchsorted(times, list(when)).tolist())
-    for strategy in cerebro.runningstrats:
-        for _, step, p_up, horizon in np.reshape(log_of(strategy).forecasts, (-1, 4)).tolist():
-            seen.decisions.append(Decision(int(step), "P(up) {} for {} bars", (p_up, horizon)))
+    if (ledger := cerebro.btscore_ledger) is None:  # the strategy skipped itself
+        return seen
+    times, log = to_numbers(market.prices.index.to_numpy()), ledger.logs[0]
+    seen.wrapped, fills = ledger.watch.wrapped, named_rows(log.fills, FILL_ROW)
+    seen.side_before = np.sign(round(fills["size"][fills["bar"] < last_row].sum(), 9))
+    for kind, when in ledger.watch.reads.items():
+        seen.peeks[kind] = sorted(np.searchsorted(times, list(when)).tolist())
+    stated = named_rows(log.forecasts, FORECAST_ROW)[["bar", "p_up", "horizon"]]
+    for bar, p_up, horizon in stated.tolist():
+        seen.decisions.append(Decision(int(bar), "P(up) {} for {} bars", (p_up, horizon), True))
     seen.decisions.sort(key=lambda decision: decision.row)
     return seen
 
@@ -169,13 +174,23 @@ def _order(order: Any, row: int) -> Decision:
 
 @dataclass(frozen=True)
 class Finding:
-    """What `check` found. Print it for the account in words."""
+    """What `check` found. Print it for the account in words.
+
+    Attributes:
+        strategy: the strategy's name.
+        found: whether it looks ahead.
+        repeatable: False if two runs on the same data differ, so that it could not be checked.
+        message: what was found, in words.
+        date: that of the first decision that changed, or None.
+        dates_tried: the dates after which the data was changed.
+        cannot_see: the kinds of look-ahead that this check misses.
+    """
 
     strategy: str
     found: bool
     repeatable: bool
     message: str
-    date: str | None = None  # of the first decision that changed
+    date: str | None = None
     dates_tried: list[str] = field(default_factory=list)
     cannot_see: str = CANNOT_SEE
 
@@ -193,8 +208,25 @@ def check(
 ) -> Finding:
     """Rerun a strategy with the future reversed, calmed and cut off at several dates.
 
-    `strategy` is a class, a built-in name or "file.py:Class", with `params` as its parameters.
-    `market` is a `Market` or a frame of prices, by default the sample.
+    A decision that changes when only later data does has looked ahead.
+
+    Args:
+        strategy: a Backtrader strategy class, a built-in name or "file.py:Class".
+        market: a `Market` or a frame of prices; by default the sample.
+        params: the strategy's parameters.
+        p_up: the name of an attribute that holds its probability of a rise, to check that too.
+        dates: how many dates to try.
+
+    Returns:
+        A `Finding`.
+
+    Example:
+        >>> class Peek(bt.Strategy):
+        ...     def next(self):
+        ...         if self.data.close[1] > self.data.close[0]:
+        ...             self.buy()
+        >>> check(Peek, load_sample().prices[:100], dates=1).found
+        True
     """
     if not isinstance(market, Market):
         market = load_sample() if market is None else Market(market)
@@ -268,7 +300,7 @@ def _try(job: Any, task: range) -> Trace | None:
     row, name = trials[task.start]
     try:
         return trace(spec, PERTURBATIONS[name](market, row), account, row)
-    except Exception:  # it ran on the real data, so this future does not suit it
+    except Exception:  # it ran on the real data, so this perturbation does not suit it
         return None
 
 
@@ -287,7 +319,7 @@ def _all_clear(name: str, decisions: list[Decision], rows: list[int], failed: in
 def _rows_to_try(baseline: Trace, last: int, count: int) -> list[int]:
     """Mostly bars with a peek or an order: reading the next bar shows only on the bar itself."""
     decided = [decision.row for decision in baseline.decisions]
-    ordered = [decision.row for decision in baseline.decisions if "P(up)" not in decision.words]
+    ordered = [decision.row for decision in baseline.decisions if not decision.is_forecast]
     pools = (
         sorted({r for r in rows if 0 <= r < last})
         for rows in (baseline.peeks.get(Kind.LATER_BAR, []), ordered, decided)

@@ -1,4 +1,4 @@
-"""Other futures for a market: the same up to a bar, and different after it."""
+"""Perturbations of a market: the same up to a bar, and different after it."""
 
 from collections.abc import Callable
 
@@ -25,8 +25,9 @@ def calmed(market: Market, row: int) -> Market:
 def mirrored_from_the_open(market: Market, row: int) -> Market:
     """As `mirrored`, but from the open of that bar."""
     prices = mirrored(market, row).prices
-    open_, high, low, close = market.prices.iloc[row, :4]
-    prices.iloc[row, 1:4] = 2 * open_ - np.array([low, high, close])
+    open_, high, low, close = market.prices.iloc[row][["open", "high", "low", "close"]]
+    mirror = 2 * open_ - np.array([low, high, close])
+    prices.loc[prices.index[row], ["high", "low", "close"]] = mirror
     return market.with_rows(prices, market.features, market.stale)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
+from btscore._backtrader import require_internals, warm_up_periods
 from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.errors import InputError
@@ -83,7 +84,8 @@ class _WarmUp(bt.Analyzer):
     params = (("name", ""), ("wake_row", 0))
 
     def start(self) -> None:
-        periods, bars = self.strategy._minperiods, self.data.buflen()
+        require_internals(self.strategy.cerebro)
+        periods, bars = warm_up_periods(self.strategy), self.data.buflen()
         if periods[0] > bars:
             raise UnsuitedError(
                 f"The indicators of {self.p.name} need {periods[0]:,} bars; the data has {bars:,}."

@@ -12,6 +12,7 @@ from btscore.bets.doubts import Doubt, Kind
 from btscore.bets.record import Record
 from btscore.data.market import Market
 from btscore.errors import InputError, ReportError
+from btscore.reports.comparison import MOST_REPORTS, Comparison
 from btscore.reports.report import Report, load_report
 from btscore.running.loading import StrategySpec
 from btscore.running.lookahead import DATES, check_spec
@@ -53,10 +54,7 @@ def vetted(
 
 def _praised(reports: Sequence[Report]) -> list[int]:
     """Those with a favourable verdict, alone or beside the others."""
-    from btscore.reports.comparison import MOST_REPORTS, Comparison
-
-    groups = [[report] for report in reports]
-    alone = [index for index, group in enumerate(groups) if Comparison(group).praised]
+    alone = [index for index, report in enumerate(reports) if Comparison([report]).praised]
     if not 1 < len(reports) <= MOST_REPORTS:
         return alone
     together = Comparison(reports)

@@ -5,6 +5,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
+from btscore._backtrader import new_fills
 from btscore.analyzers.strategy_log import log_of
 from btscore.data.clock import period, to_numbers
 from btscore.strategies.sizing import order_units
@@ -67,4 +68,4 @@ class WeightStrategy(bt.Strategy):
 
     def notify_order(self, order: Any) -> None:
         if order.status in _FILLED:
-            self.units += sum(fill.size for fill in order.executed.iterpending())
+            self.units += sum(fill.size for fill in new_fills(order))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from btscore._backtrader import parameters_of
 from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
 from btscore.errors import InputError
@@ -12,8 +13,37 @@ from btscore.strategies.base import WeightStrategy
 class BayesStrategy(WeightStrategy):
     """Long when P(up) is above 0.5 and short below, sized by the probability.
 
-    It decides after the close and fills at the next open. Its parameters are the fields of
-    `signals.Model` and `sizing.Sizing`, and `start`, the first trading date.
+    It decides after the close and fills at the next open. Its first feed must come from a
+    `Market`, which carries the features. Each forecast is trained on earlier bars only.
+
+    Args:
+        model: "gaussian", "joint", "kde", "discrete", "student", a `BayesClassifier`, or any
+            scikit-learn classifier with `predict_proba`.
+        features: names of the market's features or of their sources, as a list or joined by
+            "+". By default all.
+        warmup: how many bars with features to learn from before the first forecast.
+        horizon: how many bars each forecast spans. The bets still running are averaged.
+        window: train on only this many of the latest bars. By default on all.
+        refit_every: fit the model once in this many bars.
+        calibrate: shrink forecasts towards the base rate, as far as their record calls for.
+        start: the first trading date. By default the end of the warm-up.
+        sizing: the rule from probability to size: "linear" (2p - 1), "z-score" or "kelly".
+        kelly_fraction: the share of Kelly's size to take, under that rule.
+        min_confidence: stay out unless the likelier side has this probability.
+        step: round sizes to this share of the full size; 0 for no rounding.
+        volatility_target: scale a full-size position to this yearly volatility, such as 0.1.
+        long_only: take no short positions.
+        max_exposure: the full size and the cap, as a share of the account's value.
+        band: make no order for a change under this share of the account, unless the side changes.
+        whole_units: round units towards zero.
+
+    Example:
+        >>> import backtrader as bt, btscore
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018", long_only=True)
+        >>> cerebro.run()[0].position.size >= 0
+        True
     """
 
     params: Any = (*signals.DEFAULTS.items(), *sizing.DEFAULTS.items())
@@ -21,7 +51,7 @@ class BayesStrategy(WeightStrategy):
     def __init__(self) -> None:
         super().__init__()
         self._market = market = _market_of(self.data)
-        given = self.p._getkwargs()
+        given = parameters_of(self)
         self._model, self._sizing = signals.Model.of(given), sizing.Sizing.of(given)
         # Each row depends on earlier rows only, so computing all at once sees no future.
         p_up = self._model.forecasts(market)

@@ -4,6 +4,7 @@ from typing import Any
 
 import backtrader as bt
 
+from btscore._backtrader import SlippingBroker
 from btscore.strategies.account import Account
 
 
@@ -17,20 +18,6 @@ class _Scheme(bt.CommissionInfo):
         return abs(super()._get_credit_interest(*args))
 
 
-class SlippingBroker(bt.brokers.BackBroker):
-    """Backtrader's broker, except that slippage is a cost at a negative price too."""
-
-    def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
-        if price < 0 and doslip and self.p.slip_perc:
-            return price * (1 - self.p.slip_perc)
-        return super()._slip_up(pmax, price, doslip, lim)
-
-    def _slip_down(self, pmin: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
-        if price < 0 and doslip and self.p.slip_perc:
-            return price * (1 + self.p.slip_perc)
-        return super()._slip_down(pmin, price, doslip, lim)
-
-
 def set_costs(
     cerebro: Any,
     *,
@@ -41,6 +28,18 @@ def set_costs(
     """Charge commission and slippage, as shares of each fill, and yearly interest on shorts.
 
     This replaces the broker's default commission scheme; those set for named feeds remain.
+
+    Args:
+        cerebro: the Cerebro whose broker is to charge them.
+        commission: a share of each fill's value; 0.0001 is 1 bp.
+        slippage: a share of the price, charged even beyond the bar's high or low.
+        borrowing: yearly interest on a short's entry value; 0.01 is 1%.
+
+    Example:
+        >>> cerebro = bt.Cerebro()
+        >>> set_costs(cerebro, commission=0.001)
+        >>> cerebro.broker.comminfo[None].getcommission(size=10, price=200)
+        2.0
     """
     Account(commission=commission, slippage=slippage, borrowing=borrowing)  # checks them
     if type(cerebro.broker) is bt.brokers.BackBroker:

@@ -1,12 +1,12 @@
 """Size a user's own orders by the probability behind them."""
 
 import math
-import sys
 from typing import Any
 
 import backtrader as bt
 import numpy as np
 
+from btscore._backtrader import order_keywords, parameters_of, pending_orders, submitted_orders
 from btscore.analyzers.strategy_log import (
     UNNAMED_FEED,
     as_probability,
@@ -21,21 +21,38 @@ from btscore.errors import InputError, whole_number
 from btscore.strategies import sizing
 from btscore.strategies.base import unit_value
 
-_ORDER_METHODS = (bt.Strategy.buy.__code__, bt.Strategy.sell.__code__)
-
 
 class ProbabilitySizer(bt.Sizer):
     """Makes `buy()` and `sell()` move the position to the size that the probability calls for.
 
     The probability is the order's `probability=`, else the attribute named by `p_up`, else this
     bar's `btscore.forecast`. An order that points away from the target is not placed, and one
-    with no probability can only close a position. Other parameters are those of `sizing.Sizing`.
+    with no probability can only close a position.
+
+    Args:
+        p_up: the name of an attribute of the strategy that holds its probability of a rise.
+        horizon: the bets of this many bars are averaged, since all are still running.
+        **sizing: `sizing`, `max_exposure`, `min_confidence`, `step`, `long_only`,
+            `kelly_fraction`, `volatility_target`, `band` and `whole_units`, as in `BayesStrategy`.
+
+    Example:
+        >>> import btscore
+        >>> class Hunch(bt.Strategy):
+        ...     def nextstart(self):
+        ...         order = self.buy(probability=0.75)
+        ...         print(round(order.size * self.data.close[0] / self.broker.getvalue(), 2))
+        >>> cerebro = bt.Cerebro(stdstats=False)
+        >>> _ = cerebro.adddata(btscore.load_sample().feed())
+        >>> _ = cerebro.addstrategy(Hunch)
+        >>> cerebro.addsizer(btscore.ProbabilitySizer, max_exposure=1)
+        >>> _ = cerebro.run()
+        0.5
     """
 
     params: Any = (("p_up", None), ("horizon", 1), *sizing.DEFAULTS.items())
 
     def __init__(self) -> None:
-        self._sizing = sizing.Sizing.of(self.p._getkwargs())
+        self._sizing = sizing.Sizing.of(parameters_of(self))
         self._horizon = whole_number("horizon", self.p.horizon, 1)
         self._running: dict[int, dict[int, float]] = {}  # p_up by bar, for each feed
         self._wiped_out = False
@@ -54,7 +71,7 @@ class ProbabilitySizer(bt.Sizer):
         return max(units * direction, 0.0)
 
     def _p_up(self, feed: int, isbuy: bool) -> float:
-        if (given := _order_keywords().get("probability")) is not None:
+        if (given := order_keywords().get("probability")) is not None:
             if (probability := as_probability(given)) is None:
                 raise InputError(
                     f"An order of {describe(self.strategy)} has probability={given!r}, which must "
@@ -66,8 +83,8 @@ class ProbabilitySizer(bt.Sizer):
             if stated or hasattr(self.strategy, self.p.p_up.partition(".")[0]):
                 return stated.get(UNNAMED_FEED, stated.get(feed, math.nan))
         log, data = log_of(self.strategy), self.strategy.datas[feed]
-        if feed in log.last_call:
-            time, p_up = log.last_call[feed]
+        if feed in log.last_forecast:
+            time, p_up = log.last_forecast[feed]
             return p_up if time == data.datetime[0] else math.nan
         if not self.broker.getposition(data).size:
             raise InputError(
@@ -99,18 +116,10 @@ class ProbabilitySizer(bt.Sizer):
 def _committed(broker: Any, data: Any, direction: int) -> float:
     """The position after the market orders under way, and the resting ones that would add to it."""
     position, resting = broker.getposition(data).size, 0.0
-    for order in (*broker.submitted, *broker.pending):
+    for order in (*submitted_orders(broker), *pending_orders(broker)):
         if order is not None and order.data is data and order.parent is None:
             if order.exectype in (bt.Order.Market, bt.Order.Close):
                 position += order.executed.remsize
             elif order.executed.remsize * direction > 0:
                 resting += order.executed.remsize
     return position + resting * (position * direction >= 0)
-
-
-def _order_keywords() -> dict[str, Any]:
-    """The extra keywords of the `buy` or `sell` being sized, which Backtrader does not pass on."""
-    frame: Any = sys._getframe()
-    while frame is not None and frame.f_code not in _ORDER_METHODS:
-        frame = frame.f_back
-    return {} if frame is None else frame.f_locals["kwargs"]

@@ -1,0 +1,220 @@
+"""Every use of Backtrader's private or undocumented state.
+
+tests/test_backtrader_contract.py holds each name here to what Backtrader really does.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import backtrader as bt
+
+from btscore.errors import InputError
+
+STOPS = (bt.Order.Stop, bt.Order.StopTrail, bt.Order.StopLimit, bt.Order.StopTrailLimit)
+
+# Of a Cerebro, during a run.
+running_strategies = attrgetter("runningstrats")
+is_preloaded = attrgetter("_dopreload")
+is_optimising = attrgetter("_dooptimize")
+# Of a strategy.
+strategy_number = attrgetter("_id")
+warm_up_periods = attrgetter("_minperiods")  # a list, by feed, that may be changed in `start`
+# Of a feed.
+feed_name = attrgetter("_name")
+timeframe_of = attrgetter("_timeframe", "_compression")
+time_zones = attrgetter("_tz", "_tzinput")
+compensated_feed = attrgetter("_compensate")  # whose position its orders change, or None
+# Of a line.
+line_values = attrgetter("array")
+cursor = attrgetter("_idx")  # the present bar's place among its values; -1 before the first
+# Of a broker. Each is one object for the whole run.
+notices = attrgetter("notifs")  # orders whose news has yet to reach their strategy
+accrued_interest = attrgetter("d_credit")  # by feed, since its last reducing fill
+promised_cash = attrgetter("_cash_addition")  # from `add_cash`, until the next step
+submitted_orders = attrgetter("submitted")
+pending_orders = attrgetter("pending")
+# Of a commission scheme.
+commission_type = attrgetter("_commtype")
+
+
+def require_internals(cerebro: Any) -> None:
+    """Refuse a run on a fork of Backtrader that lacks the state that btscore reads."""
+    needs = [
+        (cerebro, "runningstrats _dopreload _dorunonce _dooptimize _pretimers _check_timers"),
+        (cerebro.broker, "notifs d_credit _cash_addition submitted pending"),
+        (bt.brokers.BackBroker, "_slip_up _slip_down _try_exec_limit check_submitted"),
+        (bt.order.OrderData, "iterpending"),
+        (cerebro.datas[0], "_name _timeframe _compression _tz _tzinput _compensate _filters"),
+        (cerebro.datas[0].lines.close, "array _idx bindings"),
+    ]
+    for strategy in getattr(cerebro, "runningstrats", ())[:1]:
+        needs.append((strategy, "_id _minperiods _lineiterators _slave_analyzers _next_analyzers"))
+    missing = [name for owner, names in needs for name in names.split() if not hasattr(owner, name)]
+    if missing:
+        raise InputError(
+            f"This Backtrader ({bt.__version__}) lacks {', '.join(missing)}, which btscore needs. "
+            "If it is a fork, uninstall it, then: pip install backtrader==1.9.78.123"
+        )
+
+
+def parameters_of(owner: Any) -> dict[str, Any]:
+    """The parameters of a strategy or sizer, by name; of its class, the defaults."""
+    params = owner.params
+    return dict(params._getpairs() if isinstance(owner, type) else params._getkwargs())
+
+
+def new_fills(order: Any) -> Iterator[Any]:
+    """The fills that a notice of an order brings, without those of earlier notices."""
+    return order.executed.iterpending()
+
+
+def filter_names(feed: Any) -> set[str]:
+    return {type(each).__name__ for each, *_ in feed._filters}
+
+
+def bar_field(feed: Any, name: str) -> float:
+    """A value of the bar that the broker fills in: under replay, of the latest piece of it."""
+    tick = feed.__dict__.get(f"tick_{name}")
+    return getattr(feed.lines, name)[0] if tick is None else tick
+
+
+def order_keywords() -> dict[str, Any]:
+    """The extra keywords of the `buy` or `sell` being sized, which Backtrader does not pass on.
+
+    A wrapper on the strategy would miss `super().buy(...)`, and a `self.buy` kept in `__init__`.
+    """
+    frame: Any = sys._getframe()
+    while frame and frame.f_code not in (bt.Strategy.buy.__code__, bt.Strategy.sell.__code__):
+        frame = frame.f_back
+    return frame.f_locals["kwargs"] if frame else {}
+
+
+def _ignore(first: Any = None, second: Any = None, third: Any = None, fourth: Any = None) -> None:
+    pass
+
+
+def skip_unused_hooks(analyzer: Any) -> None:
+    """Cut out the relays to hooks that an analyzer leaves empty, which are most of its cost."""
+    for hook in ("notify_cashvalue", "notify_fund", "notify_order", "notify_trade", "next"):
+        if not analyzer._children and getattr(type(analyzer), hook) is getattr(bt.Analyzer, hook):
+            setattr(analyzer, f"_{hook}", _ignore)
+
+
+def hide_last_analyzer(strategy: Any, on_bar: Callable[[], None]) -> Callable[[], None]:
+    """Unlist a strategy's last analyzer, which is then only started again and stopped.
+
+    `on_bar` is called after each bar from the end of warm-up, until the returned function is.
+    """
+    listed, step_others = strategy.analyzers, strategy._next_analyzers
+    strategy._slave_analyzers.append(listed._items.pop())
+    delattr(listed, listed._names.pop())
+
+    def step(bars_to_wait: int, once: bool = False) -> None:
+        step_others(bars_to_wait, once)
+        if bars_to_wait <= 0:
+            on_bar()
+
+    strategy._next_analyzers = step
+    return lambda: delattr(strategy, "_next_analyzers")
+
+
+def call_before_open(cerebro: Any, call: Callable[[], None]) -> Callable[[], None]:
+    """Where strategies can act at a bar's open, `call` first, until the returned function is."""
+    check_timers = cerebro._check_timers
+
+    def call_and_check(strategies: Any, time: float, cheat: bool = False) -> None:
+        if cheat:
+            call()
+        check_timers(strategies, time, cheat=cheat)
+
+    early_timers = any(timer.p.cheat for timer in cerebro._pretimers)
+    if cerebro.p.cheat_on_open or cerebro.broker.p.coo or early_timers:
+        cerebro._check_timers = call_and_check
+    return lambda: vars(cerebro).pop("_check_timers", None)
+
+
+def indicator_lines(cerebro: Any) -> list[tuple[Any, int]]:
+    """The plain lines of all indicators, each with how many bars of the future it holds."""
+    leads: dict[int, int] = {}
+
+    def lines_under(owner: Any) -> Iterator[Any]:
+        for item in owner._lineiterators[bt.LineIterator.IndType]:
+            is_line = isinstance(item, bt.LineBuffer)
+            inputs = [x.lines[0] for x in (item._datas if is_line else item.datas)]
+            lead = max((leads.get(id(line), 0) for line in inputs), default=0)
+            if is_line:
+                lead += getattr(item, "ago", 0)
+            else:
+                yield from lines_under(item)
+            for line in item.lines:
+                own = leads.setdefault(id(line), lead)  # unless it is bound to one of those within
+                leads.update(dict.fromkeys(map(id, line.bindings), own))
+                if type(line).__getitem__ is bt.LineBuffer.__getitem__:
+                    yield line
+
+    lines = [line for strategy in cerebro.runningstrats for line in lines_under(strategy)]
+    # Only when indicators are computed ahead does a line such as close(1) hold the future.
+    return [(line, max(leads[id(line)], 0) * bool(cerebro._dorunonce)) for line in lines]
+
+
+@cache
+def watched_class(kind: Any) -> Any:
+    """A subclass of a class of lines that tells the line's `watch` of reads beyond its `known`.
+
+    It skips a property, and so is quicker than its parent.
+    """
+
+    def __getitem__(self: Any, ago: int) -> float:
+        row = self._idx + ago
+        value = self.array[row]
+        if ago > self.known:
+            self.watch.note(self, ago)
+        elif row < 0 and ago < 0 <= self._idx:
+            self.watch.wrapped = True
+            return self.array[0] if self.watch.clamps else value
+        return value
+
+    def get(self: Any, ago: int = 0, size: int = 1) -> Any:
+        if ago > self.known:
+            self.watch.note(self, ago)
+        return kind.get(self, ago, size)
+
+    members = {"__getitem__": __getitem__, "get": get, "__module__": __name__}
+    return type(kind)(kind.__name__, (kind,), members)
+
+
+class SlippingBroker(bt.brokers.BackBroker):
+    """Backtrader's broker, except that slippage is a cost at a negative price too."""
+
+    def _slip_up(self, pmax: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        if price < 0 and doslip and self.p.slip_perc:
+            return price * (1 - self.p.slip_perc)
+        return super()._slip_up(pmax, price, doslip, lim)
+
+    def _slip_down(self, pmin: float, price: float, doslip: bool = True, lim: bool = False) -> Any:
+        if price < 0 and doslip and self.p.slip_perc:
+            return price * (1 + self.p.slip_perc)
+        return super()._slip_down(pmin, price, doslip, lim)
+
+
+class HookedBroker(SlippingBroker):
+    """Lets a subclass say in what order pending orders are tried, and whether a limit can fill."""
+
+    turn: Callable[[Any], Any]  # sort key of an order
+    can_fill: Callable[[Any, float, float, float], bool]  # of an order, high, low and limit
+
+    def check_submitted(self) -> None:
+        super().check_submitted()
+        if len(self.pending) > 1:
+            waiting = sorted(self.pending, key=self.turn)
+            self.pending.clear()
+            self.pending.extend(waiting)
+
+    def _try_exec_limit(
+        self, order: Any, popen: float, phigh: float, plow: float, plimit: float
+    ) -> None:
+        if self.can_fill(order, phigh, plow, plimit):
+            super()._try_exec_limit(order, popen, phigh, plow, plimit)
