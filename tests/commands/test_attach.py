@@ -121,3 +121,18 @@ def test_threads_exit_handlers_and_a_rewrapped_stream(attach):
     )
     assert (done.returncode, len(json.loads(done.stdout))) == (0, 1)
     assert "goodbye" in done.stderr
+
+
+def test_a_script_goes_on_after_a_plot_that_was_skipped(attach):
+    done = attach(
+        """
+        cerebro = make()
+        cerebro.addstrategy(Cross)
+        cerebro.run()
+        figure = cerebro.plot(object())[0][0]
+        figure.axes[0].set_title("Cross")
+        figure.savefig("chart.png", dpi=len(list(figure.axes)))
+        """
+    )
+    assert (done.returncode, len(json.loads(done.stdout))) == (0, 1)
+    assert "skipped cerebro.plot()" in done.stderr

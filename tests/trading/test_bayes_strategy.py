@@ -1,3 +1,6 @@
+import inspect
+import re
+
 import backtrader as bt
 import numpy as np
 import pandas as pd
@@ -166,3 +169,8 @@ def test_features_named_by_letters_are_not_taken_for_price_bars():
     values = np.random.default_rng(0).normal(size=(60, 8))
     market = btscore.Market(prices, pd.DataFrame(values, prices.index, [*"abcdefgh"]), lag=0)
     assert np.array_equal(market.features, values)
+
+
+def test_help_teaches_every_parameter():
+    taught = re.findall(r"^ {4}(\w+): ", inspect.getdoc(btscore.BayesStrategy), re.MULTILINE)
+    assert sorted(taught) == sorted(btscore.BayesStrategy.params._getkeys())
