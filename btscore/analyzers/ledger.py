@@ -43,7 +43,7 @@ from btscore.errors import InputError
 
 _ACCEPTED, _PARTIAL, _COMPLETED = bt.Order.Accepted, bt.Order.Partial, bt.Order.Completed
 _REFUSED = (bt.Order.Margin, bt.Order.Rejected)
-_MARKET, _AT_OPEN = bt.Order.Market, Phase.OPEN
+_CANCELLED, _MARKET, _AT_OPEN = bt.Order.Canceled, bt.Order.Market, int(Phase.OPEN)
 _FIELDS = ("datetime", "open", "high", "low", "close", "volume")
 # The account's value after a step, and the cash paid in before the step and at its end.
 ACCOUNT_ROW = ("value", "credited", "promised")
@@ -89,7 +89,7 @@ class Ledger:
     @classmethod
     def of(cls, cerebro: Any) -> "Ledger":
         """The ledger of the present run, shared by all its strategies and analyzers."""
-        ledger = cerebro.broker.__dict__.get("_btscore_ledger")
+        ledger = getattr(cerebro.broker, "_btscore_ledger", None)
         if ledger is not None and ledger.strategies is running_strategies(cerebro):
             return ledger
         if ledger is not None:  # left by a run that ended in an error
@@ -98,7 +98,7 @@ class Ledger:
 
     def detach(self) -> None:
         broker = self.broker
-        if broker.__dict__.get("_btscore_ledger") is self:
+        if getattr(broker, "_btscore_ledger", None) is self:
             self.watch.close()
             del broker._btscore_ledger, broker.next
             if broker.next != self._step_broker:  # the user had wrapped it too
@@ -180,12 +180,13 @@ class Ledger:
             elif status in _REFUSED and not order.info.get("before_start"):
                 given_probability(order)
                 self._owner(order).refused += 1
-            elif status == bt.Order.Canceled:
+            elif status == _CANCELLED:
                 self._accepted.pop(order.ref, None)
-                if number >= earlier_notices and order.p.exectype in STOPS and order.active():
+                if number >= earlier_notices and order.exectype in STOPS and order.active():
                     stops[id(order.p.data), order.ordtype] = order.created.price
-        if has_fee or self._accruing != self._accrued:
+        if has_fee or any(self._accruing.values()) or any(self._accrued.values()):
             self._book_interest(fills)
+        self._accrued = self._accruing.copy()
         for log, order, fill, fee in fills:
             stop = stops.get((id(order.p.data), order.ordtype), math.nan) if stops else math.nan
             self._book(log, order, fill, fee, stop)
@@ -203,7 +204,6 @@ class Ledger:
                 fee = order.comminfo.getcommission(fill.closed, fill.price)
                 interest[feed] = interest.get(feed, 0.0) + charged - fee
                 fills[row] = (log, order, fill, fee)
-        self._accrued = dict(now)
         for feed, amount in interest.items():
             if amount and id(feed) in self._feed_index:
                 self._share_interest(self._feed_index[id(feed)], amount)
@@ -233,26 +233,30 @@ class Ledger:
     def _book(
         self, log: StrategyLog, order: Any, fill: Any, closing_fee: float, stop: float
     ) -> None:
-        feed = self._feed_index.get(id(_position_feed(order)))
+        data, is_market = order.p.data, order.exectype == _MARKET
+        other = compensated_feed(data)
+        feed = self._feed_index.get(id(data if other is None else other))
         if feed is None:  # not added to Cerebro, so it has no bars; its P&L stays unassigned
             return
-        phase, quote = place_in_bar(order, fill, self.broker)
         ref, step = order.ref, log.step + 1
         if ref not in self._accepted:  # with quicknotify, its acceptance may have been missed
             self._accept(order)
         probability, made = self._accepted[ref]
         if order.status == _COMPLETED:
             del self._accepted[ref]
-        doubt, limit = 0, math.nan
-        if order.p.exectype == _MARKET:
-            doubt = 0 if phase is _AT_OPEN or phase is Phase.INSIDE else doubt_code(Kind.OWN_CLOSE)
-        elif compensated_feed(order.p.data) is None:
-            limit = limit_of(order, fill.price)
-        marks = (probability, doubt, stop if limit == limit else math.nan, limit, made)
+        price, doubt, limit = fill.price, 0, math.nan
+        phase, quote = _AT_OPEN, price
+        if other is not None:  # priced on another feed's bar
+            phase = Phase.INSIDE
+        elif not is_market:
+            (phase, quote), limit = place_in_bar(order, fill), limit_of(order, price)
+        elif self.broker.p.coc and order.info.get("coc", True):
+            phase, doubt = Phase.PREVIOUS_CLOSE, doubt_code(Kind.OWN_CLOSE)
+        stop = stop if limit == limit else math.nan
         for size, fee in ((fill.closed, closing_fee), (fill.opened, fill.openedcomm)):
             if size:
-                row = _pack_fill(feed, step, size, fill.price, quote, fee, phase, ref, *marks)
-                log.fills.frombytes(row)
+                row = (feed, step, size, price, quote, fee, phase, ref, probability, doubt, stop)
+                log.fills.frombytes(_pack_fill(*row, limit, made))
         log.units[feed] = log.units.get(feed, 0.0) + fill.size
 
 
@@ -303,20 +307,15 @@ def _describe(order: Any) -> str:
 
 def limit_of(order: Any, price: float) -> float:
     """The limit at which an order rested before it filled at `price`, or NaN."""
-    if order.p.exectype == bt.Order.Limit:
+    if order.exectype == bt.Order.Limit:
         return order.created.price
-    rests = order.p.exectype in (bt.Order.StopLimit, bt.Order.StopTrailLimit)
+    rests = order.exectype in (bt.Order.StopLimit, bt.Order.StopTrailLimit)
     return price if rests and price == order.created.pricelimit != order.created.price else math.nan
 
 
-def place_in_bar(order: Any, fill: Any, broker: Any) -> tuple[Phase, float]:
-    """When a fill happened, and its price before slippage where that is inside the bar."""
-    feed, kind, price = order.p.data, order.p.exectype, fill.price
-    if compensated_feed(feed) is not None:  # priced on another feed's bar
-        return Phase.INSIDE, price
-    if kind == _MARKET:
-        cheats = broker.p.coc and order.info.get("coc", True)
-        return Phase.PREVIOUS_CLOSE if cheats else _AT_OPEN, price
+def place_in_bar(order: Any, fill: Any) -> tuple[Phase, float]:
+    """When any but a market order filled, and its price before slippage if inside the bar."""
+    feed, kind, price = order.p.data, order.exectype, fill.price
     if kind == bt.Order.Close:
         return Phase.CLOSE if fill.dt == feed.datetime[0] else Phase.PREVIOUS_CLOSE, price
     open_, level = bar_field(feed, "open"), order.created.price
