@@ -48,7 +48,7 @@ def require_internals(cerebro: Any) -> None:
         (bt.brokers.BackBroker, "_slip_up _slip_down _try_exec_limit check_submitted"),
         (bt.order.OrderData, "iterpending"),
         (cerebro.datas[0], "_name _timeframe _compression _tz _tzinput _compensate _filters"),
-        (cerebro.datas[0].lines.close, "array _idx bindings"),
+        (cerebro.datas[0].lines.close, "array _idx bindings mode lencount"),
     ]
     for strategy in getattr(cerebro, "runningstrats", ())[:1]:
         needs.append((strategy, "_id _minperiods _lineiterators _slave_analyzers _next_analyzers"))
@@ -164,8 +164,10 @@ def indicator_lines(cerebro: Any) -> list[tuple[Any, int]]:
 def watched_class(kind: Any) -> Any:
     """A subclass of a class of lines that tells the line's `watch` of reads beyond its `known`.
 
-    It skips a property, and so is quicker than its parent.
+    Its busiest methods skip the `idx` property, which pays for the watching.
     """
+
+    unbounded = bt.LineBuffer.UnBounded
 
     def __getitem__(self: Any, ago: int) -> float:
         row = self._idx + ago
@@ -182,7 +184,15 @@ def watched_class(kind: Any) -> Any:
             self.watch.note(self, ago)
         return kind.get(self, ago, size)
 
+    def advance(self: Any, size: int = 1) -> None:
+        if self.mode != unbounded:
+            return kind.advance(self, size)
+        self._idx += size
+        self.lencount += size
+
     members = {"__getitem__": __getitem__, "get": get, "__module__": __name__}
+    if kind.advance is bt.LineBuffer.advance:
+        members["advance"] = advance
     return type(kind)(kind.__name__, (kind,), members)
 
 

@@ -264,6 +264,17 @@ def test_a_watched_line_answers_as_a_plain_one():
     assert noted == [1, 2]
 
 
+@pytest.mark.parametrize("bounded", [False, True])
+def test_a_watched_line_advances_as_a_plain_one(bounded):
+    lines = bt.LineBuffer(), inner.watched_class(bt.LineBuffer)()
+    for line in lines:
+        if bounded:
+            line.qbuffer()
+        line.advance()
+        line.advance(3)
+    assert len({(len(line), inner.cursor(line)) for line in lines}) == 1
+
+
 @pytest.mark.parametrize(("size", "price"), [(1, -99), (-1, -101)])
 def test_slippage_is_a_cost_at_a_negative_price(size, price):
     cerebro = cerebro_with(bars([-100] * 3, spread=5))

@@ -20,6 +20,7 @@ def case(seed, labels):
 def test_scores_equal_scikit_learns(seed, labels):
     truth, called, proba, returns = case(seed, labels)
     weights, confidence = np.abs(returns), proba.max(axis=1) - 1 / len(labels)
+    briers = [sk.brier_score_loss(truth == x, p) for x, p in zip(labels, proba.T, strict=True)]
     pairs = [
         (metrics.accuracy(truth, called), sk.accuracy_score(truth, called)),
         (
@@ -43,7 +44,7 @@ def test_scores_equal_scikit_learns(seed, labels):
             metrics.neg_log_loss(truth, proba, sample_weight=weights),
             -sk.log_loss(truth, proba, sample_weight=weights),
         ),
-        (metrics.brier(truth, proba), sk.brier_score_loss(truth, proba)),
+        (metrics.brier(truth, proba), sum(briers) / (2 if len(labels) == 2 else 1)),
     ]
     assert [ours for ours, _ in pairs] == pytest.approx([theirs for _, theirs in pairs], abs=1e-12)
 
