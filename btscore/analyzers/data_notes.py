@@ -7,6 +7,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
+from btscore._backtrader import parameters_of
 from btscore.text import Note, data_note
 
 
@@ -18,7 +19,7 @@ def notes_in_use(market: Any, strategy: Any, features: Collection[str] | None) -
         labels = [*market.extras, *market.features]
         words = _words_of(frozenset(map(type, [strategy, *strategy.getindicators()])))
         if words is not None:
-            words |= {x for x in strategy.p._getkwargs().values() if isinstance(x, str)}
+            words |= {x for x in parameters_of(strategy).values() if isinstance(x, str)}
         lines = dict(zip(labels, line_names(labels), strict=True))
         takes_any = words is None or not words.isdisjoint({"features", "getlinealiases"})
         features = [x for x in market.features if takes_any or lines[x] in (words or ())]
