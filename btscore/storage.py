@@ -2,6 +2,8 @@
 
 import itertools
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from btscore.errors import ReportError
@@ -9,6 +11,30 @@ from btscore.errors import ReportError
 
 def write_atomic(path: Path, content: bytes) -> None:
     """Put `content` at `path`. A reader, or a crash, sees the old file or the new one."""
+    with _written_beside(path, content) as partial:
+        partial.replace(path)
+
+
+def write_new(path: Path, content: bytes) -> Path:
+    """Write at `path`, or at `name-2`, `name-3`... if it is taken, and return the path used."""
+    with _written_beside(path, content) as partial:
+        for number in itertools.count(1):
+            candidate = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+            try:
+                os.link(partial, candidate)  # takes a free name and fills it in one step
+            except FileExistsError:
+                continue
+            except OSError:  # a drive with no hard links, such as a memory stick
+                if candidate.exists():
+                    continue
+                partial.rename(candidate)
+            break
+    return candidate
+
+
+@contextmanager
+def _written_beside(path: Path, content: bytes) -> Iterator[Path]:
+    """`content`, safely on disk in a hidden file that no command reads."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
@@ -16,27 +42,9 @@ def write_atomic(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        yield partial
     finally:
         partial.unlink(missing_ok=True)
-
-
-def write_new(path: Path, content: bytes) -> Path:
-    """Write at `path`, or at `name-2`, `name-3`... if it is taken, and return the path used."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-    for candidate in itertools.chain([path], numbered):
-        try:
-            candidate.touch(exist_ok=False)  # claims the name against a run in another process
-        except FileExistsError:
-            continue
-        break
-    try:
-        write_atomic(candidate, content)
-    except BaseException:
-        candidate.unlink()
-        raise
-    return candidate
 
 
 def write_unless_other(path: Path, content: bytes, overwrite: bool) -> Path:

@@ -12,6 +12,7 @@ from typing import Any
 
 # Control characters, and the marks that reverse the direction of writing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9¹²³]", re.IGNORECASE)  # whatever follows a dot
 
 
 def printable(text: object) -> str:
@@ -20,8 +21,9 @@ def printable(text: object) -> str:
 
 
 def file_stem(name: str) -> str:
-    """A file name, without extension, that stays inside its folder."""
-    return re.sub(r"[^\w=.]+", "-", name)[:50].strip("-.=") or "report"
+    """A file name, without extension, that stays inside its folder and is safe on Windows."""
+    stem = re.sub(r"[^\w=.]+", "-", name)[:50].strip("-.=") or "report"
+    return f"_{stem}" if _DEVICE.fullmatch(stem.partition(".")[0]) else stem
 
 
 def spreadsheet_cell(text: str) -> str:

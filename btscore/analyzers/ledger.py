@@ -82,7 +82,7 @@ class Ledger:
         self._notices, self._promised = notices(broker), promised_cash(broker)
         self._accruing = accrued_interest(broker)
         self._accrued: dict[Any, float] = {}
-        self._accepted: dict[int, tuple[float, int]] = {}  # probability and step made, by order
+        self._accepted: dict[int, tuple[float, int, int]] = {}  # probability, step and group
         self._step_broker = broker.next
         broker.next, broker._btscore_ledger = self._step, self
 
@@ -216,7 +216,9 @@ class Ledger:
         if log.first_order_step is None:
             log.first_order_step = log.step + 1
         feed = self._feed_index.get(id(order.p.data), -1)
-        self._accepted[order.ref] = stated_probability(order, log, feed), log.step
+        name = order.info.get("group")
+        group = 0 if name is None else log.groups.setdefault(str(name), len(log.groups) + 1)
+        self._accepted[order.ref] = stated_probability(order, log, feed), log.step, group
 
     def _bears_interest(self, feed: Any) -> bool:
         return bool(self._accrued.get(feed) or self.broker.getcommissioninfo(feed).p.interest)
@@ -241,7 +243,7 @@ class Ledger:
         ref, step = order.ref, log.step + 1
         if ref not in self._accepted:  # with quicknotify, its acceptance may have been missed
             self._accept(order)
-        probability, made = self._accepted[ref]
+        probability, made, group = self._accepted[ref]
         if order.status == _COMPLETED:
             del self._accepted[ref]
         price, doubt, limit = fill.price, 0, math.nan
@@ -256,7 +258,7 @@ class Ledger:
         for size, fee in ((fill.closed, closing_fee), (fill.opened, fill.openedcomm)):
             if size:
                 row = (feed, step, size, price, quote, fee, phase, ref, probability, doubt, stop)
-                log.fills.frombytes(_pack_fill(*row, limit, made))
+                log.fills.frombytes(_pack_fill(*row, group, limit, made))
         log.units[feed] = log.units.get(feed, 0.0) + fill.size
 
 

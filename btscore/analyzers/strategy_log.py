@@ -72,6 +72,7 @@ class StrategyLog:
         self.forecasts = array("d")  # see FORECAST_ROW
         self.fills = array("d")  # see FILL_ROW
         self.interest = array("d")  # see INTEREST_ROW
+        self.groups: dict[str, int] = {}  # the number of each `group=` given to an order
         self.units: dict[int, float] = {}  # held, by feed
         self.latest: dict[int, tuple[int, float]] = {}  # step and p_up, by feed
         self.last_forecast: dict[int, tuple[float, float]] = {}  # of `forecast`: feed time and p_up

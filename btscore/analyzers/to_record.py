@@ -1,5 +1,6 @@
 """Turn a ledger into one `Record` per strategy, with its doubtful fills marked."""
 
+from array import array
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -21,10 +22,11 @@ from btscore.analyzers.strategy_log import (
 from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, sum_by
 from btscore.bets.doubts import Doubt, Kind, as_deposits, as_income, doubt_at, mark_fills
 from btscore.bets.performance import asset_of, warm_up_bars
-from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows
+from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows, untraded
 from btscore.data.clock import from_numbers, period, to_numbers
 from btscore.data.opens import stale_opens
 from btscore.data.splits import suspected_splits
+from btscore.stats.selection import FEWEST_FEEDS
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def to_records(ledger: Ledger) -> list[Recorded]:
     for log, instruments in zip(ledger.logs, held, strict=True):
         settings, totals = log.settings, [float(paid_in.sum()), float(unassigned.sum())]
         cash_return = settings.risk_free.earned(bars.time)
-        record = Record(*account, (*instruments.values(),), cash_return, paid_in / len(held))
+        flows, universe = paid_in / len(held), bars.universe(settings, instruments)
+        record = Record(*account, (*instruments.values(),), cash_return, flows, universe)
         if settings.cash_flows == "income":
             record = as_income(record)
             totals = [0.0, totals[1] + float((record.unassigned - own_unassigned).sum())]
@@ -93,7 +96,7 @@ class _Bars:
         self._ledger, feeds = ledger, ledger.feeds
         steps = ledger.prices()
         clocks = [i for i, feed in enumerate(feeds) if feed.replaying or not feed.resampling]
-        clocks = clocks or list(range(len(feeds)))
+        self._clocks = clocks = clocks or list(range(len(feeds)))
         numbers = np.fmax.reduce([steps["datetime"][:, feed] for feed in clocks])
         self._step_numbers = numbers = np.nan_to_num(numbers, nan=1.0)
         dates = [_dates(steps["datetime"][:, feed], _zone(feeds[feed])) for feed in clocks]
@@ -171,6 +174,17 @@ class _Bars:
             feed: self._instrument(feed, log.settings, filled[feed], stated[feed], charged[feed])
             for feed in sorted({*filled, *stated}) or [0]
         }
+
+    def universe(self, settings: Settings, used: dict[int, Instrument]) -> tuple[Instrument, ...]:
+        """The other feeds with bars of the same length, if there are enough to select among."""
+        others = sorted({*self._clocks} - self._slow_feeds - used.keys())
+        if len(others) + len(used) < FEWEST_FEEDS:
+            return ()
+        logs = [named_rows(array("d"), names) for names in (FILL_ROW, FORECAST_ROW, INTEREST_ROW)]
+        items = (self._instrument(feed, settings, *logs) for feed in others)
+        return tuple(
+            untraded(x.name, x.open, x.close, asset=x.asset, splits=x.splits) for x in items
+        )
 
     def _instrument(
         self, index: int, settings: Settings, fills: Rows, forecasts: Rows, interest: Rows

@@ -200,7 +200,7 @@ def doubts_in(record: Record) -> list[Doubt]:
     """The doubts that can be read the other way: about fills, splits and cash flows."""
     fills = np.concatenate([item.fills[item.fills["doubt"] > 0] for item in record.instruments])
     found = [(kind, fills["bar"][fills["doubt"] == doubt_code(kind)]) for kind in FILL_DOUBTS]
-    splits = np.array([bar for item in record.instruments for bar in item.splits])
+    splits = np.array([bar for x in (*record.instruments, *record.universe) for bar in x.splits])
     found += [(Kind.SPLIT, splits), (Kind.CASH_FLOWS, np.flatnonzero(record.flows))]
     return [doubt for kind, bars in found for doubt in doubt_at(kind, record.time, bars.tolist())]
 
@@ -214,6 +214,7 @@ def other_readings(record: Record) -> Iterator[tuple[set[Kind], Record]]:
     readings = [(kinds & {*FILL_DOUBTS}, _with(record, map(_repriced, record.instruments)))]
     if Kind.SPLIT in kinds:
         adjusted = _with(record, map(_split_adjusted, readings[0][1].instruments))
+        adjusted = replace(adjusted, universe=tuple(map(_split_adjusted, record.universe)))
         readings.append((readings[0][0] | {Kind.SPLIT}, adjusted))
     if Kind.CASH_FLOWS in kinds:  # both, since the report's own figures may follow either
         settled = [(as_deposits(x), as_income(x)) for _, x in readings]

@@ -44,6 +44,7 @@ FILL = np.dtype(
         ("probability", np.float64),  # stated for the order: the chance that it wins, or NaN
         ("doubt", np.int64),  # 0 for none, or see `doubts.FILL_DOUBTS`
         ("stop", np.float64),  # for a doubtful target, the price of the stop that it cancelled
+        ("group", np.int64),  # numbers the order's `group=` from 1; 0 for none
     ]
 )
 FORECAST = np.dtype([("bar", np.int64), ("p_up", np.float64), ("horizon", np.int64)])
@@ -60,7 +61,7 @@ def _unrecorded() -> Any:
 def _fill_in(owner: Any, defaults: dict[str, Any], bars: int) -> None:
     for name, value in defaults.items():
         if len(getattr(owner, name)) != bars or not bars:
-            object.__setattr__(owner, name, np.full(bars, value))
+            object.__setattr__(owner, name, np.broadcast_to(value, bars))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +155,8 @@ class Instrument:
                 held["bar"], held["order"], held["size"] = 1, -1, self.position[first]
                 held["price"] = held["quote"] = self.close[first]
                 held["fee"], held["probability"], interest[1] = interest[1], np.nan, 0.0
-                held["phase"] = Phase.PREVIOUS_CLOSE
+                earlier = self.fills[: np.searchsorted(self.fills["bar"], first + 1)]
+                held["phase"], held["group"] = Phase.PREVIOUS_CLOSE, earlier["group"][-1]
                 fills = np.concatenate([held, fills])
         return replace(
             self,
@@ -164,6 +166,12 @@ class Instrument:
             fills=fills,
             forecasts=_rows_between(self.forecasts, first, last),
         )
+
+
+def untraded(name: str, open: Floats, close: Floats, **more: Any) -> Instrument:
+    """A feed with no fill and no forecast."""
+    nothing = np.zeros(len(close)), np.empty(0, dtype=FILL), np.empty(0, dtype=FORECAST)
+    return Instrument(name, 1.0, open, close, *nothing, **more)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +185,7 @@ class Record:
     instruments: tuple[Instrument, ...]
     cash_return: Floats = field(default_factory=_unrecorded)  # since the previous bar
     flows: Floats = field(default_factory=_unrecorded)  # cash added, while its meaning is unknown
+    universe: tuple[Instrument, ...] = ()  # the other feeds that it could have traded
 
     def __post_init__(self) -> None:
         _fill_in(self, _OPTIONAL_CASH, len(self.time))
@@ -210,8 +219,10 @@ class Record:
             before[0] = self.value[first]
             for change in changes:
                 change[0] = 0.0
-        unassigned, *cash = changes
-        return Record(self.time[bars], self.value[bars], before, unassigned, instruments, *cash)
+        unassigned, cash_return, flows = changes
+        universe = tuple(instrument.between(first, last) for instrument in self.universe)
+        account = (self.time[bars], self.value[bars], before, unassigned)
+        return Record(*account, instruments, cash_return, flows, universe)
 
     def on_account(self, amounts: Floats, bars: Ints | slice = slice(None)) -> Floats:
         """Money as a share of the account before those bars; NaN once nothing is left of it."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
 from btscore.arrays import Bools, Floats, Ints, previous, sum_by
 from btscore.bets.record import Instrument, Record
+from btscore.bets.spreads import by_group, spread_numbers
 from btscore.errors import unknown
 
 VIEWS = ("trade", "bar", "forecast")
@@ -18,8 +20,8 @@ class Bets:
 
     opened: Ints  # bars of the record
     closed: Ints
-    instrument: Ints  # -1 for a bar in which several were held
-    side: Ints  # 1 long or up, -1 short or down, 0 neither
+    instrument: Ints  # -1 for a spread, or a bar in which several were held
+    side: Ints  # 1 long or up, -1 short or down, 0 neither or both
     hit: Bools  # where a forecast calls no side: whether the price rose
     pnl: Floats
     account_return: Floats
@@ -54,11 +56,48 @@ def without_noise(pnl: Floats, turnover: Floats) -> Floats:
 
 
 def trade_bets(record: Record) -> Bets:
-    return merge([_trades(record, index) for index in range(len(record.instruments))])
+    """Each net position from flat to flat, with the legs of a spread as one."""
+    parts = [
+        (group, _trades(record, index, part))
+        for index, instrument in enumerate(record.instruments)
+        for group, part in by_group(instrument).items()
+    ]
+    legs = merge([table for _, table in parts])
+    if len(parts) == 1:
+        return legs
+    order = np.argsort(np.concatenate([table.opened for _, table in parts]), kind="stable")
+    groups = np.concatenate([np.full(len(table), group) for group, table in parts])[order]
+    numbers = spread_numbers(legs.opened, legs.closed, legs.instrument, legs.side, groups)
+    firsts, trade = np.unique(numbers, return_inverse=True)
+
+    def total(values: Any) -> Floats:
+        return sum_by(trade, values, len(firsts))
+
+    def shared(values: Ints, otherwise: int) -> Ints:
+        return np.where(total(values != values[numbers]) == 0, values[firsts], otherwise)
+
+    opened, closed, probability = legs.opened[firsts], legs.closed[firsts], legs.probability[firsts]
+    np.maximum.at(closed, trade, legs.closed)
+    # A leg that was added later has seen part of the outcome, so its probability does not count.
+    stated = np.flatnonzero(~np.isnan(legs.probability) & (legs.opened == opened[trade]))[::-1]
+    probability[trade[stated]] = legs.probability[stated]
+    pnl = without_noise(total(legs.pnl), total(np.abs(legs.pnl)))
+    return Bets(
+        opened=opened,
+        closed=closed,
+        instrument=shared(legs.instrument, -1),
+        side=shared(legs.side, 0),
+        hit=pnl > 0,
+        pnl=pnl,
+        account_return=record.on_account(pnl, opened),
+        size=total(legs.size),
+        probability=probability,
+        is_open=total(legs.is_open) > 0,
+        sideless=legs.sideless[firsts],
+    )
 
 
-def _trades(record: Record, index: int) -> Bets:
-    instrument = record.instruments[index]
+def _trades(record: Record, index: int, instrument: Instrument) -> Bets:
     fills, after = instrument.fills, instrument.after_fills
     bar, price, before = fills["bar"], fills["price"], previous(after)
     flips = np.sign(after) != np.sign(before)

@@ -27,6 +27,8 @@ Examples:
 @click.version_option(__version__, prog_name="btscore")
 def group() -> None:
     """Score Backtrader strategies by what each bet paid and how sure it was."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe has a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for _command in COMMANDS:
@@ -38,10 +40,6 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     gc.set_threshold(200_000)  # imports and Backtrader make many objects, and little garbage
     # Python 3.12 and later object to two of Backtrader's docstrings when they compile it.
     warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # redirected output on Windows has a narrow encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(group.main(args, prog_name="btscore", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -54,9 +52,11 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         sys.exit(130)
     except InputError as error:
         message = str(error)
+    except MemoryError:
+        message = "There is too little memory for this. Use fewer rows, instruments or settings."
     except OSError as error:
-        if error.errno != errno.ENOSPC:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
             raise
-        message = "The disk is full."
+        message = f"Cannot save: {error.strerror}. Make room, or choose another --out."
     click.echo("btscore: " + "\n".join(map(printable, message.splitlines())), err=True)
     sys.exit(2)

@@ -35,12 +35,14 @@ def always_long(record: Record, view: str, bets: Bets) -> Bets:
 def base_rate(record: Record, view: str, bets: Bets) -> Bets:
     """The same forecasts or trades, stated at the share of rises, or of wins, known by then."""
     rate = np.full(len(bets), 0.5)
-    for index, instrument in enumerate(record.instruments):
-        rows = np.flatnonzero(bets.instrument == index)
-        if not len(rows):
-            continue
+    for index in np.unique(bets.instrument).tolist():
+        rows, instrument = np.flatnonzero(bets.instrument == index), record.instruments[index]
         if view == "trade":
-            rate[rows] = running_base_rate(bets.hit[rows].astype(np.float64), 1)
+            opened, closed, won = bets.opened[rows], bets.closed[rows], bets.hit[rows] * 1.0
+            if (closed[:-1] > opened[1:]).any():  # spreads may run side by side
+                rate[rows] = running_base_rate(won, label_end=closed, times=opened)
+            else:
+                rate[rows] = running_base_rate(won, 1)
             continue
         own_bar = np.cumsum(~np.isnan(instrument.open)) - 1
         opened, rose = own_bar[bets.opened[rows]], _rose(bets)[rows]

@@ -21,7 +21,8 @@ from btscore.reports.evidence import (
 )
 from btscore.reports.report import Report
 from btscore.stats.multiple_testing import corrected
-from btscore.stats.timing import FEW_BETS, LEVEL
+from btscore.stats.selection import selection_test
+from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 
 FAVOURABLE = (Outcome.FOUND, Outcome.INFORMATIVE, Outcome.BETTER)
 AnyEvidence = TypeVar("AnyEvidence", bound=Evidence)
@@ -40,6 +41,21 @@ class SkillEvidence(Evidence):
     edge_at_most: float | None = None
 
 
+@dataclass(frozen=True)
+class SelectionEvidence(Evidence):
+    """Whether it picked well among `feeds`. `edge` is a yearly return on the account."""
+
+    found: bool | None = None
+    p_value: float | None = None
+    p_value_corrected: float | None = None
+    z: float | None = None
+    edge: float | None = None
+    feeds: int = 0
+
+
+OneSided = TypeVar("OneSided", SkillEvidence, SelectionEvidence)
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """One strategy in a comparison."""
@@ -49,10 +65,11 @@ class Evaluation:
     skill: SkillEvidence
     probabilities: ProbabilityEvidence
     holding: HoldingEvidence
+    selection: SelectionEvidence
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
-        return self.skill, self.probabilities, self.holding
+        return self.skill, self.probabilities, self.holding, self.selection
 
     @property
     def withheld(self) -> bool:
@@ -85,6 +102,7 @@ def evaluate(named: dict[str, Report]) -> list[Evaluation]:
     stated = _correct(stated, p_better=tries, p_worse=0, p_overconfident=0, p_underconfident=0)
     held = [_despite_doubts(report, holding_evidence) for report in reports]
     held = _correct(held, p_better=tries, p_worse=0)
+    picks = _correct(list(map(_selection_evidence, reports)), p_value=tries)
     return [
         Evaluation(
             name,
@@ -92,11 +110,25 @@ def evaluate(named: dict[str, Report]) -> list[Evaluation]:
             _judged_skill(skill),
             replace(probabilities, verdict=_probability_verdict(probabilities)),
             replace(holding, verdict=_holding_verdict(holding, report)),
+            _judged_skill(selection),
         )
-        for (name, report), skill, probabilities, holding in zip(
-            named.items(), skills, stated, held, strict=True
+        for (name, report), skill, probabilities, holding, selection in zip(
+            named.items(), skills, stated, held, picks, strict=True
         )
     ]
+
+
+def _selection_evidence(report: Report) -> SelectionEvidence:
+    test = selection_test(report.record)
+    if test.reason:
+        verdict = Outcome.TOO_FEW if test.reason == TOO_FEW else Outcome.NOT_TESTED
+        return SelectionEvidence(verdict, reason=test.reason, feeds=test.feeds)
+    p_value, reason = report.despite_doubts(
+        lambda other: selection_test(other.record).p_value, test.p_value, LEVEL
+    )
+    if reason:
+        return SelectionEvidence(withheld=True, reason=reason, feeds=test.feeds)
+    return SelectionEvidence(p_value=p_value, z=test.z, edge=test.edge, feeds=test.feeds)
 
 
 def _despite_doubts(report: Report, test: Callable[[Report], TwoSided]) -> TwoSided:
@@ -122,7 +154,7 @@ def _shown(p_value: float | None) -> bool:
     return p_value is not None and p_value < LEVEL / 2
 
 
-def _judged_skill(skill: SkillEvidence) -> SkillEvidence:
+def _judged_skill(skill: OneSided) -> OneSided:
     if skill.reason or skill.p_value_corrected is None:
         return replace(skill, verdict=Outcome(skill.verdict))
     found = skill.p_value_corrected < LEVEL

@@ -3,7 +3,9 @@
 `record` is the source of all figures. The scores, bets and equity beside it are for other programs.
 """
 
+import json
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ import orjson
 from btscore.arrays import Floats, Times, previous
 from btscore.bets.doubts import FILL_DOUBTS, Doubt, Kind, doubt_at, doubt_code
 from btscore.bets.performance import asset_of
-from btscore.bets.record import FILL, FORECAST, Asset, Instrument, Phase, Record, Rows
+from btscore.bets.record import FILL, FORECAST, Asset, Instrument, Phase, Record, Rows, untraded
 from btscore.bets.views import VIEWS
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import time_labels
@@ -26,7 +28,7 @@ from btscore.reports.report import Accounting, Report
 from btscore.text import Note, NoteKind
 
 FORMAT = 2
-MAX_BYTES = 4 * 2**30
+MAX_BYTES, _SMALL = 4 * 2**30, 2**25
 
 _KEPT = {
     "name": str,
@@ -94,6 +96,16 @@ def encode(report: Report) -> bytes:
                 }
                 for item in record.instruments
             ],
+            "universe": [
+                {
+                    "name": item.name,
+                    "open": item.open,
+                    "close": item.close,
+                    "asset": item.asset,
+                    "splits": list(item.splits.items()),
+                }
+                for item in record.universe
+            ],
         },
     }
     return dumps(content)
@@ -116,17 +128,26 @@ def load_report(path: str | os.PathLike[str]) -> Report:
         Traceback (most recent call last):
         btscore.errors.ReportError: Cannot read missing.json: No such file or directory.
     """
-    path = Path(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ReportError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB a report.")
-        content = orjson.loads(path.read_text(encoding="utf-8-sig"))
+        return _read(Path(path))
+    except MemoryError:
+        raise ReportError(
+            f"There is too little memory to open {path}: a report needs about four times its size."
+        ) from None
+
+
+def _read(path: Path) -> Report:
+    try:
+        is_too_large = path.stat().st_size > MAX_BYTES
+        content: Any = None if is_too_large else _parse(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ReportError(f"Cannot read {path}: {error.strerror}.") from None
-    except (orjson.JSONDecodeError, UnicodeDecodeError):
+    except (ValueError, RecursionError):
         raise ReportError(
             f"{path} is damaged or is not a btscore report: not valid JSON."
         ) from None
+    if is_too_large:
+        raise ReportError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB a report.")
     if isinstance(content, list) and len(content) == 1:  # as printed by `btscore run --json`
         content = content[0]
     if isinstance(content, list) and content and _is_report(content[0]):
@@ -144,6 +165,24 @@ def load_report(path: str | os.PathLike[str]) -> Report:
         raise ReportError(f"{path} is damaged: {error} is missing.") from None
     except (TypeError, ValueError, OverflowError, IndexError) as error:
         raise ReportError(f"{path} is damaged: {error}.") from None
+
+
+def _parse(text: str) -> Any:
+    """orjson is quicker, but reserves twelve times the text, and calls a lack of that bad JSON."""
+    if len(text) < _SMALL:
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
+    return json.loads(text, object_hook=_compact)
+
+
+def _compact(part: dict[str, Any]) -> dict[str, Any]:
+    """Drops a table of bets, which is a copy, and turns long lists of numbers into arrays."""
+    if {"opened", "closed", "account_return"} <= part.keys():
+        return {}
+    for key, value in part.items():
+        if isinstance(value, list) and len(value) > 1000 and isinstance(value[-1], float):
+            part[key] = np.array(value, dtype=np.float64)
+    return part
 
 
 def _is_report(content: Any) -> bool:
@@ -172,7 +211,7 @@ def _decode(content: dict[str, Any]) -> Report:
             multiplier=float(item["multiplier"]),
             asset=Asset(item["asset"]),
             stale=np.isin(np.arange(bars), np.array(item["stale"], dtype=np.int64)),
-            splits={range(1, bars)[bar - 1]: float(ratio) for bar, ratio in item["splits"]},
+            splits=_splits(item, bars),
             fills=_rows(item["fills"], FILL, bars),
             forecasts=_rows(item["forecasts"], FORECAST, bars),
             **{key: _series(item, key, bars) for key in _INSTRUMENT_SERIES},
@@ -180,6 +219,16 @@ def _decode(content: dict[str, Any]) -> Report:
         for item in saved["instruments"]
     )
     _expect(bool(instruments), "it has no instrument")
+    universe = tuple(
+        untraded(
+            str(item["name"]),
+            _series(item, "open", bars),
+            _series(item, "close", bars),
+            asset=Asset(item["asset"]),
+            splits=_splits(item, bars),
+        )
+        for item in saved["universe"]
+    )
     account = {key: _series(saved, key, bars) for key in _ACCOUNT_SERIES}
     saved_rate, rival = content["risk_free"], content["benchmark"]
     days = _times(saved_rate["days"]).astype("datetime64[D]")
@@ -194,7 +243,13 @@ def _decode(content: dict[str, Any]) -> Report:
         is_sound = all(isinstance(row[key], kind) for key, kind in GAIN_COLUMNS.items())
         _expect(is_sound, "a feature's gain is of the wrong kind")
     report = Report(
-        record=Record(time, instruments=instruments, cash_return=rate.earned(time), **account),
+        record=Record(
+            time,
+            instruments=instruments,
+            universe=universe,
+            cash_return=rate.earned(time),
+            **account,
+        ),
         risk_free=rate,
         benchmark=rival,
         fatal_doubts=[
@@ -211,11 +266,11 @@ def _decode(content: dict[str, Any]) -> Report:
 def _from_format_1(content: dict[str, Any]) -> Report:
     """Format 1 had no short rate and no doubts, and took all cash flows for deposits."""
     bars = len(content["equity"]["time"])
-    content["record"]["flows"] = [0.0] * bars
+    content["record"] |= {"flows": [0.0] * bars, "universe": []}
     for item in content["record"]["instruments"]:
         item |= dict.fromkeys(("high", "low", "volume"), (None,) * bars)
         item |= {"asset": Asset.STOCK, "stale": [], "splits": []}
-        item["fills"] |= dict.fromkeys(("doubt", "stop"), (0,) * len(item["fills"]["bar"]))
+        item["fills"] |= dict.fromkeys(("doubt", "stop", "group"), (0,) * len(item["fills"]["bar"]))
     content |= {"risk_free": _rate(NO_RATE), "benchmark": None, "fatal_doubts": []}
     content["remark_kinds"] = [NoteKind.RUN] * len(content["remarks"])
     content |= {"remark_dates": [()] * len(content["remarks"]), "feature_gains": []}
@@ -249,6 +304,10 @@ def _rate(rate: Rate) -> dict[str, Any]:
     return {"name": rate.name, "days": time_labels(rate.days), "yearly": rate.yearly}
 
 
+def _splits(item: dict[str, Any], bars: int) -> dict[int, float]:
+    return {range(1, bars)[bar - 1]: float(ratio) for bar, ratio in item["splits"]}
+
+
 def _times(labels: Any) -> Times:
     time = np.array(labels, dtype="datetime64[ms]")
     _expect(time.ndim == 1 and not np.isnat(time).any(), "a time is missing")
@@ -276,6 +335,8 @@ def _series(columns: dict[str, Any], key: str, length: int) -> Floats:
     if key in ("probability", "p_up"):
         _expect(not ((values < 0) | (values > 1)).any(), f"{key} is outside 0 to 1")
     _expect(key != "horizon" or bool((values >= 1).all()), "a horizon is below 1")
+    is_count = key in ("bar", "horizon", "phase", "order", "doubt", "group")
+    _expect(not is_count or bool((np.abs(values) < 2**53).all()), f"{key} is out of range")
     return values
 
 

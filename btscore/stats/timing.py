@@ -43,10 +43,11 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class _Leg:
+class Leg:
     move: Floats
     gain: Floats
-    lowest: Floats  # exposure; the two differ only where a fill inside the leg changed it
+    at_start: Floats  # exposure
+    lowest: Floats  # these differ from that only where a fill inside the leg changed it
     highest: Floats
 
 
@@ -62,10 +63,10 @@ def timing_test(record: Record) -> Timing:
         bars = bars[record.value_before[bars] > 0]
         if len(bars) < 2:
             continue
-        legs, remaining = _legs(record, instrument), np.arange(len(bars), 0, -1)
+        legs, remaining = legs_of(record, instrument), np.arange(len(bars), 0, -1)
         varied = varied or _varies(instrument, *legs, bars)
         for leg in legs:
-            move, gain, lowest, highest = (values[bars] for values in vars(leg).values())
+            move, gain, _, lowest, highest = (values[bars] for values in vars(leg).values())
             invested[bars] += np.maximum(-lowest, highest) / len(legs)
             # After a fill inside the leg, take the least favourable exposure that was held.
             exposure = np.where(np.cumsum(move[::-1])[::-1] > 0, highest, lowest)
@@ -83,7 +84,7 @@ def timing_test(record: Record) -> Timing:
         return Timing(terms, reason=reason)
 
     z, years = total / scale, float((record.time[-1] - record.time[0]) / _YEAR)
-    p_value = math.erfc(z / math.sqrt(2)) / 2
+    p_value = one_sided_p(z)
     if gained <= RATE_MARGIN * years * invested.mean():
         p_value = max(p_value, 0.5)
     if np.count_nonzero(invested) < FEW_BETS:
@@ -95,7 +96,11 @@ def timing_test(record: Record) -> Timing:
     return Timing(terms, z, p_value, None, *edges)
 
 
-def _varies(instrument: Instrument, night: _Leg, day: _Leg, bars: Ints) -> bool:
+def one_sided_p(z: float) -> float:
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+def _varies(instrument: Instrument, night: Leg, day: Leg, bars: Ints) -> bool:
     """False for a position taken at once, then left alone or kept at one weight in each leg."""
     fills, later = instrument.fills, bars[1:]
     if (fills["bar"] <= bars[0]).all():
@@ -108,7 +113,8 @@ def _varies(instrument: Instrument, night: _Leg, day: _Leg, bars: Ints) -> bool:
     return any(exposure.std() > _STEADY * abs(exposure.mean()) for exposure in exposures)
 
 
-def _legs(record: Record, instrument: Instrument) -> tuple[_Leg, _Leg]:
+def legs_of(record: Record, instrument: Instrument) -> tuple[Leg, Leg]:
+    """The night and the day of each bar: the return over cash, the gain and the exposure."""
     fills, open_, close = instrument.fills, instrument.open, instrument.close
     sizes, overnight = instrument.traded, instrument.overnight
     at_open = overnight + instrument.per_bar(sizes * (fills["phase"] == Phase.OPEN))
@@ -124,16 +130,16 @@ def _legs(record: Record, instrument: Instrument) -> tuple[_Leg, _Leg]:
 
     per_unit = record.on_account(np.full(len(close), instrument.multiplier))
 
-    def leg(start: Floats, change: Floats, gain: Floats, low: Floats, high: Floats) -> _Leg:
+    def leg(start: Floats, change: Floats, gain: Floats, *units: Floats) -> Leg:
         price = np.abs(start)  # a leg that starts at a price of zero has no return
         move = np.divide(change, price, out=np.zeros(len(price)), where=price > 0)
         unit = price * per_unit
-        return _Leg(move, gain * per_unit * (price > 0), low * unit, high * unit)
+        return Leg(move, gain * per_unit * (price > 0), *(held * unit for held in units))
 
     last_close, own = previous(close, np.nan), ~np.isnan(open_)
     gap, day = open_ - last_close, close - open_
     gap[own] -= np.diff(np.cumsum(record.carry(instrument))[own], prepend=0.0)
     return (
-        leg(last_close, gap, overnight * gap, overnight, overnight),
-        leg(open_, day, at_open * day + inside_gain, lowest, highest),
+        leg(last_close, gap, overnight * gap, overnight, overnight, overnight),
+        leg(open_, day, at_open * day + inside_gain, at_open, lowest, highest),
     )

@@ -84,7 +84,8 @@ def _strategy_json(evaluation: Evaluation) -> dict[str, Any]:
         **{key: getattr(report, key) for key in (*kept, "return_with_interest")},
         "scores": {view: {**report.scores[view], **own} for view, own in evaluation.scores.items()},
         **{
-            key: getattr(evaluation, key) for key in ("sharpe", "skill", "probabilities", "holding")
+            key: getattr(evaluation, key)
+            for key in ("sharpe", "skill", "probabilities", "holding", "selection")
         },
         "counted_apart": list(counted_apart(report)),
     }

@@ -8,6 +8,7 @@ from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation, SkillEvidence
 from btscore.reports.evidence import Outcome
 from btscore.reports.pairwise import RankReversal
+from btscore.stats.selection import FEWEST_FEEDS
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted, listed
 from btscore.views.format import (
@@ -54,6 +55,8 @@ class Verdict:
 def verdicts(comparison: Comparison) -> list[Verdict]:
     everyone = list(dict.fromkeys([*comparison.shown, *comparison.evaluations]))
     found = [_skill(everyone, comparison.tries), _probabilities(everyone), _holding(everyone)]
+    if choosers := [item for item in everyone if item.selection.feeds >= FEWEST_FEEDS]:
+        found.append(_selection(choosers))
     return [*found, _best(comparison)] if len(everyone) > 1 else found
 
 
@@ -93,6 +96,23 @@ def _skill(everyone: Sequence[Evaluation], tries: int) -> Verdict:
     else:
         answer = "Too few to tell." if named[Outcome.TOO_FEW] else "Nothing to test."
     return Verdict("Is there timing skill, before costs?", answer, details)
+
+
+def _selection(choosers: Sequence[Evaluation]) -> Verdict:
+    def line(evaluation: Evaluation) -> str:
+        picks = evaluation.selection
+        if picks.verdict == Outcome.NOT_TESTED:
+            return f"not tested, as {picks.reason}"
+        if picks.reason or len(choosers) > _MOST_DETAILED:
+            return picks.verdict
+        return f"{picks.verdict}; its picks among {picks.feeds} added {change(picks.edge)} a year"
+
+    named, details = _by_verdict(choosers, "selection"), _lines(choosers, line)
+    answer = "None found." if named[Outcome.NOT_FOUND] else "Not tested."
+    if found := named[Outcome.FOUND]:
+        answer = f"Found in {listed(found, _HEADLINE)}."
+        details.append("The test cannot tell if the feeds or picks were chosen with hindsight.")
+    return Verdict("Is there skill in picking instruments, before costs?", answer, details)
 
 
 def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:

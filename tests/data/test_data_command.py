@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from data.made_up import bars
 
+from btscore.cli import group
 from btscore.cli.commands import data_command
 
 PRICES = bars(80).drop(pd.bdate_range("2021-02-01", "2021-02-12"))
@@ -50,5 +51,7 @@ def test_the_sample_is_the_default():
 
 def test_names_that_the_terminal_cannot_encode():
     PRICES["close"].rename("Цена").to_csv("index.csv")
-    result = CliRunner(charset="cp1252").invoke(data_command, ["index.csv"], catch_exceptions=False)
-    assert "????" in result.stdout
+    result = CliRunner(charset="cp1252").invoke(
+        group, ["data", "index.csv"], catch_exceptions=False
+    )
+    assert r"\u0426" in result.stdout

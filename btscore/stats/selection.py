@@ -1,0 +1,71 @@
+"""The test for selection skill: holding the instruments that beat the others, beta allowed for.
+
+With h the equal-weight return of all feeds, and beta an instrument's slope on h over earlier bars,
+a bar's term x is the P&L before costs less exposure times beta times h, and z = sum x /
+sqrt(sum x^2). The legs of a bar are those of the timing test.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from btscore.arrays import Bools
+from btscore.bets.record import Asset, Instrument, Record
+from btscore.data.rates import RATE_MARGIN
+from btscore.stats.timing import FEW_BETS, NO_POSITION, TOO_FEW, legs_of, one_sided_p
+
+FEWEST_FEEDS = 3
+_SKIPPED = 60  # bars of each instrument, which only teach its beta
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The evidence for selection skill among `feeds`. `edge` is a yearly return on the account."""
+
+    feeds: int
+    z: float | None = None
+    p_value: float | None = None
+    edge: float | None = None
+    reason: str | None = None
+
+
+def selection_test(record: Record) -> Selection:
+    universe = [x for x in (*record.instruments, *record.universe) if x.asset != Asset.CASH]
+    traded = [item for item in universe if len(item.fills)]
+    if len(universe) < FEWEST_FEEDS:
+        return Selection(len(universe), reason="it had under three feeds to choose from")
+    if not traded:
+        return Selection(len(universe), reason=NO_POSITION)
+
+    market, listed = np.zeros((2, len(record))), np.zeros(len(record))
+    for item in universe:
+        priced = _priced(record, item)
+        market += np.where(priced, [leg.move for leg in legs_of(record, item)], 0.0)
+        listed += priced
+    market /= np.maximum(listed, 1)
+
+    terms, invested = np.zeros((2, len(record)))
+    for item in traded:
+        bars, legs = np.flatnonzero(_priced(record, item)), legs_of(record, item)
+        own, whole = sum(leg.move[bars] for leg in legs), market[:, bars].sum(axis=0)
+        together, spread = (np.cumsum(x * whole)[_SKIPPED - 1 : -1] for x in (own, whole))
+        beta, bars = together / np.where(spread > 0, spread, np.inf), bars[_SKIPPED:]
+        for leg, move in zip(legs, market, strict=True):
+            terms[bars] += leg.gain[bars] - leg.at_start[bars] * beta * move[bars]
+            invested[bars] += np.maximum(-leg.lowest[bars], leg.highest[bars]) / len(legs)
+    scale = math.sqrt((terms * terms).sum())
+    if np.count_nonzero(invested) < FEW_BETS or not scale > 0:
+        return Selection(len(universe), reason=TOO_FEW)
+    z, yearly = float(terms.sum()) / scale, (record.bars_per_year or 0) / len(record)
+    edge, p_value = float(terms.sum()) * yearly, one_sided_p(z)
+    if edge <= RATE_MARGIN * invested.mean():
+        p_value = max(p_value, 0.5)
+    return Selection(len(universe), z, p_value, edge)
+
+
+def _priced(record: Record, item: Instrument) -> Bools:
+    """The bars on which it has a return, and the account has a value to put it on."""
+    return np.append(False, np.isfinite(item.close[:-1] + item.open[1:])) & (
+        record.value_before > 0
+    )
