@@ -4,7 +4,7 @@ tests/test_backtrader_contract.py holds each name here to what Backtrader really
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -73,6 +73,17 @@ def new_fills(order: Any) -> Iterator[Any]:
 
 def filter_names(feed: Any) -> set[str]:
     return {type(each).__name__ for each, *_ in feed._filters}
+
+
+def copy_into_lines(feed: Any, lines: list[Any], columns: Iterable[Any]) -> bool:
+    """Load arrays of floats whole. False, with nothing done, if something must see each bar."""
+    special = any(line.array or line.bindings or line.useislice for line in lines)
+    if special or feed._filters or feed._tzinput:
+        return False
+    for line, values in zip(lines, columns, strict=True):
+        line.array.frombytes(values.tobytes())
+    feed.home()
+    return True
 
 
 def bar_field(feed: Any, name: str) -> float:

@@ -5,8 +5,9 @@ import gc
 import io
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -23,7 +24,22 @@ Examples:
 """
 
 
-@click.group(epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """Refuse an option that is given twice, where click would keep the last in silence."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            own = click.Context(command, ctx, name, **command.context_settings)
+            for option, count in Counter(command.make_parser(own).parse_args(rest[:])[2]).items():
+                if count > 1 and not option.multiple:
+                    flags = " or ".join(option.opts[:1] + option.secondary_opts)
+                    raise click.UsageError(f"Give {flags} once, not {count} times.")
+        return name, command, rest
+
+
+@click.group(
+    cls=_Commands, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="btscore")
 def group() -> None:
     """Score Backtrader strategies by what each bet paid and how sure it was."""

@@ -10,6 +10,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
+from btscore._backtrader import copy_into_lines
 from btscore.data import clock
 from btscore.data.clock import step, unit_and_count
 from btscore.data.readers.prices import FIELDS
@@ -103,7 +104,7 @@ class MarketFeed(bt.feed.DataBase):
         self._next_row = 0
 
     def _load(self) -> bool:
-        if self._next_row == 0 and not self._tzinput:
+        if self._next_row == 0 and not self.p.tzinput:
             self._next_row = int(np.searchsorted(self._table[0], self.fromdate))
         if self._next_row >= self._table.shape[1]:
             return False
@@ -114,13 +115,9 @@ class MarketFeed(bt.feed.DataBase):
 
     def preload(self) -> None:
         """Copy whole columns, unless something has to see each bar go by."""
-        special = any(line.array or line.bindings or line.useislice for line in self._targets)
-        if special or self._filters or self._tzinput:
-            super().preload()
-            return
         times = self._table[0]
         wanted = (times >= self.fromdate) & (times <= self.todate)
-        for line, values in zip(self._targets, self._table, strict=True):
-            line.array.frombytes(values[wanted].tobytes())
-        self._next_row = len(times)
-        self.home()
+        if copy_into_lines(self, self._targets, (values[wanted] for values in self._table)):
+            self._next_row = len(times)
+        else:
+            super().preload()
