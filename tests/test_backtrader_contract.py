@@ -1,4 +1,4 @@
-"""Backtrader does what btscore/_backtrader.py takes it to do, and no other module relies on it."""
+"""Backtrader does what btscore/_backtrader takes it to do, and no other module relies on it."""
 
 import ast
 import re
