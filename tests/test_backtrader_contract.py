@@ -39,7 +39,7 @@ def test_no_other_module_touches_private_state():
     found = set()
     for path in (ROOT / "btscore").rglob("*.py"):
         text = path.read_text()
-        if path.name == "_backtrader.py" or not re.search(r"backtrader|cerebro", text):
+        if path.parent.name == "_backtrader" or not re.search(r"backtrader|cerebro", text):
             continue
         for node in ast.walk(tree := ast.parse(text)):
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "sys"):
