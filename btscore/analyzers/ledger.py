@@ -28,8 +28,10 @@ from btscore._backtrader import (
     require_internals,
     running_strategies,
 )
+from btscore._backtrader.loop import LeanCerebro
 from btscore.analyzers.strategy_log import (
     FILL_ROW,
+    INTEREST_ROW,
     StrategyLog,
     as_probability,
     log_of,
@@ -45,10 +47,10 @@ _ACCEPTED, _PARTIAL, _COMPLETED = bt.Order.Accepted, bt.Order.Partial, bt.Order.
 _REFUSED = (bt.Order.Margin, bt.Order.Rejected)
 _CANCELLED, _MARKET, _AT_OPEN = bt.Order.Canceled, bt.Order.Market, int(Phase.OPEN)
 _FIELDS = ("datetime", "open", "high", "low", "close", "volume")
-# The account's value after a step, and the cash paid in before the step and at its end.
-ACCOUNT_ROW = ("value", "credited", "promised")
+# Cash paid in before a step, and at its end.
+FLOW_ROW = ("step", "credited", "promised")
 # Adding packed bytes to an array takes a fraction of the time of `extend`.
-_pack_account, _pack_fill = (Struct(f"{len(row)}d").pack for row in (ACCOUNT_ROW, FILL_ROW))
+_pack_fill, _pack_interest = (Struct(f"{len(row)}d").pack for row in (FILL_ROW, INTEREST_ROW))
 
 
 class Ledger:
@@ -64,7 +66,9 @@ class Ledger:
         self.strategies = running_strategies(cerebro)
         self.logs = [log_of(strategy) for strategy in self.strategies]
         self.feeds = list(cerebro.datas)
-        self.account = array("d")  # see ACCOUNT_ROW
+        self.values = array("d")  # the account's, after each step
+        self.flows = array("d")  # see FLOW_ROW
+        self.rows: Any = None  # of each feed at each step, where the lean loop knows them ahead
         self.start_value: float | None = None
         self.broke_down = False  # a NaN price has made the broker's cash NaN for good
         self.reports: dict[int, Any] = {}  # by id of strategy, as of `reported_at`
@@ -84,7 +88,11 @@ class Ledger:
         self._accrued: dict[Any, float] = {}
         self._accepted: dict[int, tuple[float, int, int]] = {}  # probability, step and group
         self._step_broker = broker.next
-        broker.next, broker._btscore_ledger = self._step, self
+        broker.next, broker._btscore_ledger = self.step, self
+        for log in self.logs:
+            log.values = self.values
+        if isinstance(cerebro, LeanCerebro):
+            cerebro.follower = self
 
     @classmethod
     def of(cls, cerebro: Any) -> "Ledger":
@@ -119,6 +127,7 @@ class Ledger:
         if not self._preloaded:
             return named_rows(self._seen, _FIELDS).reshape(-1, len(self.feeds))
         rows = np.array(self._seen, dtype=np.int64).reshape(-1, len(self.feeds))
+        rows = rows if self.rows is None else self.rows[: len(self.values)]
         prices = np.empty(rows.shape, [(name, np.float64) for name in _FIELDS])
         for index, feed in enumerate(self.feeds):
             for name in _FIELDS:
@@ -126,7 +135,7 @@ class Ledger:
                 prices[name][:, index] = values[rows[:, index]]
         return prices
 
-    def _step(self) -> None:
+    def step(self) -> None:
         broker = self.broker
         if self.start_value is None:
             self.start_value = self._cash = broker.cash
@@ -139,17 +148,28 @@ class Ledger:
         if cash != cash or self.broke_down:
             self.broke_down = True
             return
-        self.account.frombytes(_pack_account(broker.getvalue(), credited, promised))
+        if credited or promised:
+            self.flows.extend((len(self.values), credited, promised))
         if self._preloaded:
-            self._seen.extend(map(cursor, self._lines))
+            if self.rows is None:
+                self._seen.extend(map(cursor, self._lines))
         elif self._lines_are_current:
             self._seen.extend([line_values(line)[cursor(line)] for line in self._lines])
         else:
             self._read_prices_with_care()
-        if self._notices or self._accruing != self._accrued:
+        if self._notices:
             self._read_broker(earlier_notices)
-        for log in self.logs:
-            log.step += 1
+        elif self._accruing != self._accrued:
+            self.note_interest()
+        self.values.append(broker.getvalue())
+
+    def note_interest(self) -> None:
+        """Book a step in which the broker did nothing but charge interest."""
+        self._cash, before = self.broker.cash, self._accrued
+        for feed, total in self._accruing.items():
+            if amount := total - before.get(feed, 0.0):
+                self._share_interest(feed, amount)
+            before[feed] = total
 
     def _read_prices_with_care(self) -> None:
         for feed in self.feeds:  # one that has not started would show its last row
@@ -205,8 +225,8 @@ class Ledger:
                 interest[feed] = interest.get(feed, 0.0) + charged - fee
                 fills[row] = (log, order, fill, fee)
         for feed, amount in interest.items():
-            if amount and id(feed) in self._feed_index:
-                self._share_interest(self._feed_index[id(feed)], amount)
+            if amount:
+                self._share_interest(feed, amount)
 
     def _owner(self, order: Any) -> StrategyLog:
         return self._log_by_owner.get(id(order.p.owner)) or self.logs[0]
@@ -223,14 +243,19 @@ class Ledger:
     def _bears_interest(self, feed: Any) -> bool:
         return bool(self._accrued.get(feed) or self.broker.getcommissioninfo(feed).p.interest)
 
-    def _share_interest(self, feed: int, amount: float) -> None:
+    def _share_interest(self, data: Any, amount: float) -> None:
         """Among the strategies on the side of the net position, by their size."""
+        feed, step = self._feed_index.get(id(data), -1), len(self.values)
+        if len(self.logs) == 1:
+            if self.logs[0].units.get(feed):
+                self.logs[0].interest.frombytes(_pack_interest(feed, step, amount))
+            return
         units = [log.units.get(feed, 0.0) for log in self.logs]
         net = sum(units)
         shares = [held if held * net > 0 else 0.0 for held in units]
         for log, share in zip(self.logs, shares, strict=True):
             if share:
-                log.interest.extend((feed, log.step + 1, amount * share / sum(shares)))
+                log.interest.extend((feed, step, amount * share / sum(shares)))
 
     def _book(
         self, log: StrategyLog, order: Any, fill: Any, closing_fee: float, stop: float

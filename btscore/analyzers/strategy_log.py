@@ -65,7 +65,7 @@ class StrategyLog:
     """Rows are flat arrays of floats, which cost little to append and nothing to collect."""
 
     def __init__(self) -> None:
-        self.step = -1  # how many times the broker has run, less one
+        self.values = array("d")  # the ledger's, with one for each step of the broker
         self.first_step: int | None = None  # on which the strategy could act
         self.first_order_step: int | None = None  # on which the broker first saw an order
         self.declares_start = False  # if not, it can act once Backtrader's warm-up is over
@@ -88,6 +88,11 @@ class StrategyLog:
         self.feature_gains: list[dict[str, Any]] = []
         self.attribute: str | None = None
 
+    @property
+    def step(self) -> int:
+        """How many times the broker has run, less one."""
+        return len(self.values) - 1
+
     def note_start(self) -> None:
         if self.first_step is None:
             self.first_step = self.step
@@ -96,9 +101,10 @@ class StrategyLog:
         self.notes["Trading stopped when the account was wiped out."] = 1
 
     def state(self, feed: int, p_up: float, horizon: int) -> None:
-        self.latest[feed] = (self.step, p_up)
-        if self.step >= 0:  # a ledger is recording
-            self.forecasts.extend((feed, self.step, p_up, horizon))
+        step = self.step
+        self.latest[feed] = (step, p_up)
+        if step >= 0:  # a ledger is recording
+            self.forecasts.extend((feed, step, p_up, horizon))
 
     def current_p_up(self, feed: int) -> float:
         """The forecast for `feed` stated since the broker last ran, or NaN."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from btscore._backtrader import feed_name, filter_names, time_zones, timeframe_of
-from btscore.analyzers.ledger import ACCOUNT_ROW, Ledger
+from btscore.analyzers.ledger import FLOW_ROW, Ledger
 from btscore.analyzers.strategy_log import (
     FILL_ROW,
     FORECAST_ROW,
@@ -46,8 +46,10 @@ def to_records(ledger: Ledger) -> list[Recorded]:
     """The record of each strategy in the ledger, as far as the run has got."""
     bars = _Bars(ledger)
     held = [bars.instruments(log) for log in ledger.logs]
-    steps = named_rows(ledger.account, ACCOUNT_ROW)
-    value, credited, promised = steps["value"], steps["credited"], steps["promised"]
+    value, paid = np.array(ledger.values), named_rows(ledger.flows, FLOW_ROW)
+    credited, promised = (
+        sum_by(paid["step"].astype(int), paid[x], len(value)) for x in FLOW_ROW[1:]
+    )
     credited, paid_in = bars.summed(credited), bars.summed(credited + promised)
     start = ledger.broker.getcash() if ledger.start_value is None else ledger.start_value
 

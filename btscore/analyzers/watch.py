@@ -12,11 +12,12 @@ from btscore._backtrader import (
     line_values,
     watched_class,
 )
+from btscore._backtrader.lines import share_cursor
 from btscore.bets.doubts import Kind
 
 _UNKNOWN_AT_THE_OPEN = ("high", "low", "close", "volume")
 _BACKTRADERS = ("backtrader.lineroot", "backtrader.lineseries", "backtrader.linebuffer")
-_ACCESSORS = (*_BACKTRADERS, __name__, watched_class.__module__)
+_ACCESSORS = (*_BACKTRADERS, __name__, watched_class.__module__, share_cursor.__module__)
 
 
 class LookAheadWatch:

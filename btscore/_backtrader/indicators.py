@@ -1,0 +1,167 @@
+"""Compute a strategy's indicators before its first bar, without repeating earlier runs' work.
+
+Each indicator is a tree whose leaves do the arithmetic, in `once`. A leaf of Backtrader's own is
+looked up by everything that its `once` reads, the values of its inputs included. So nothing can
+go stale, and only copies of numbers pass between runs: every run has its own indicators.
+"""
+
+import hashlib
+import math
+import operator
+from array import array
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import partial
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+from backtrader.linebuffer import LinesOperation, PseudoArray, _LineDelay, _LineForward
+
+# The modules whose `once` methods write only their range of one line, and all that these read.
+PURE_MODULES = ("linebuffer", "functions", "indicators.basicops", "indicators.crossover")
+INPUTS = (
+    *("data", "data0", "data1", "a", "b", "args", "cond", "r1", "r2", "r3", "alpha", "alpha1"),
+    *("ago", "operation", "r", "bline", "btime", "_tz", "flogic", "func", "zero", "single", "dual"),
+)
+_PURE = {f"backtrader.{name}" for name in PURE_MODULES}
+# NumPy and Python give the same bits for these.
+_ARITHMETIC = {operator.add, operator.sub, operator.mul, operator.truediv}
+_ARITHMETIC |= {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
+_MOST_BYTES = 64 << 20
+
+
+class _Kept(OrderedDict[Any, "array[float]"]):
+    """Computed values by their recipe, the least lately used first."""
+
+    size = 0
+
+    def keep(self, recipe: Any, values: "array[float]") -> None:
+        self[recipe] = values
+        self.size += 8 * len(values)
+        while self.size > _MOST_BYTES:
+            self.size -= 8 * len(self.popitem(last=False)[1])
+
+
+KEPT = _Kept()
+
+
+class _Unknown(Exception):
+    """An input that cannot be compared between runs, such as a user's function."""
+
+
+def compute_indicators(strategy: Any) -> None:
+    """What the stock loop does first, with the same result."""
+    nodes = list(_tree(strategy))
+    lines = [line for node in nodes for line in node.lines if _is_plain(line, "forward")]
+    leaves = [node for node in nodes if _is_plain(node, "once") and node.once.__module__ in _PURE]
+    for line in lines:
+        line.forward = partial(_forward, line)
+    for leaf in leaves:
+        leaf.once = partial(_once, leaf)
+    try:
+        strategy._once()
+    finally:
+        for owners, name in ((lines, "forward"), (leaves, "once")):
+            for owner in owners:
+                vars(owner).pop(name, None)
+    strategy.reset()
+
+
+def _tree(node: Any) -> Iterator[Any]:
+    yield node
+    for children in vars(node).get("_lineiterators", {}).values():
+        for child in children:
+            yield from _tree(child)
+
+
+def _own_class(node: Any) -> Any:
+    kind = type(node)
+    return kind.__base__ if "watch" in vars(node) else kind
+
+
+def _is_plain(node: Any, method: str) -> bool:
+    return _own_class(node).__module__.startswith("backtrader.") and method not in vars(node)
+
+
+def _forward(line: Any, value: float = math.nan, size: int = 1) -> None:
+    line.idx += size
+    line.lencount += size
+    line.array.extend(array("d", [value]) * size)
+
+
+def _once(leaf: Any, start: int, end: int) -> None:
+    compute, values = partial(type(leaf).once, leaf, start, end), leaf.lines[0].array
+    if not 0 < start < end - 1 or _own_class(leaf) is _LineForward:  # which writes before `start`
+        return compute()
+    if (whole := _elementwise(leaf, start, end)) is not None:
+        np.frombuffer(values)[start:end] = whole
+        return None
+    inputs = [vars(leaf).get(name) for name in INPUTS]
+    try:
+        recipe = _token([start, end, values[start - 1], inputs, leaf.p._getvalues()], {})
+    except _Unknown:
+        return compute()
+    if (recipe := (_own_class(leaf), recipe)) in KEPT:
+        KEPT.move_to_end(recipe)
+        values[start:end] = KEPT[recipe]
+    else:
+        compute()
+        KEPT.keep(recipe, values[start:end])
+    return None
+
+
+def _token(value: Any, digests: dict[int, bytes]) -> Any:
+    """Equal only for inputs that act alike."""
+    if value is None:
+        return None
+    kind = type(value)
+    if kind in (bool, int, float, np.int64, np.float64):
+        return kind, repr(value)
+    if kind in (list, tuple):
+        return tuple([_token(item, digests) for item in value])
+    if kind is PseudoArray:
+        return kind, _token(value.wrapped, digests)
+    if kind is partial:
+        return kind, _token([value.func, value.args, value.keywords or None], digests)
+    if isinstance(value, bt.LineRoot) and type(values := value.array) is array:
+        if id(values) not in digests:
+            digests[id(values)] = hashlib.sha256(values).digest()
+        return digests[id(values)]
+    module = str(getattr(value, "__module__", ""))
+    if kind is BuiltinFunctionType and module in ("builtins", "math", "_operator", "_functools"):
+        return value
+    if kind is FunctionType and module.startswith("backtrader.") and not value.__closure__:
+        return value
+    raise _Unknown
+
+
+def _elementwise(leaf: Any, start: int, end: int) -> Any:
+    """The values of a shift, a sum, a comparison or the like, or None for anything else.
+
+    These take less time to compute whole than to look up.
+    """
+
+    def column(operand: Any, ago: int = 0) -> Any:
+        if isinstance(operand, bt.LineBuffer):
+            if start + ago >= 0 and end + ago <= len(operand.array):
+                return np.frombuffer(operand.array)[start + ago : end + ago]
+        elif type(operand) in (int, float) and abs(operand) < 2**53:
+            return float(operand)
+        return None
+
+    kind = _own_class(leaf)
+    if kind is _LineDelay and isinstance(leaf.a, bt.LineBuffer) and type(leaf.ago) is int:
+        return column(leaf.a, leaf.ago)
+    if kind in (bt.And, bt.Or) and len(leaf.args) > 1 and not leaf.flogic.keywords:
+        columns = list(map(column, leaf.args))
+        if all(x is not None for x in columns):
+            return (np.all if kind is bt.And else np.any)(np.array(columns) != 0, axis=0)
+    if kind is LinesOperation and leaf.operation in _ARITHMETIC:
+        a, b = column(leaf.a), column(leaf.b)
+        if a is None or b is None or (leaf.operation is operator.truediv and not np.all(b)):
+            return None  # a division by zero must raise its error
+        with np.errstate(all="ignore"):
+            return leaf.operation(a, b)
+    return None

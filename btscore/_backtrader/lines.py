@@ -1,0 +1,164 @@
+"""Lines that share a cursor, so that one assignment moves all those on a calendar."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import backtrader as bt
+
+from btscore._backtrader.fallback import step_aside
+
+_MOST_MOMENTS = 50_000
+_Members = Callable[[Any], dict[str, Any]]
+
+
+class Cursor:
+    __slots__ = ("row",)
+
+    def __init__(self) -> None:
+        self.row = -1
+
+
+class _Moments(dict[float, datetime]):
+    """Backtrader's date numbers as datetimes, each converted once."""
+
+    def __missing__(self, number: float) -> datetime:
+        if len(self) > _MOST_MOMENTS:
+            self.clear()
+        moment = self[number] = bt.num2date(number)
+        return moment
+
+
+MOMENTS = _Moments()
+
+
+def is_stock(owner: Any, base: Any, names: str) -> bool:
+    """Whether those methods are still the ones of `base`."""
+    return all(
+        getattr(getattr(owner, name), "__func__", None) is getattr(base, name)
+        for name in names.split()
+    )
+
+
+def is_ours(thing: Any) -> bool:
+    """Whether Backtrader or btscore defines a class or function, and not a user."""
+    return thing.__module__.startswith(("backtrader.", "btscore."))
+
+
+def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool = False) -> None:
+    """Put a line on `cursor`. Any attempt to move it by itself steps aside."""
+
+    def keep_place() -> None:
+        line._idx, line.lencount = cursor.row, cursor.row + 1
+        del line.shared_cursor
+
+    line.shared_cursor = cursor
+    undo.callback(keep_place)
+    _recast(line, _read_only_line if read_only else _shared_line, undo)
+
+
+def shorten_reads(series: Any, undo: ExitStack) -> None:
+    """Let a feed, indicator or strategy, whose lines share a cursor, reach them in one call."""
+    if is_stock(series, bt.LineSeries, "__getitem__ __len__ __getattr__ _operation"):
+        names = [x for x in series.lines.getlinealiases() if not hasattr(type(series), x)]
+        for name in names:
+            vars(series).setdefault(name, getattr(series.lines, name))
+        if not isinstance(series, bt.Strategy) and is_ours(
+            type(series)
+        ):  # `type(self)` may be used
+            series.first_line = series.lines[0]
+            _recast(series, _series, undo)
+
+
+def derive_ticks(feed: Any, undo: ExitStack) -> None:
+    """Work out a feed's `tick_close` and the like when they are read, not on every bar."""
+
+    def keep_ticks() -> None:
+        feed._tick_nullify()
+        if 0 < len(feed) < feed.buflen():
+            feed._tick_fill()
+
+    undo.callback(keep_ticks)
+    _recast(feed, _feed, undo)
+
+
+def leave_unread(line: Any) -> None:
+    """For good: the line will not be filled, so a read of it steps aside."""
+    line.__class__ = _subclass(line.__class__, _unread_line)
+
+
+def _recast(owner: Any, members: _Members, undo: ExitStack) -> None:
+    undo.callback(setattr, owner, "__class__", type(owner))
+    owner.__class__ = _subclass(owner.__class__, members)
+
+
+@lru_cache(256)
+def _subclass(kind: Any, members: _Members) -> Any:
+    """Made behind the back of Backtrader's metaclasses, which would register it for good."""
+    body = members(kind) | {"__module__": kind.__module__}
+    return type.__new__(type(kind), kind.__name__, (kind,), body)
+
+
+def _shared_line(kind: Any) -> dict[str, Any]:
+    def __getitem__(self: Any, ago: int) -> float:
+        row = self.shared_cursor.row + ago
+        if ago <= self.known and row >= 0:
+            return self.array[row]
+        return kind.__getitem__(self, ago)  # which the look-ahead watch may want to see
+
+    def __len__(self: Any) -> int:
+        return self.shared_cursor.row + 1
+
+    def datetime(self: Any, ago: int = 0, tz: Any = None, naive: bool = True) -> Any:
+        if tz is None and self._tz is None:
+            return MOMENTS[self.array[self.shared_cursor.row + ago]]
+        return kind.datetime(self, ago, tz, naive)
+
+    def date(self: Any, ago: int = 0, tz: Any = None, naive: bool = True) -> Any:
+        return datetime(self, ago, tz, naive).date()
+
+    row = property(lambda self: self.shared_cursor.row, step_aside)
+    members = {x.__name__: x for x in (__getitem__, __len__, datetime, date)}
+    return members | {"known": 0, "_idx": row, "idx": row, "lencount": property(len, step_aside)}
+
+
+def _read_only_line(kind: Any) -> dict[str, Any]:
+    return _shared_line(kind) | {"__setitem__": step_aside, "set": step_aside}
+
+
+def _unread_line(kind: Any) -> dict[str, Any]:
+    return dict.fromkeys(("array", "_idx", "lencount"), property(step_aside, step_aside))
+
+
+def _series(kind: Any) -> dict[str, Any]:
+    def __getitem__(self: Any, ago: int) -> float:
+        line = self.first_line
+        row = line.shared_cursor.row + ago
+        return line.array[row] if ago <= line.known and row >= 0 else line[ago]
+
+    def __len__(self: Any) -> int:
+        return self.first_line.shared_cursor.row + 1
+
+    def _operation(self: Any, other: Any, operation: Any, r: bool = False, **more: Any) -> Any:
+        if self._opstage == 2 and not r and type(other) in (int, float):
+            return operation(__getitem__(self, 0), other)
+        return kind._operation(self, other, operation, r, **more)
+
+    return {x.__name__: x for x in (__getitem__, __len__, _operation)}
+
+
+def _feed(kind: Any) -> dict[str, Any]:
+    def tick(index: int) -> property:
+        def read(self: Any) -> float | None:
+            line = self.lines.lines[index]
+            values, row = line.array, line._idx
+            return values[row] if 0 <= row < len(values) - 1 else None  # none on the last bar
+
+        return property(read, step_aside)
+
+    names = kind.lines.getlinealiases()
+    members = {f"tick_{name}": tick(at) for at, name in enumerate(names) if name != "datetime"}
+    skipped = dict.fromkeys(("_tick_nullify", "_tick_fill"), lambda *_, **__: None)
+    return members | skipped | {"tick_last": tick(0)}

@@ -1,0 +1,214 @@
+"""A lean loop for the runs that btscore owns, with the same results as Backtrader's own.
+
+It moves one cursor for each calendar instead of every line, and leaves out the broker, notices,
+analyzers and observers on the bars where they have nothing to do. A run that it does not handle
+goes to the stock loop: from the start, or as soon as the strategy touches what was left out.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from types import CodeType
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+
+from btscore._backtrader.fallback import may_run_lean
+from btscore._backtrader.indicators import compute_indicators
+from btscore._backtrader.lines import (
+    Cursor,
+    derive_ticks,
+    is_ours,
+    is_stock,
+    leave_unread,
+    share_cursor,
+    shorten_reads,
+)
+from btscore._backtrader.orders import lighten_orders
+from btscore._backtrader.steps import Follower, broker_step
+
+_OBSERVERS = {getattr(bt.observers, x) for x in ("Broker", "BuySell", "Trades", "DataTrades")}
+_STRATEGY_STEPS = "_once _oncepost _getminperstatus _next_observers forward clear once preonce"
+
+
+class LeanCerebro(bt.Cerebro):
+    """Runs lean when called within `on_lean_loop`, and otherwise as any Cerebro."""
+
+    follower: Follower | None = None
+    ran_lean = False
+
+    def acts_at_open(self) -> bool:
+        return bool(self.p.cheat_on_open or self.broker.p.coo or self._timerscheat)
+
+    def stop_writers(self, runstrats: list[Any]) -> None:
+        if self.runwriters:  # Backtrader would gather every analysis for nobody
+            super().stop_writers(runstrats)
+
+    def _runonce(self, runstrats: list[Any]) -> None:
+        self.ran_lean = may_run_lean() and len(runstrats) == 1 and self._handles(runstrats[0])
+        if not self.ran_lean:
+            return super()._runonce(runstrats)
+        with ExitStack() as undo:
+            return self._run_lean(runstrats[0], undo)
+
+    def _handles(self, strategy: Any) -> bool:
+        return (
+            not (self.runwriters or self.p.quicknotify or self.p.lookahead or self._exactbars)
+            and not self._event_stop
+            and isinstance(self.broker, bt.brokers.BackBroker)
+            and is_stock(strategy, bt.Strategy, _STRATEGY_STEPS)
+            and strategy.lines.fullsize() == 1
+            and all(
+                is_stock(feed, bt.AbstractDataBase, "advance advance_peek _tick_fill")
+                and feed.buflen()
+                and (np.diff(feed.datetime.array, prepend=-np.inf, append=np.inf) > 0).all()
+                for feed in self.datas
+            )
+        )
+
+    def _run_lean(self, strategy: Any, undo: ExitStack) -> None:
+        for feed in self.datas:
+            derive_ticks(feed, undo)
+        compute_indicators(strategy)
+        times, calendars = self._share_calendars(undo)
+        # Timers and `next_open` come before the indicators move, so these then need cursors apart.
+        has_timers, at_open = bool(self._timers), self.acts_at_open()
+        late = {cursor: Cursor() if has_timers or at_open else cursor for cursor, _ in calendars}
+        loose = _share_with_indicators(strategy, late, undo)
+        own, stamp = Cursor(), strategy.lines.datetime.array.append
+        share_cursor(strategy.lines.datetime, own, undo)
+        shorten_reads(strategy, undo)
+
+        names = set(_names_in(type(strategy)))
+        observes = _keep_observers(strategy, names)
+        clear = lighten_orders(strategy, names, undo)
+        step_broker, listens, analyzes = broker_step(self), _listens(strategy), _analyzes(strategy)
+        strategies, waiting = [strategy], 1
+
+        for step, time in enumerate(times):
+            for cursor, rows in calendars:
+                cursor.row = rows[step]
+            if at_open:
+                self._check_timers(strategies, time, cheat=True)
+                if self.p.cheat_on_open:
+                    strategy._oncepost_open()
+                    if self._event_stop:
+                        return
+            step_broker()
+            if has_timers or at_open:
+                if self._event_stop:
+                    return
+                self._check_timers(strategies, time, cheat=False)
+                for cursor, lagging in late.items():
+                    lagging.row = cursor.row
+            for indicator in loose:
+                if len(indicator._clock) > len(indicator):
+                    indicator.advance()
+            own.row = step
+            stamp(time)
+            has_notices = strategy._orderspending
+            if has_notices or listens:
+                strategy._notify()
+            if waiting >= 0:
+                waiting = strategy._getminperstatus()
+            if waiting < 0:
+                strategy.next()
+            elif waiting == 0:
+                strategy.nextstart()
+            else:
+                strategy.prenext()
+            if analyzes or waiting >= 0:
+                strategy._next_analyzers(waiting, once=True)
+            if observes:
+                strategy._next_observers(waiting, once=True)
+            if has_notices:
+                clear()
+            if self._event_stop:
+                return
+
+    def _share_calendars(self, undo: ExitStack) -> tuple[Any, list[tuple[Cursor, Any]]]:
+        """The time of each step, and a cursor for each calendar with its row at each step."""
+        keys = [feed.datetime.array.tobytes() for feed in self.datas]
+        stamps = {key: np.frombuffer(key) for key in keys}
+        times = np.unique(np.concatenate(list(stamps.values())))
+        rows = {key: np.searchsorted(x, times, side="right") - 1 for key, x in stamps.items()}
+        cursors = {key: Cursor() for key in stamps}
+        for feed, key in zip(self.datas, keys, strict=True):
+            for line in feed.lines:
+                share_cursor(line, cursors[key], undo, read_only=True)
+            shorten_reads(feed, undo)
+        if self.follower:
+            self.follower.rows = np.array([rows[key] for key in keys]).T
+        return times.data, [(cursors[key], rows[key].data) for key in stamps]
+
+
+def _share_with_indicators(strategy: Any, late: dict[Cursor, Cursor], undo: ExitStack) -> list[Any]:
+    """Put each indicator on the calendar of its input. Returns those that must move themselves."""
+    loose, cursors = [], late | {cursor: cursor for cursor in late.values()}
+    for indicator in strategy.getindicators():
+        is_line = isinstance(indicator, bt.LineBuffer)
+        cursor = cursors.get(vars(indicator._clock.lines[0]).get("shared_cursor"))
+        moves_plainly = is_line or is_stock(indicator, bt.Indicator, "advance __len__")
+        if cursor and moves_plainly and all(map(_is_unmoved, indicator.lines)):
+            for line in indicator.lines:
+                share_cursor(line, cursor, undo)
+            if not is_line:
+                shorten_reads(indicator, undo)
+        else:
+            loose.append(indicator)
+    return loose
+
+
+def _is_unmoved(line: Any) -> bool:
+    methods = (line.advance, line.__getitem__, line.__len__)
+    return all(map(is_ours, methods)) and line._idx == -1 and "shared_cursor" not in vars(line)
+
+
+def _keep_observers(strategy: Any, names: set[str]) -> bool:
+    """Whether to step the observers. If not, and they are read after all, the run steps aside."""
+    observers = strategy.getobservers()
+    if names & {"stats", "observers", "getobservers"} or {*map(type, observers)} - _OBSERVERS:
+        return True
+    for observer in observers:
+        for line in observer.lines:
+            leave_unread(line)
+    return False
+
+
+def _names_in(kind: Any) -> Iterator[str]:
+    """The attributes that a strategy's own methods mention."""
+
+    def names(code: CodeType) -> Iterator[str]:
+        yield from code.co_names
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                yield from names(inner)
+
+    for base in kind.__mro__:
+        if not base.__module__.startswith("backtrader."):
+            for member in vars(base).values():
+                if code := getattr(getattr(member, "fget", member), "__code__", None):
+                    yield from names(code)
+
+
+def _listens(strategy: Any) -> bool:
+    """Whether anything wants to be told the account's value on every bar."""
+    hooks, analyzers = "notify_cashvalue notify_fund", strategy._slave_analyzers
+    return not is_stock(strategy, bt.Strategy, f"_notify {hooks}") or any(
+        _has_hooks(analyzer, hooks) for analyzer in (*strategy.analyzers, *analyzers)
+    )
+
+
+def _analyzes(strategy: Any) -> bool:
+    return not is_stock(strategy, bt.Strategy, "_next_analyzers") or any(
+        _has_hooks(analyzer, "next") for analyzer in strategy.analyzers
+    )
+
+
+def _has_hooks(analyzer: Any, hooks: str) -> bool:
+    relays = [f"_{hook}" for hook in hooks.split()]
+    return (
+        bool(analyzer._children)
+        or not is_stock(analyzer, bt.Analyzer, hooks)
+        or any(getattr(type(analyzer), x) is not getattr(bt.Analyzer, x) for x in relays)
+    )

@@ -1,0 +1,133 @@
+"""The broker's step in a lean run. On a bar that reaches no order, it only values the account."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import backtrader as bt
+import numpy as np
+
+from btscore._backtrader.fallback import step_aside
+from btscore._backtrader.lines import MOMENTS, is_ours, is_stock
+
+_LIMIT, _STOP, _TRAILING = bt.Order.Limit, bt.Order.Stop, bt.Order.StopTrail
+_VALUATION = "getvaluesize profitandloss cashadjust get_leverage get_credit_interest"
+
+
+class Follower(Protocol):
+    """Something that wraps the broker's `next`, and so must hear of the steps that skip it."""
+
+    values: "array[float]"  # the account's value after each step is added to this
+    rows: Any  # is set to each feed's row at each step, as (steps, feeds)
+
+    def step(self) -> None:
+        """The wrapper."""
+
+    def note_interest(self) -> None:
+        """Called before the value is added, on a skipped step that charged interest."""
+
+
+def broker_step(cerebro: Any) -> Callable[[], None]:
+    """A function that does what `cerebro._brokernotify` does. The feeds must share cursors."""
+    broker, full_step, follower = cerebro.broker, cerebro._brokernotify, cerebro.follower
+    if not _can_skip(cerebro):
+        return full_step
+    record = follower.values.append if follower else float
+    note_interest = follower.note_interest if follower else bool
+    notices, submitted, promised = broker.notifs, broker.submitted, broker._cash_addition
+    waking, pending, positions = broker._toactivate, broker.pending, broker.positions
+    accrued, options, schemes = broker.d_credit, broker.p, dict(broker.comminfo)
+    bars: dict[Any, _Quotes] = defaultdict(step_aside)
+    bars.update({feed: _Quotes(feed, broker.getcommissioninfo(feed)) for feed in cerebro.datas})
+    cash, is_sorted = math.nan, False
+
+    def step() -> None:
+        nonlocal cash, is_sorted
+        has_news = notices or submitted or promised or waking or broker.cash != cash
+        is_changed = broker.comminfo != schemes or not options.shortcash
+        if has_news or is_changed or (pending and _reaches_any(pending, bars)):
+            full_step()
+            cash, is_sorted = broker.cash, False
+            return
+        if pending:
+            if not is_sorted and options.checksubmit:
+                broker.check_submitted()  # a `HookedBroker` puts them in turn
+            is_sorted = True
+            for order in pending:
+                if order.exectype == _TRAILING and order._active:
+                    broker._try_exec(order)  # only moves its level
+        # From here, the operations of `BackBroker.next` and `_get_value`, in their order.
+        interest = worth = unlevered = unrealized = 0.0
+        for feed, position in positions.items():
+            if size := position.size:
+                bar = bars[feed]
+                row, terms = bar.cursor.row, bar.terms
+                now = MOMENTS[bar.times[row]]
+                if size < 0 or terms.interest_long:
+                    charge = bar.scheme.get_credit_interest(feed, position, now)
+                    accrued[feed] += charge
+                    interest += charge
+                position.datetime = now
+                position.adjbase = close = bar.closes[row]
+                value, gain = size * close, size * (close - position.price) * terms.mult
+                worth += value
+                unrealized += gain
+                if value > 0:
+                    unlevered = unlevered + (value - gain) / terms.leverage + gain
+                else:
+                    unlevered += value
+        if interest:
+            broker.cash = cash = cash - interest
+            note_interest()
+        broker._value = total = cash + unlevered
+        broker._fundval, broker._valuelever = total / broker._fundshares, cash + worth
+        broker._valuemkt, broker._valuemktlever, broker._unrealized = unlevered, worth, unrealized
+        broker._leverage = worth / (unlevered or 1.0)
+        record(total)
+
+    return step
+
+
+class _Quotes:
+    """What a step reads of one feed."""
+
+    def __init__(self, feed: Any, scheme: Any) -> None:
+        lines = feed.lines
+        self.cursor, self.times = lines.datetime.shared_cursor, lines.datetime.array
+        self.opens, self.closes = lines.open.array, lines.close.array
+        self.highs, self.lows = lines.high.array, lines.low.array
+        self.scheme, self.terms = scheme, scheme.p
+
+
+def _can_skip(cerebro: Any) -> bool:
+    broker, follower = cerebro.broker, cerebro.follower
+    schemes = broker.comminfo.values()
+    return (
+        is_ours(type(broker))
+        and type(broker).next is bt.brokers.BackBroker.next
+        and vars(broker).get("next") == (follower and follower.step)
+        and is_stock(broker, bt.brokers.BackBroker, "_get_value getcommissioninfo")
+        and not (broker._userhist or broker._fundhist or cerebro.acts_at_open())
+        and all(x.stocklike and is_stock(x, bt.CommInfoBase, _VALUATION) for x in schemes)
+        and all(feed._tz is None and np.isfinite(feed.close.array).all() for feed in cerebro.datas)
+    )
+
+
+def _reaches_any(orders: Any, bars: dict[Any, _Quotes]) -> bool:
+    """Whether the bar may fill or expire any of them. A strategy can have changed their terms."""
+    for order in orders:
+        kind, given = order.exectype, order.p
+        if kind not in (_LIMIT, _STOP, _TRAILING):
+            return True
+        bar, level = bars[given.data], order.created.price
+        row, valid = bar.cursor.row, order.__dict__.get("valid", given.valid)
+        if valid and bar.times[row] > valid:
+            return True
+        if (kind == _LIMIT) == (order.ordtype == 0):  # a buy limit or a sell stop
+            if not (bar.lows[row] > level and bar.opens[row] > level):
+                return True
+        elif not (bar.highs[row] < level and bar.opens[row] < level):
+            return True
+    return False
