@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -24,6 +24,7 @@ from btscore.analyzers.strategy_log import Settings, log_of
 from btscore.errors import InputError, whole_number
 from btscore.reports.comparison import qualified_names
 from btscore.reports.report import Report
+from btscore.running.patches import patched, plots_off_screen
 from btscore.storage import write_atomic
 from btscore.text import Note, printable
 
@@ -40,7 +41,7 @@ def run_script(
     checked = vars(Settings.of(**given))  # now, before the script can change the working folder
     options = {"p_up": p_up, "horizon": horizon, **{name: checked[name] for name in given}}
     with tempfile.TemporaryDirectory() as folder:
-        with _scoring_every_run(folder, options), _plots_off_screen():
+        with _scoring_every_run(folder, options), plots_off_screen():
             exit_code = _execute(script, args)
         # Only this process and its children can write to the folder.
         delivered = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.pickle")]
@@ -63,7 +64,7 @@ def _execute(script: str, args: Sequence[str]) -> int:
     sys.modules.update(__main__=module, __mp_main__=module)
     search_path = [str(path.resolve().parent), *sys.path[0 if sys.flags.safe_path else 1 :]]
     try:
-        with _patched(sys, argv=[script, *args], path=search_path), _until_it_ends():
+        with patched(sys, argv=[script, *args], path=search_path), _until_it_ends():
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
@@ -145,58 +146,5 @@ def _scoring_every_run(folder: str, options: dict[str, Any]) -> Iterator[None]:
         finally:
             self.analyzers[:] = [spec for spec in self.analyzers if spec[0] is not _Unseen]
 
-    with _patched(bt.Cerebro, run=run):
-        yield
-
-
-@contextmanager
-def _plots_off_screen() -> Iterator[None]:
-    """Draw plots with no window, so that a script can still save them."""
-    plain_plot = bt.Cerebro.plot
-
-    def plot(self: Any, plotter: Any = None, *args: Any, **kwargs: Any) -> Any:
-        reason = "another plotter may open a window"
-        if plotter is None:
-            try:
-                import matplotlib
-
-                with _patched(matplotlib, use=lambda *_, **__: None):  # Backtrader asks for Tk
-                    import backtrader.plot  # noqa: F401
-                    import matplotlib.pyplot as plt
-
-                    plt.switch_backend("Agg")
-                    with _patched(plt, show=lambda *_, **__: None):
-                        return plain_plot(self, None, *args, **kwargs)
-            except Exception as error:
-                reason = f"{type(error).__name__}: {error}"
-        print(printable(f"btscore: skipped cerebro.plot() ({reason})."), file=sys.stderr)
-        return [[_Nothing()]]
-
-    backend, os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND"), "Agg"
-    try:
-        with _patched(bt.Cerebro, plot=plot):
-            yield
-    finally:
-        os.environ.pop("MPLBACKEND", None)
-        os.environ.update({} if backend is None else {"MPLBACKEND": backend})
-
-
-class _Nothing:
-    """Stands for a figure that was not drawn, so that a script that saves it can go on."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> "_Nothing":
-        return self
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(())
-
-    __getattr__ = __getitem__ = __call__
-
-
-@contextmanager
-def _patched(owner: Any, **values: Any) -> Iterator[None]:
-    with ExitStack() as undo:
-        for name, value in values.items():
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+    with patched(bt.Cerebro, run=run):
         yield

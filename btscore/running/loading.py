@@ -1,21 +1,20 @@
-"""Strategies by name: the built-in ones, and `file.py:Class`."""
+"""Strategies by name: the built-in ones, and users' own."""
 
 import ast
-import importlib.util
+import importlib
 import inspect
-import io
-import sys
+import re
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import backtrader as bt
 
 from btscore._backtrader import parameters_of
 from btscore.errors import InputError, unknown
+from btscore.running.project import Project
+from btscore.running.sources import Sources
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
 
@@ -31,6 +30,7 @@ class StrategySpec:
     parameters: dict[str, Any] = field(default_factory=dict)
     file: Path | None = None  # that defines the class under `name`
     p_up: str | None = None  # the attribute that holds its P(up)
+    project: Project | None = None  # the modules of `file`
 
     @property
     def parameter_names(self) -> list[str]:
@@ -59,9 +59,28 @@ class StrategySpec:
 
     def fresh_class(self) -> Any:
         """The class for one run, with no memory of another if it came from a file."""
-        if self.file is None:
+        if self.project is None:
             return self.strategy
-        return getattr(unused_module(self.file, use=True), self.name)
+        return getattr(self.project.unused_module(), self.name)
+
+    def source_files(self) -> list[Path]:
+        """All the user's code that the strategy may import, also lazily, in a stable order.
+
+        Raises OSError or TypeError for a class that has no file.
+        """
+        if self.project is not None:
+            return self.project.files
+        file = Path(inspect.getfile(self.strategy)).resolve()
+        return [] if self.is_built_in else Sources.of_file(file).reachable()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process has the class only once it has imported the project."""
+        return vars(self) | ({"strategy": None} if self.project else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.project is not None:
+            vars(self)["strategy"] = getattr(self.project.module, self.name)
 
     @property
     def is_built_in(self) -> bool:
@@ -87,7 +106,12 @@ BUILT_IN = {
 
 
 def spec_of(strategy: Any, p_up: str | None = None) -> StrategySpec:
-    """`strategy` is a class, a built-in name, `file.py:Class`, or a file with one strategy."""
+    """`strategy` is a class, a built-in name, `file.py:Class`, `package.module:Class` or a spec.
+
+    A file with one strategy needs no class. Each call reads the user's files anew.
+    """
+    if isinstance(strategy, StrategySpec):
+        return strategy
     spec = _look_up(strategy)
     return spec if spec.is_built_in else replace(spec, p_up=p_up)
 
@@ -99,22 +123,35 @@ def _look_up(strategy: Any) -> StrategySpec:
         raise InputError(f"Expected a Backtrader strategy class or its name, not {strategy!r}.")
     if strategy in BUILT_IN:
         return BUILT_IN[strategy]
-    file, suffix, name = strategy.rpartition(".py")
-    if not suffix or name[:1] not in ("", ":"):
-        raise unknown("strategy", strategy, [*BUILT_IN, "FILE.py:Class"])
-    path = Path(file + suffix).expanduser()
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    module = unused_module(path.resolve())
+    place, name = re.fullmatch(r"(.*?)(?::(\w*))?", strategy, re.DOTALL).groups("")  # type: ignore[union-attr]
+    if place.endswith((".py", ".ipynb")):
+        if not (path := Path(place).expanduser()).is_file():
+            raise InputError(f"There is no file {path}.")
+        return _load(Sources.of_file(path.resolve()), place, name)
+    is_dotted = all(part.isidentifier() for part in place.split("."))
+    if is_dotted and (name or "." in place) and (sources := Sources.of_module(place)):
+        if place.partition(".")[0] in ("btscore", "backtrader"):
+            return _look_up(getattr(importlib.import_module(place), name, None))
+        return _load(sources, place, name)
+    if is_dotted and name:
+        raise InputError(f"There is no module {place} in this folder, or installed.")
+    raise unknown("strategy", strategy, [*BUILT_IN, "FILE.py:Class", "package.module:Class"])
+
+
+def _load(sources: Sources, place: str, name: str) -> StrategySpec:
+    script = sources.script(sources.file)
+    wanted = {name} & script.names or script.possible_strategies or script.names
+    project = Project(sources, wanted)
+    module = project.load()
     found = {key: value for key, value in vars(module).items() if _is_strategy(value)}
     own = [key for key, value in found.items() if value.__module__ == module.__name__]
-    name = name[1:] or (own[0] if len(own) == 1 else "")
+    name = name or (own[0] if len(own) == 1 else "")
     if not name:
-        listed = f"Name one, as in {path}:{own[0]}" if own else "It must subclass bt.Strategy"
-        raise InputError(f"{path} defines {len(own)} strategies. {listed}.")
+        listed = f"Name one, as in {place}:{own[0]}" if own else "It must subclass bt.Strategy"
+        raise InputError(f"{place} defines {len(own)} strategies. {listed}.")
     if name not in found:
-        raise unknown(f"strategy in {path}:", name, own)
-    return StrategySpec(name, found[name], file=path.resolve())
+        raise unknown(f"strategy in {place}:", name, own)
+    return StrategySpec(name, found[name], file=sources.file, project=project)
 
 
 def with_settings(specs: Sequence[StrategySpec], settings: dict[str, Any]) -> list[StrategySpec]:
@@ -152,57 +189,6 @@ def _is_strategy(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, bt.Strategy)
 
 
-_unused: dict[Path, ModuleType] = {}
-_loaded_before: dict[Path, set[str]] = {}  # the names in sys.modules before a file's first import
-_names: dict[Path, str] = {}
-
-
-def unused_module(path: Path, *, use: bool = False) -> ModuleType:
-    """The file as a module in which no strategy has run. `use` says that one is about to."""
-    if path not in _unused:
-        if path in _names:
-            for name in modules_beside(path).keys() - _loaded_before[path]:
-                del sys.modules[name]
-            with redirect_stdout(io.StringIO()):  # it has had its say
-                _unused[path] = _import(path)
-        else:
-            _loaded_before[path] = set(sys.modules)
-            _unused[path] = _import(path)
-    return _unused.pop(path) if use else _unused[path]
-
-
 def modules_beside(path: Path) -> dict[str, Path]:
-    """The files of the modules that were imported from the folder of `path`, by name."""
-    found, folder = {}, str(path.parent)
-    for name, module in list(sys.modules.items()):
-        file, top = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
-        is_near = isinstance(file, str) and file.startswith(folder) and top != "btscore"
-        if is_near and any(
-            Path(str(file)).is_relative_to(Path(folder, x)) for x in (top, f"{top}.py")
-        ):
-            found[name] = Path(str(file))
-    return found
-
-
-def _import(path: Path) -> ModuleType:
-    # Backtrader looks a strategy's module up in sys.modules, where its name must not displace one.
-    name = _names.get(path, path.stem.replace(".", "_"))
-    while path not in _names and (name in sys.modules or name in sys.stdlib_module_names):
-        name += "_"
-    spec = importlib.util.spec_from_file_location(_names.setdefault(path, name), path)
-    assert spec is not None
-    assert spec.loader is not None
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    folder, arguments = str(path.parent), sys.argv
-    sys.path.insert(0, folder)
-    sys.argv = [str(path)]
-    try:
-        spec.loader.exec_module(module)
-    except SystemExit:
-        raise InputError(f"{path.name} exits when imported. Run it with btscore attach.") from None
-    finally:
-        sys.argv = arguments
-        sys.path.remove(folder)
-        if folder not in sys.path:  # last, where its files cannot shadow what btscore imports
-            sys.path.append(folder)
-    return module
+    """The user's files that the module at `path` may import, also within a function."""
+    return {str(file): file for file in Sources.of_file(path).reachable()}

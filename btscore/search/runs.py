@@ -120,8 +120,8 @@ def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> J
         raise InputError("market must be a btscore.Market, or a list of them.")
     names = numbered([item.name for item in given])
     markets = {name: until(item, end) for name, item in zip(names, given, strict=True)}
-    if spec.file is not None:  # workers have other working folders
-        strategy = f"{spec.file}:{spec.name}"
+    if spec.file is not None:  # so that it is imported once, and in workers from the same text
+        strategy = spec
     return Job(strategy, Grid({INSTRUMENT: names, **grid}), markets, p_up)
 
 

@@ -171,6 +171,6 @@ def test_reading_before_the_first_bar_is_named():
 
 
 def test_a_crash_is_not_reported_as_look_ahead(tmp_path):
-    (tmp_path / "broken.py").write_text("1 / 0")
+    (tmp_path / "broken.py").write_text("import backtrader as bt\nclass S(bt.Strategy): 1 / 0")
     done = command("check", "broken.py", cwd=tmp_path)
     assert (done.returncode, "ZeroDivisionError" in done.stderr) == (2, True)

@@ -1,0 +1,190 @@
+"""Find a user's code without running it: where its imports start from, and what they reach."""
+
+import ast
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from btscore.errors import InputError
+from btscore.running.notebooks import PRELUDE, read_notebook
+from btscore.running.slicing import Script
+
+_MARKS_OF_A_PROJECT = (".git", "pyproject.toml", "setup.py", "requirements.txt")
+_IMPORTS_BY_NAME = re.compile(rb"import_module|__import__|spec_from_file_location|run_path")
+_NEVER_THE_USERS = {"btscore", "backtrader", "__main__", "__mp_main__"}
+_STANDARD = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
+
+
+@dataclass
+class Sources:
+    """A strategy's file and its helpers. Each is read once, so an edit cannot split a sweep."""
+
+    file: Path
+    module: str = ""  # the dotted name under which to import the file
+    folders: list[Path] = field(default_factory=list)  # to import from, the first before libraries
+    contents: dict[Path, bytes] = field(default_factory=dict)
+    _may_be_added: list[Path] = field(default_factory=list)  # to `sys.path`, by the code itself
+    _scripts: dict[Path, Script] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Sources, (self.file, self.module, self.folders, self.contents)
+
+    @classmethod
+    def of_file(cls, file: Path, root: Path | None = None) -> "Sources":
+        """The file is part of a package if it imports as one, and otherwise a loose module."""
+        sources = cls(file)
+        root = root or _package_root(file, [x for _, x in sources.script(file).imports])
+        parts = file.with_suffix("").relative_to(root or file.parent).parts
+        sources.module = ".".join(x.replace(".", "_") for x in parts).removesuffix(".__init__")
+        sources.folders = list(dict.fromkeys([root or file.parent, *_folders_above(file)]))
+        while root is None and sources._is_library(sources.module):
+            sources.module += "_"
+        return sources
+
+    @classmethod
+    def of_module(cls, name: str) -> "Sources | None":
+        """Looks in the working folder, in its `src`, and then where Python would."""
+        for folder in (Path.cwd(), Path.cwd() / "src", *map(Path, sys.path)):
+            if file := _file_of(name, [folder.resolve()]):
+                return cls.of_file(file, folder.resolve())
+        return None
+
+    def content(self, file: Path) -> bytes:
+        if file not in self.contents:
+            self.contents[file] = file.read_bytes()
+        return self.contents[file]
+
+    def script(self, file: Path) -> Script:
+        if file not in self._scripts:
+            tree = self._tree(file)
+            self._scripts[file] = Script(tree, lambda name: self._helper(file, name))
+            if b"sys.path" in self.content(file):
+                self._may_be_added += _folders_named(file, tree)
+        return self._scripts[file]
+
+    def names_taken(self, file: Path) -> set[str]:
+        """The names that the other files may import from `file`."""
+        others = [self.script(x) for x in self.reachable() if x != file and self._parses(x)]
+        return {name for script in others for name in script.names_taken}
+
+    def reachable(self) -> list[Path]:
+        """The user's files that the strategy may import, also within a function."""
+        found, waiting = {self.file}, [self.file]
+        while waiting:
+            file = waiting.pop()
+            new = {folder / "__init__.py" for folder in _packages_above(file)}
+            for _, origin in self.script(file).imports if self._parses(file) else ():
+                steps = [origin[: x.end()] for x in re.finditer(r"\w+", origin)]
+                new |= {path for name in steps if (path := self._resolved(file, name))}
+            if _IMPORTS_BY_NAME.search(self.content(file)):
+                new |= {*file.parent.glob("*.py"), *file.parent.glob("*/*.py")}
+            waiting += new - found
+            found |= new
+        return sorted(found)
+
+    def is_users(self, name: str, file: object) -> bool:
+        """Whether a module is the user's own code, and not an installed library."""
+        top = name.partition(".")[0]
+        if not isinstance(file, str) or not file.endswith((".py", ".ipynb")):
+            return False
+        if top in _NEVER_THE_USERS:
+            return False
+        is_installed = "-packages" + os.sep in file or file.startswith(_STANDARD)
+        home = self.folders[0] / self.module.partition(".")[0]
+        return not is_installed or file == str(self.file) or file.startswith(f"{home}{os.sep}")
+
+    def _is_library(self, name: str) -> bool:
+        if name in sys.stdlib_module_names or name in _NEVER_THE_USERS:
+            return True
+        if name in sys.modules:
+            return not self.is_users(name, getattr(sys.modules[name], "__file__", None))
+        file = _file_of(name, map(Path, sys.path))
+        return file is not None and not self.is_users(name, str(file))
+
+    def _tree(self, file: Path) -> ast.Module:
+        if file.suffix != ".ipynb":
+            return ast.parse(self.content(file), str(file))
+        body = ast.parse(PRELUDE).body
+        for number, cell in read_notebook(file, self.content(file)).cells.items():
+            try:
+                body += ast.parse(cell).body
+            except SyntaxError as error:
+                raise InputError(f"Cell {number} of {file.name} is not Python: {error}.") from None
+        return ast.Module(body, [])
+
+    def _parses(self, file: Path) -> bool:
+        try:
+            self.script(file)
+        except (SyntaxError, ValueError):  # Python will say so, if it is ever imported
+            return False
+        return True
+
+    def _helper(self, importer: Path, name: str) -> Script | None:
+        file = self._resolved(importer, name)
+        return self.script(file) if file and self._parses(file) else None
+
+    def _resolved(self, importer: Path, name: str) -> Path | None:
+        if level := len(name) - len(name.lstrip(".")):
+            return _file_of(name[level:], importer.parents[level - 1 : level])
+        top = name.partition(".")[0]
+        if top in sys.stdlib_module_names and top in sys.modules:
+            return None
+        folders = [self.folders[0], *map(Path, sys.path), *self.folders[1:], *self._may_be_added]
+        file = _file_of(name, folders)
+        return file.resolve() if file and self.is_users(name, str(file)) else None
+
+
+def _file_of(name: str, folders: Iterable[Path]) -> Path | None:
+    for folder in folders:
+        stem = os.path.join(folder, *filter(None, name.split(".")))
+        for path in (os.path.join(stem, "__init__.py"), f"{stem}.py"):
+            if os.path.isfile(path):
+                return Path(path)
+    return None
+
+
+def _folders_named(file: Path, tree: ast.Module) -> list[Path]:
+    """The folders just above a file, and those that a string in it names from there."""
+    texts = {x.value for x in ast.walk(tree) if isinstance(x, ast.Constant)}
+    names = sorted(x for x in texts if isinstance(x, str) and len(x) < 200)
+    paths = (base / name for base in (*file.parents[:3], Path.cwd()) for name in ("", *names))
+    return list(dict.fromkeys(filter(os.path.isdir, paths)))
+
+
+def _packages_above(file: Path) -> list[Path]:
+    folders = []
+    for folder in file.parents:
+        if not (folder / "__init__.py").is_file() or folder.name in _NEVER_THE_USERS:
+            break
+        folders.append(folder)
+    return folders
+
+
+def _package_root(file: Path, imports: Sequence[str]) -> Path | None:
+    """The folder above the outermost package that the file's imports speak of, if they do."""
+    depth = max((len(name) - len(name.lstrip(".")) for name in imports), default=0)
+    depth = max(depth, file.stem == "__init__")
+    for level, folder in enumerate(file.parents, 1):
+        for top, _, rest in (name.partition(".") for name in imports):
+            if top and top == folder.name and top not in _NEVER_THE_USERS:
+                part = rest.partition(".")[0]
+                has_part = part and ((folder / part).is_dir() or _file_of(part, [folder]))
+                is_package = (folder / "__init__.py").is_file() and not _file_of(top, [file.parent])
+                depth = max(depth, level) if has_part or is_package else depth
+    if not depth:
+        return None
+    # A checkout may have an `__init__.py` of its own, under a name that no import could spell.
+    packages = [x for x in _packages_above(file) if x.name.isidentifier()]
+    return file.parents[min(max(depth, len(packages)), len(file.parents) - 1)]
+
+
+def _folders_above(file: Path) -> list[Path]:
+    """From the file's folder up to its project's, or to the working folder if that is higher."""
+    above = list(file.parents)[:-1] or [file.parent]
+    marked = (x for x in above if any((x / mark).exists() for mark in _MARKS_OF_A_PROJECT))
+    tops = [next(marked, above[0]), Path.cwd(), *(x.parent for x in _packages_above(file))]
+    return above[: 1 + max(above.index(top) for top in tops if top in above)]
