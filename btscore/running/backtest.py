@@ -17,7 +17,7 @@ from btscore.data.clock import time_labels, time_unit
 from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import Report
-from btscore.running.loading import StrategySpec
+from btscore.running.loading import StrategySpec, exit_as_failure
 from btscore.running.setup import cerebro_for, first_row, rare_collections, time_of
 from btscore.running.vetting import checked, vetted
 from btscore.strategies.account import Account
@@ -28,6 +28,7 @@ from btscore.text import Note
 _MOST_REHEARSALS = 12
 
 
+@exit_as_failure()
 def run_together(
     specs: Sequence[StrategySpec],
     market: Market,

@@ -4,7 +4,10 @@ import ast
 import importlib
 import inspect
 import re
-from collections.abc import Sequence
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -192,3 +195,19 @@ def _is_strategy(value: Any) -> bool:
 def modules_beside(path: Path) -> dict[str, Path]:
     """The user's files that the module at `path` may import, also within a function."""
     return {str(file): file for file in Sources.of_file(path).reachable()}
+
+
+@contextmanager
+def exit_as_failure() -> Iterator[None]:
+    """A strategy's `sys.exit` would end btscore too, in silence and with any exit code."""
+    try:
+        yield
+    except SystemExit as stop:
+        frames = traceback.extract_tb(stop.__traceback__)
+        own = [x for x in frames if not x.filename.startswith(("<frozen", sys.base_prefix))]
+        is_remote = not own or Path(own[-1].filename).is_relative_to(Path(__file__).parents[1])
+        where = "" if is_remote else f" at line {own[-1].lineno} of {Path(own[-1].filename).name}"
+        raise InputError(
+            f"The strategy called sys.exit({'' if stop.code is None else repr(stop.code)}){where}, "
+            "so it has no result. To end a run early, call self.env.runstop()."
+        ) from None

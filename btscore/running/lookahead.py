@@ -31,7 +31,7 @@ from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.errors import InputError, whole_number
-from btscore.running.loading import StrategySpec, spec_of
+from btscore.running.loading import StrategySpec, exit_as_failure, spec_of
 from btscore.running.parallel import completed
 from btscore.running.perturbations import PERTURBATIONS, mirrored_from_the_open
 from btscore.running.setup import cerebro_for, rare_collections
@@ -233,6 +233,7 @@ def check(
     return check_spec(spec_of(strategy, p_up).given(params or {}), market, Account(), dates)
 
 
+@exit_as_failure()
 def check_spec(spec: StrategySpec, market: Market, account: Account, dates: int) -> Finding:
     if whole_number("dates", dates, 1) > 1000:
         raise InputError(f"dates must be at most 1,000, not {dates:,}.")

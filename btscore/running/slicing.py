@@ -450,9 +450,7 @@ def _bound(nodes: Iterable[ast.AST]) -> set[str]:
     for node in _in_scope(nodes):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             found.add(node.id)
-        elif isinstance(node, _DEFINITIONS) or (
-            isinstance(node, ast.MatchAs | ast.MatchStar) and node.name
-        ):
+        elif isinstance(node, (*_DEFINITIONS, ast.MatchAs, ast.MatchStar)) and node.name:
             found.add(node.name)
         elif isinstance(node, _COMPREHENSIONS):
             found |= {x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import backtrader as bt
 import pytest
-from helpers import random_bars
+from helpers import command, random_bars
 
 from btscore.errors import InputError
 from btscore.running.loading import modules_beside, spec_of
@@ -223,8 +223,8 @@ MEMORIES = {
     "alias": ("M = []\nclass A:\n    m = M", "A.m.append(1) or len(M)"),
     "bound method": ("M = []\nadd = M.append", "add(1) or len(M)"),
     "singleton": (
-        "class A:\n    one = None\n    def __new__(c):\n        c.one = c.one or object.__new__(c)\n"
-        "        return c.one\nM = A()",
+        "class A:\n  one = None\n  def __new__(c):\n    c.one = c.one or object.__new__(c)\n"
+        "    return c.one\nM = A()",
         "setattr(M, 'n', getattr(A(), 'n', 0) + 1) or M.n",
     ),
     "dataclass": (
@@ -286,3 +286,11 @@ def test_a_wrong_name(name, message):
     write({"s.py": strategy("1")})
     with pytest.raises(InputError, match=message):
         spec_of(name)
+
+
+@pytest.mark.parametrize(("name", "call"), [("run", "sys.exit()"), ("check", "sys.exit('enough')")])
+def test_a_strategy_that_exits_has_failed(name, call, tmp_path):
+    write({"s.py": f"import sys\nclass S(bt.Strategy):\n    def next(self): {call}"})
+    done = command(name, "s.py", "--end", "1999-03", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert f"called {call} at line 5 of s.py" in done.stderr
