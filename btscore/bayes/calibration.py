@@ -65,25 +65,37 @@ def calibrated_log_odds(raw: Floats, labels: Floats, schedule: Schedule) -> tupl
     base = logit(base_rate(labels, timeline)[rows])
     distance = raw - base
     evidence = np.clip(distance, -MAX_LOG_ODDS, MAX_LOG_ODDS)
-    # The record lists the forecasts in the order in which their outcomes arrive.
-    arrivals = np.flatnonzero(timeline.order[: timeline.known[rows[-1]]] >= rows[0])
-    record = timeline.order[arrivals] - rows[0]
-    known = np.searchsorted(arrivals, timeline.known[rows])
-    outcomes, overlap = labels[rows[record]], timeline.overlap[arrivals + 1]
+    record, known, overlap = record_of(schedule)
+    outcomes = labels[rows[record]]
     if not timeline.is_regular:
-        scores = np.nan_to_num(evidence[record] * (outcomes - logistic(base[record])))
-        overlap = _variance_inflation(scores, known[record], overlap)
+        overlap = effective_overlap(
+            evidence[record], base[record], outcomes, known[record], overlap
+        )
     slopes = np.append(0.0, _slopes(base[record], evidence[record], outcomes, overlap))[known]
     factors = slopes * MAX_LOG_ODDS / np.maximum(np.abs(distance), MAX_LOG_ODDS)
     return base + slopes * evidence, factors
 
 
-def _variance_inflation(scores: Floats, firsts: Ints, overlap: Floats) -> Floats:
-    """How many of the first k scores are worth one independent score, for every k.
+def record_of(schedule: Schedule) -> tuple[Ints, Ints, Floats]:
+    """The schedule's forecasts in the order in which their outcomes arrive.
 
-    Score k ran beside those from `firsts[k]` up to it. Trades that run together may be one bet or
-    many, so their covariance is measured. A short record cannot tell, and leans on `overlap`.
+    Also gives how many of those each forecast knows, and the timeline's overlap at each arrival.
     """
+    rows, timeline = schedule.rows, schedule.timeline
+    arrivals = np.flatnonzero(timeline.order[: timeline.known[rows[-1]]] >= rows[0])
+    known = np.searchsorted(arrivals, timeline.known[rows])
+    return timeline.order[arrivals] - rows[0], known, timeline.overlap[arrivals + 1]
+
+
+def effective_overlap(
+    evidence: Floats, base: Floats, outcomes: Floats, firsts: Ints, overlap: Floats
+) -> Floats:
+    """How many of a record's first k forecasts are worth one independent forecast, for every k.
+
+    Forecast k ran beside those from `firsts[k]` up to it. Trades that run together may be one bet
+    or many, so their covariance is measured. A short record cannot tell, and leans on `overlap`.
+    """
+    scores = np.nan_to_num(evidence * (outcomes - logistic(base)))
     count = np.arange(1, len(scores) + 1)
     sums = np.append(0.0, np.cumsum(scores))
     mean = sums[1:] / count

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
-from btscore.bayes.calibration import base_rate, calibrated_log_odds
+from btscore.bayes.calibration import base_rate, calibrated_log_odds, effective_overlap, record_of
 from btscore.bayes.inputs import labelled_columns
 from btscore.bayes.likelihoods import logistic, logit
-from btscore.bayes.schedule import WalkOptions
+from btscore.bayes.schedule import Schedule, WalkOptions
 from btscore.bayes.walk import feature_terms, hyperparameters_of
 from btscore.errors import whole_number
 from btscore.metrics import log_loss_terms
@@ -111,8 +111,9 @@ def feature_importance(
     alone = log_likelihoods(base + terms, walk.calibrate) - baselines[0]
     together = log_likelihoods([base + terms.sum(axis=0)], walk.calibrate)
     left_out = together - log_likelihoods(base + others, walk.calibrate)
-    capped = log_likelihoods(base + np.clip(terms, -TESTED_LOG_ODDS, TESTED_LOG_ODDS))
-    log_evidence = (capped - baselines.max(axis=0)) / schedule.timeline.overlap[-1]
+    tested = np.clip(terms, -TESTED_LOG_ODDS, TESTED_LOG_ODDS)
+    gains = log_likelihoods(base + tested) - baselines.max(axis=0)
+    log_evidence = gains / _overlaps(tested, base, outcomes, schedule)[:, None]
     p_values = np.exp(np.minimum(np.log(alone.size) - log_evidence, 0))
     names = [str(name) for name in getattr(X, "columns", range(len(columns)))]
     counts = [int(span.sum()) for span in spans.values()]
@@ -127,6 +128,15 @@ def feature_importance(
             strict=True,
         )
     ]
+
+
+def _overlaps(terms: Floats, base: Floats, outcomes: Floats, schedule: Schedule) -> Floats:
+    """For each feature, how many labels count as one. Those that end unevenly are measured."""
+    record, known, overlap = record_of(schedule)
+    if schedule.timeline.is_regular or not len(record):
+        return np.full(len(terms), schedule.timeline.overlap[-1])
+    past = base[record], outcomes[record], known[record], overlap
+    return np.array([effective_overlap(term[record], *past)[-1] for term in terms])
 
 
 def _sums_before(terms: Floats) -> Floats:

@@ -124,7 +124,9 @@ def test_variance_inflation_equals_a_sum_over_pairs():
     expected = np.average(
         [3, 1 + 2 * pairs / (centred**2).sum()], weights=[calibration.PRIOR_PERIODS, 20]
     )
-    inflation = calibration._variance_inflation(scores, firsts, np.full(60, 3.0))
+    inflation = calibration.effective_overlap(
+        2 * scores, np.zeros(60), np.ones(60), firsts, np.full(60, 3.0)
+    )
     assert inflation[-1] == pytest.approx(expected)
 
 
