@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from btscore.data.readers.files import read_series as read_series
     from btscore.data.sample import load_sample as load_sample
     from btscore.data.yahoo import load_yahoo as load_yahoo
+    from btscore.posthoc.fills import score_fills as score_fills
+    from btscore.posthoc.forecasts import score_forecasts as score_forecasts
+    from btscore.posthoc.meta_labels import learn as learn
     from btscore.reports.comparison import compare as compare
     from btscore.reports.serialization import load_report as load_report
     from btscore.running.lookahead import check as check
@@ -44,6 +47,9 @@ _HOMES = {
     "load_sample": "data.sample",
     "load_yahoo": "data.yahoo",
     "check": "running.lookahead",
+    "score_fills": "posthoc.fills",
+    "score_forecasts": "posthoc.forecasts",
+    "learn": "posthoc.meta_labels",
     "compare": "reports.comparison",
     "load_report": "reports.serialization",
     "sweep": "search.runs",

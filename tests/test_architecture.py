@@ -7,7 +7,8 @@ from helpers import ROOT
 
 import btscore
 
-LAYERS = "_backtrader data bayes bets stats reports analyzers strategies running search views cli"
+LAYERS = "_backtrader data bayes bets stats reports analyzers strategies running"
+LAYERS += " posthoc search views cli"
 RANK = {name: rank for rank, name in enumerate(LAYERS.split(), 1)}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -32,6 +33,7 @@ def imports(module):
             shows = layer(node.module) == "views" and layer(module) in (
                 "reports",
                 "running",
+                "posthoc",
                 "search",
             )
             if not (shows and id(node) in in_methods):

@@ -22,12 +22,14 @@ class Kind(StrEnum):
     OWN_CLOSE = "own close"
     PASSED_OPEN = "passed open"
     OUT_OF_RANGE = "out of range"
+    AT_CLOSE = "at the close"
     SPLIT = "split"
     CASH_FLOWS = "cash flows"
     LATER_BAR = "later bar"
     BAR_AT_OPEN = "bar at open"
     EARLY_BAR = "early bar"
     LOOK_AHEAD = "look-ahead"
+    MISDATED = "misdated"
     UNCHECKED = "unchecked"
     SYNTHETIC = "synthetic bars"
     DISORDER = "out of order"
@@ -42,6 +44,7 @@ FILL_DOUBTS = (
     Kind.OWN_CLOSE,
     Kind.PASSED_OPEN,
     Kind.OUT_OF_RANGE,
+    Kind.AT_CLOSE,
 )
 # What is counted, the cause, and the cure.
 _WORDS = {
@@ -76,6 +79,12 @@ _WORDS = {
         "an order filled at a better price than any in its bar",
         "Check that the fills and the prices have the same dates and adjustments",
     ),
+    Kind.AT_CLOSE: (
+        "fill",
+        "an order filled at its bar's close, which it may have been decided on",
+        "Fill at the next open, or if the orders were placed before the close say "
+        "market_on_close=True (--market-on-close)",
+    ),
     Kind.SPLIT: (
         "gap",
         "a gap in the prices looks like a split",
@@ -105,6 +114,13 @@ _WORDS = {
         "decision",
         "look-ahead: a decision changed when only later data did",
         "btscore check shows which",
+    ),
+    Kind.MISDATED: (
+        "forecast",
+        "the forecasts look misdated: they fit the move that had already passed far better than "
+        "the next",
+        "Date each row by the last bar that it knew, not the bar that it is about. If they are "
+        "so dated, as a rule that follows the trend may be, say trust_dates=True (--trust-dates)",
     ),
     Kind.UNCHECKED: (
         "run",
@@ -269,9 +285,10 @@ def _repriced(instrument: Instrument) -> Instrument:
     slip *= slip * fills["size"] > 0
 
     own_bars: Ints = np.append(np.flatnonzero(~np.isnan(instrument.open)), len(instrument.open) - 1)
-    bar[doubted] = own_bars[np.searchsorted(own_bars[:-1], bar[doubted])]
+    waits = (kind == doubt_code(Kind.AT_CLOSE)) & (bar < own_bars[-2:][0])
+    bar[doubted] = own_bars[np.searchsorted(own_bars[:-1], (bar + waits)[doubted])]
     at_stop = kind == doubt_code(Kind.SHARED_BAR)
-    at_open = (kind == doubt_code(Kind.OWN_CLOSE)) & ~instrument.stale[bar]
+    at_open = ((kind == doubt_code(Kind.OWN_CLOSE)) | waits) & ~instrument.stale[bar]
     at_open &= ~np.isnan(instrument.open[bar])
     cases = [at_stop, at_open, doubted]
     prices = [fills["stop"], instrument.open[bar], instrument.close[bar]]
@@ -279,7 +296,7 @@ def _repriced(instrument: Instrument) -> Instrument:
     fills["price"] = np.where(doubted, fills["quote"] + slip, fills["price"])
     fills["phase"] = np.select(cases, [Phase.INSIDE, Phase.OPEN, Phase.CLOSE], phase)
     fills["doubt"] = 0
-    return replace(instrument, fills=fills)
+    return replace(instrument, fills=fills[np.argsort(bar, kind="stable")])
 
 
 def _split_adjusted(instrument: Instrument) -> Instrument:

@@ -55,19 +55,43 @@ def without_noise(pnl: Floats, turnover: Floats) -> Floats:
     return np.where(np.abs(pnl) <= 1e-13 * turnover, 0.0, pnl)
 
 
-def trade_bets(record: Record) -> Bets:
-    """Each net position from flat to flat, with the legs of a spread as one."""
+@dataclass(frozen=True, eq=False)
+class Legs:
+    """One group's `position` in one instrument, whose stretches from flat to flat are legs."""
+
+    instrument: int
+    position: Instrument
+    trades: Ints  # for each leg in turn, its row in the table of trades
+
+
+def legs_of(record: Record) -> list[Legs]:
+    """The positions of which the record's trades are made."""
+    return _legs(record)[0]
+
+
+def _legs(record: Record) -> tuple[list[Legs], Bets, Ints]:
+    """Also all the legs as bets, in order of opening, each with the row of its trade's first."""
     parts = [
-        (group, _trades(record, index, part))
+        (index, group, part, _trades(record, index, part))
         for index, instrument in enumerate(record.instruments)
         for group, part in by_group(instrument).items()
     ]
-    legs = merge([table for _, table in parts])
+    legs, counts = merge([table for *_, table in parts]), [len(table) for *_, table in parts]
+    order = np.argsort(np.concatenate([table.opened for *_, table in parts]), kind="stable")
+    groups = np.repeat([group for _, group, *_ in parts], counts)[order]
+    numbers = rows = np.arange(len(legs))
+    if len(parts) > 1:
+        numbers = spread_numbers(legs.opened, legs.closed, legs.instrument, legs.side, groups)
+        rows = np.unique(numbers, return_inverse=True)[1][np.argsort(order)]
+    each = zip(parts, np.split(rows, np.cumsum(counts)[:-1]), strict=True)
+    return [Legs(index, part, own) for (index, _, part, _), own in each], legs, numbers
+
+
+def trade_bets(record: Record) -> Bets:
+    """Each net position from flat to flat, with the legs of a spread as one."""
+    parts, legs, numbers = _legs(record)
     if len(parts) == 1:
         return legs
-    order = np.argsort(np.concatenate([table.opened for _, table in parts]), kind="stable")
-    groups = np.concatenate([np.full(len(table), group) for group, table in parts])[order]
-    numbers = spread_numbers(legs.opened, legs.closed, legs.instrument, legs.side, groups)
     firsts, trade = np.unique(numbers, return_inverse=True)
 
     def total(values: Any) -> Floats:

@@ -13,6 +13,7 @@ import click
 from btscore.cli import options, output
 from btscore.cli.data_options import market_from_options, market_options, market_settings
 from btscore.cli.options import FOLDER
+from btscore.cli.posthoc import learn_command, score_command
 from btscore.cli.sweeping import sweep_command
 from btscore.errors import InputError
 from btscore.storage import write_new
@@ -259,5 +260,7 @@ COMMANDS = (
     check_command,
     compare_command,
     sweep_command,
+    score_command,
+    learn_command,
     data_command,
 )

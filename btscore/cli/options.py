@@ -70,18 +70,24 @@ judging_options = _all(
 p_up_option = click.option(
     "--p-up", metavar="ATTRIBUTE", help="The attribute in which your strategy keeps its P(up)."
 )
-strategy_options = _all(
-    click.option(
-        "--param",
-        "-p",
-        metavar="NAME=VALUE",
-        multiple=True,
-        help="A strategy parameter; STRATEGY.NAME for one strategy alone. Repeatable.",
-    ),
-    *(
-        click.option(f"--{name}", metavar=metavar, help=text)
-        for name, (metavar, text) in (SHORTCUTS | ACCOUNT).items()
-    ),
+
+
+def _parameter_options(about: str, *left_out: str) -> Callable[[Command], Command]:
+    return _all(
+        click.option("--param", "-p", metavar="NAME=VALUE", multiple=True, help=about),
+        *(
+            click.option(f"--{name}", metavar=metavar, help=text)
+            for name, (metavar, text) in (SHORTCUTS | ACCOUNT).items()
+            if name not in left_out
+        ),
+    )
+
+
+strategy_options = _parameter_options(
+    "A strategy parameter; STRATEGY.NAME for one strategy alone. Repeatable."
+)
+trading_options = _parameter_options(
+    "A parameter of sizing, such as long_only=true. Repeatable.", "model", "window", "warmup"
 )
 
 
@@ -92,7 +98,7 @@ def take(options: dict[str, Any], names: Any) -> dict[str, str]:
 
 def take_parameters(options: dict[str, Any]) -> dict[str, str]:
     """`--param` and its shortcuts, as text by name."""
-    parameters = take(options, SHORTCUTS)
+    parameters = take(options, [name for name in SHORTCUTS if name in options])
     for setting in options.pop("param"):
         name, equals, value = setting.partition("=")
         if not equals:

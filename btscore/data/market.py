@@ -45,6 +45,7 @@ class Market:
         extras: the further columns of numbers that came with the prices, as given.
         stale: for each bar, whether no feature is in use: none has begun, or all are too old.
         read_from: the column that each price came from.
+        zone: the time zone that the prices stated, whose clock their index shows; or None.
         recipes: each feature's source, transform and lag.
         possible_splits: the ratio of each gap that is left in doubt, by its time.
         notes: what was dropped, repaired or assumed.
@@ -85,10 +86,10 @@ class Market:
         if splits == "adjust" or not (splits or is_adjusted):
             repairs += self._settle_splits(adjust=splits == "adjust")
         self.read_from = Origin.of(prices).read_from or Origin.of(given).read_from or {}
-        index = self.prices.index
+        index, self.zone = self.prices.index, given.index.tz
         sources = _sources(features)
         bars, moves = index.to_numpy(), ComingMoves(self.prices["close"].to_numpy())
-        built = build_features(sources, bars, moves, given.index.tz, lag, transforms, max_age)
+        built = build_features(sources, bars, moves, self.zone, lag, transforms, max_age)
         further = clean.columns[len(FIELDS) :]
         if leaks := [label for label in further if moves.bars_ahead(clean[label].to_numpy())]:
             repairs.append(f"{self.name}: left out {listed(leaks)}, for holding later price moves.")

@@ -130,8 +130,8 @@ def load_markets(
             markets += [Market(bars, shared, splits=splits, **shaping) for bars in found[place]]
         else:
             markets.append(yahoo.market(place.removeprefix(_PREFIX), series or None, **shaping))
-    order = {_key(pick): at for at, pick in enumerate(picks)}
-    markets.sort(key=lambda market: order.get(_key(market.name), len(order)))
+    order = {ticker_key(pick): at for at, pick in enumerate(picks)}
+    markets.sort(key=lambda market: order.get(ticker_key(market.name), len(order)))
     for market, name in zip(markets, numbered(x.name for x in markets), strict=True):
         market.name = name
     markets[0].notes += reader.left_out
@@ -154,20 +154,20 @@ class _Reader:
         self, path: str, picks: list[str], close: str | None, adjust: bool, only_one: bool
     ) -> list[pd.DataFrame]:
         """The prices of each ticker in a file, or of those among `picks`."""
-        rows, wanted = self._rows(path), set(map(_key, picks))
+        rows, wanted = self._rows(path), set(map(ticker_key, picks))
         read = partial(prices_of, close=close, keep=self._keep, adjust=adjust)
         if not picks and (only_one or (close and rows.tickers() is None)):
             return [read(rows)]
         parts = by_ticker(rows, may_be_closes=close is None)
         if len(parts) < 2:  # a lone instrument answers to its ticker, its column or its file
             names = [*parts, *(rows.cells if rows.cells.shape[1] == 1 else ()), rows.name]
-            parts = {next((x for x in names if _key(x) in wanted), rows.name): rows}
+            parts = {next((x for x in names if ticker_key(x) in wanted), rows.name): rows}
             self._tickers += names
         self._tickers += parts
         frames = []
         for name, own in parts.items():
             try:
-                if not picks or _key(name) in wanted:
+                if not picks or ticker_key(name) in wanted:
                     frames.append(read(replace(own, name=name)))
             except NoPricesError:
                 if picks or (not frames and name == next(reversed(parts))):
@@ -176,8 +176,8 @@ class _Reader:
         return frames
 
     def refuse_unused(self, picks: list[str]) -> None:
-        known = set(map(_key, self._tickers))
-        if absent := [pick for pick in picks if _key(pick) not in known]:
+        known = set(map(ticker_key, self._tickers))
+        if absent := [pick for pick in picks if ticker_key(pick) not in known]:
             raise DataError(
                 f"--ticker names {listed(absent)}, but the prices hold only "
                 f"{listed(dict.fromkeys(self._tickers))}."
@@ -200,7 +200,7 @@ def _as_list(names: Names) -> list[str]:
     return [str(x) for x in ([names] if isinstance(names, str | Path) else names or ())]
 
 
-def _key(ticker: str) -> str:
+def ticker_key(ticker: str) -> str:
     """A ticker in any case and spelling: BRK-B, brk.b and the BRK B of "BRK.B Close" are one."""
     return " ".join(words(ticker.upper())) or ticker
 

@@ -2,10 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import ClassVar
 
 
 class Result:
     """These methods alone may load `views`, and do so only when called."""
+
+    _view: ClassVar[str] = "search"  # its module there, unless it is a report or a comparison
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the result to a file, whole or not at all.

@@ -1,5 +1,6 @@
 """Each kind of result as text, as a notebook's cell and as a file."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,7 @@ def content(result: Any, suffix: str) -> bytes:
     if suffix == ".json":
         return dumps(result.to_dict())
     if not isinstance(result, Comparison):
-        from btscore.views import search
-
-        return search.content(result, suffix)
+        return _own_view(result).content(result, suffix)
     if suffix not in (".html", ".htm"):
         raise InputError(f"A comparison is saved as .html or .json, not as {suffix!r}.")
     return result.html().encode()
@@ -45,9 +44,7 @@ def text(result: Any) -> str:
 
     if isinstance(result, Report | Comparison):
         return terminal.comparison_screen(_as_comparison(result)).text()
-    from btscore.views import search
-
-    return search.screen(result).text()
+    return _own_view(result).screen(result).text()
 
 
 def notebook_view(result: Any) -> str:
@@ -55,9 +52,12 @@ def notebook_view(result: Any) -> str:
 
     if isinstance(result, Report | Comparison):
         return html.notebook_view(_as_comparison(result))
-    from btscore.views import search
+    return _own_view(result).notebook_view(result)
 
-    return search.notebook_view(result)
+
+def _own_view(result: Any) -> Any:
+    """The module that shows a sweep, or what was learnt. Each is slow to import."""
+    return import_module(f"btscore.views.{result._view}")
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def _skill(everyone: Sequence[Evaluation], tries: int) -> Verdict:
     if found := named[Outcome.FOUND]:
         answer = f"Found in {listed(found, _HEADLINE)}."
         if not all(item.report.checked for item in everyone if item.name in found):
-            details.append("It read no later bar. btscore check also finds leaks in other data.")
+            details.append("Not checked for look-ahead. For a strategy, btscore check does that.")
     elif named[Outcome.NOT_FOUND]:
         answer = "None found."
     elif any(item.skill.withheld for item in everyone):

@@ -163,7 +163,7 @@ def read_rows(
     except (*_UNREADABLE, *_BAD_ARCHIVE) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise DataError(f"Cannot read {path.name or path}: {reason}.") from error
-    rows.name, rows.decimal = source_name(path), decimal
+    rows.name, rows.decimal, rows.day_first = source_name(path), decimal, day_first
     return rows
 
 

@@ -49,6 +49,7 @@ class DatedRows:
     usual_mark: str | None = "."  # and what to assume without it
     notes: list[str] = field(default_factory=list)
     name: str = ""  # of the frames made from it
+    day_first: bool | None = None  # the user's word, for further columns of dates
     applied: set[str] = field(default_factory=set)  # which of "sheet" and "encoding" had a use
 
     def numbers(self, labels: list[str]) -> dict[str, Floats]:

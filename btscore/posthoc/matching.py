@@ -1,0 +1,102 @@
+"""Match a table's instruments to markets, and its times to their bars."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Ints, Times
+from btscore.data.clock import DAY, is_intraday, is_slow, median_step, step
+from btscore.data.market import Market
+from btscore.data.readers.rows import DatedRows, from_frame
+from btscore.data.sources import ticker_key
+from btscore.errors import DataError
+from btscore.text import listed, numbered
+
+
+def markets_of(given: Any) -> list[Market]:
+    markets = [
+        x if isinstance(x, Market) else Market(x)
+        for x in (given if isinstance(given, list | tuple) else [given])
+    ]
+    for market, name in zip(markets, numbered(x.name for x in markets), strict=True):
+        market.name = name
+    return markets
+
+
+def rows_of(table: Any, name: str) -> DatedRows:
+    """The rows of a file, a DataFrame or a Series."""
+    if isinstance(table, DatedRows):
+        return table
+    if isinstance(table, str | os.PathLike):
+        from btscore.data.readers.files import read_rows
+
+        return read_rows(table)
+    return from_frame(table, name)
+
+
+def matched(names: Sequence[str], markets: Sequence[Market], source: str) -> list[int]:
+    """For each of the distinct `names`, the place of its market. A lone one needs no name."""
+    if len(names) == len(markets) == 1:
+        return [0]
+    known = [market.name for market in markets]
+    if list(names) == [""]:
+        raise DataError(
+            f"{source} names no instrument, and there are prices of {listed(known)}. "
+            "Add a column named instrument, or give the prices of one."
+        )
+    places = {ticker_key(name): at for at, name in enumerate(known)}
+    found = [known.index(x) if x in known else places.get(ticker_key(x), -1) for x in names]
+    if absent := [repr(name) for name, at in zip(names, found, strict=True) if at < 0]:
+        raise DataError(
+            f"{source} names {listed(absent)}, but the prices are those of {listed(known)}. "
+            "Give the prices of each, in a file or a Market of the same name."
+        )
+    return found
+
+
+def on_clock_of(market: Market, time: pd.DatetimeIndex) -> Times:
+    """Times on the market's own clock; for daily or slower bars, their dates."""
+    has_hours = is_intraday(step(market.prices.index.to_numpy()))
+    if time.tz is not None and market.zone is not None:
+        are_dates = not has_hours and (time == time.normalize()).all()
+        time = time if are_dates else time.tz_convert(market.zone)
+    times = time.tz_localize(None).to_numpy().astype("datetime64[us]")
+    return times if has_hours else times.astype("datetime64[D]").astype("datetime64[us]")
+
+
+def bars_holding(market: Market, times: Times) -> Ints:
+    """The bar in which each time falls, or -1. A bar is taken to begin at its stamp."""
+    bars = market.prices.index.to_numpy()
+    bar, length = np.searchsorted(bars, times, "right") - 1, median_step(bars)
+    if is_slow(length):
+        length = length + 3 * DAY * (length > 7 * DAY)  # months differ
+    return np.where(times - bars[bar] < (length if is_slow(length) else min(length, DAY)), bar, -1)
+
+
+def bars_knowing(market: Market, times: Times) -> Ints:
+    """The bar after whose close something dated so may be acted on, or -1 outside the prices.
+
+    A day's row waits for the end of that day. A time between two stamps waits for the later bar,
+    since that bar may have opened already.
+    """
+    bars = market.prices.index.to_numpy()
+    length, days = step(bars), times.astype("datetime64[D]")
+    if is_slow(length) or (is_intraday(length) and (days != times).any()):
+        bar = np.searchsorted(bars, times)
+        return np.where((times > bars[0] - length) & (bar < len(bars)), bar, -1)
+    bar = np.searchsorted(bars, days + DAY) - 1
+    return np.where(days <= bars[-1], bar, -1)
+
+
+def zone_notes(markets: Sequence[Market], time: pd.DatetimeIndex, source: str) -> list[str]:
+    """A note if only one of the table and intraday prices states a time zone."""
+    return [
+        f"{source}: only one of it and {market.name} states a time zone, so both are taken to "
+        "show the same clock."
+        for market in markets
+        if (time.tz is None) != (market.zone is None)
+        and is_intraday(step(market.prices.index.to_numpy()))
+    ][:1]

@@ -1,0 +1,369 @@
+"""Meta-labelling: learn from a strategy's closed trades the chance that its next one wins."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Floats
+from btscore.bayes.calibration import calibrated_log_odds
+from btscore.bayes.importance import SIGNIFICANCE, feature_importance
+from btscore.bayes.likelihoods import Hyperparameters, logistic
+from btscore.bayes.schedule import Timeline, WalkOptions
+from btscore.bayes.weighting import weighted_log_odds
+from btscore.bets.views import Bets
+from btscore.data.market import Market
+from btscore.errors import InputError, whole_number
+from btscore.posthoc.conditions import SIDE, Facts, facts_before
+from btscore.posthoc.matching import markets_of
+from btscore.posthoc.resizing import opens_leg, resized, steps_of, with_probabilities
+from btscore.reports.comparison import Comparison
+from btscore.reports.evidence import (
+    Outcome,
+    ProbabilityEvidence,
+    TwoSidedEvidence,
+    blocks_for,
+    sharpe_estimate,
+)
+from btscore.reports.report import Report
+from btscore.reports.result import Result
+from btscore.reports.serialization import load_report
+from btscore.running.vetting import with_earlier_tries
+from btscore.stats.bootstrap import Interval
+from btscore.stats.timing import FEW_BETS, LEVEL
+from btscore.text import Note, data_note
+
+MODEL = "student"
+WARMUP = 50  # closed trades
+FEWEST_TRADES = 100  # closed; with fewer, nothing is tested
+ENOUGH_TRADES = 300  # with fewer, even a strong condition often goes unseen
+FULL_EDGE = 0.2  # earns the whole size: a 60% chance, where wins and losses are alike
+
+
+@dataclass(frozen=True)
+class ResizingEvidence(TwoSidedEvidence):
+    """The resized trades' Sharpe ratio less that of the same trades at their own sizes."""
+
+    difference: Interval = field(default_factory=Interval)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """How trades fared by one fact that was known before them.
+
+    Attributes:
+        name: the fact.
+        signed: whether its sign is reversed for short trades.
+        win_rates: of the closed trades in its lowest, middle and highest third; None where there
+            are none. For the side, those of short trades, none, and long trades.
+        p_value: against the fact being useless, corrected for all facts and tries.
+        predicts: whether `p_value` is at most 0.05, under every reading of the doubts.
+    """
+
+    name: str
+    signed: bool
+    win_rates: tuple[float | None, ...]
+    p_value: float
+    predicts: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learnt(Result):
+    """What `learn` made of a report. Print it for its verdicts.
+
+    Attributes:
+        source: the report that was learnt from.
+        scored: the same run, with a probability on each trade after the warm-up.
+        resized: those trades, sized by their probabilities, from the first of them.
+        baseline: the same trades at their original weights, which `resized` is tested against.
+        resizing, probabilities: the evidence on each, with its `verdict`.
+        conditions: how trades fared by each fact, the most telling first.
+    """
+
+    source: Report
+    markets: Sequence[Market]
+    warmup: int = WARMUP
+    calibrate: bool = True
+    _view = "learning"
+
+    @cached_property
+    def closed_trades(self) -> int:
+        return int((~np.isnan(self._labels)).sum())
+
+    @cached_property
+    def scored(self) -> Report:
+        record = with_probabilities(self.source.record, self._steps, self._probability)
+        note = f"Probabilities were learnt from earlier trades, once {self.warmup} had closed."
+        return self._renamed(
+            replace(self.source, record=record, next_call=None, feature_gains=[]), "scored", note
+        )
+
+    @cached_property
+    def resized(self) -> Report:
+        shares = _shares(self._probability, self._trades, self._labels, self._timeline)
+        note = "It takes each trade that has a probability, at up to its original weight."
+        return self._renamed(self._sized(shares), "resized", note)
+
+    @cached_property
+    def baseline(self) -> Report:
+        return self._sized(~np.isnan(self._probability) * 1.0)
+
+    @cached_property
+    def probabilities(self) -> ProbabilityEvidence:
+        evidence = Comparison([self.scored]).evaluations[0].probabilities
+        # Learning starts timid by design, and that takes nothing from a gain that it has shown.
+        if evidence.verdict == Outcome.UNDERCONFIDENT:
+            gained = (
+                evidence.p_better_corrected or 0
+            ) < LEVEL / 2 and evidence.p_better is not None
+            evidence = replace(
+                evidence, verdict=Outcome.INFORMATIVE if gained else Outcome.NOT_SHOWN
+            )
+        return replace(evidence, verdict=self._allowing_for_few(evidence.verdict))
+
+    @cached_property
+    def resizing(self) -> ResizingEvidence:
+        evidence, tries = self._resizing_as_filled, self.source.tries
+        p_better, reason = self._despite_doubts(
+            lambda learnt: learnt._resizing_as_filled.p_better, LEVEL / 2
+        )
+        corrected = None if p_better is None else min(p_better * tries, 1.0)
+        cases = {
+            Outcome.NOT_TESTED: bool(reason),
+            Outcome.WIPED_OUT: self.resized.curve.wiped_out or self.baseline.curve.wiped_out,
+            Outcome.NO_POSITION: not len(self.resized.tables["trade"]),
+            Outcome.TOO_FEW: corrected is None or len(self.resized.tables["trade"]) < FEW_BETS,
+            Outcome.BETTER: (corrected or 0) < LEVEL / 2,
+            Outcome.WORSE: (evidence.p_worse or 0) < LEVEL / 2,
+        }
+        verdict = next((outcome for outcome, holds in cases.items() if holds), Outcome.NOT_SHOWN)
+        return replace(
+            evidence,
+            verdict=self._allowing_for_few(verdict),
+            withheld=bool(reason),
+            reason=reason,
+            p_better=p_better,
+            p_better_corrected=corrected,
+            p_worse_corrected=evidence.p_worse,
+        )
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        found = []
+        for row in self._p_values:
+            p_value, _ = self._despite_doubts(lambda x, row=row: x._p_values.get(row), SIGNIFICANCE)  # type: ignore[misc]
+            p_value = 1.0 if p_value is None else min(p_value * self.source.tries, 1.0)
+            name, signed = self._facts.names[row], self._facts.signed[row]
+            rates = _win_rates(self._facts.values[row], self._labels, is_side=name == SIDE)
+            found.append(Condition(name, signed, rates, p_value, p_value <= SIGNIFICANCE))
+        return sorted(found, key=lambda condition: condition.p_value)
+
+    @property
+    def praised(self) -> bool:
+        """Whether any of its verdicts is favourable."""
+        return (
+            self.resizing.verdict == Outcome.BETTER
+            or self.probabilities.verdict == Outcome.INFORMATIVE
+            or any(condition.predicts for condition in self.conditions)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The verdicts and their evidence, as plain JSON values."""
+        from btscore.views.learning import learning_json
+
+        return learning_json(self)
+
+    def __repr__(self) -> str:
+        return f"<Learnt from {self.closed_trades:,} trades of {self.source.name!r}>"
+
+    @property
+    def _trades(self) -> Bets:
+        return self.source.tables["trade"]
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        return steps_of(self.source.record)
+
+    @cached_property
+    def _labels(self) -> Floats:
+        return np.where(self._trades.is_open, np.nan, self._trades.hit)
+
+    @cached_property
+    def _ends(self) -> Floats:
+        return np.where(self._trades.is_open, np.inf, self._trades.closed)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        """A trade is decided before its first bar, so it knows those closed on earlier bars."""
+        return Timeline.of_ends(self._trades.opened.astype(np.float64), self._ends)
+
+    @cached_property
+    def _facts(self) -> Facts:
+        opening = self._steps[opens_leg(self._steps)]
+        first_legs = opening[np.unique(opening["trade"], return_index=True)[1]]
+        side = np.sign(first_legs["after"]).astype(np.int64)
+        return facts_before(
+            self.source.record, self._trades, first_legs["feed"], side, self.markets
+        )
+
+    @cached_property
+    def _probability(self) -> Floats:
+        labels, facts, ready = self._labels, self._facts, self._timeline.known >= self.warmup
+        if not ready.any():
+            return np.full(len(labels), np.nan)
+        # Forecasts during the warm-up are stated nowhere, but start each fact's record.
+        schedule = WalkOptions(warmup=0).schedule(len(labels), self._ends, self._trades.opened)
+        odds = weighted_log_odds(
+            facts.values, facts.groups, labels, schedule, Hyperparameters(MODEL)
+        )
+        if self.calibrate:
+            odds, _ = calibrated_log_odds(odds, labels, schedule)
+        return np.where(ready, logistic(odds), np.nan)
+
+    @cached_property
+    def _p_values(self) -> dict[int, float]:
+        """By row of the facts, for those that vary. With one side, a signed form adds nothing."""
+        facts, stated = self._facts, ~np.isnan(self._probability)
+        if self.closed_trades < FEWEST_TRADES or not stated.any():
+            return {}
+        varies = np.fmax.reduce(facts.values, axis=1) > np.fmin.reduce(facts.values, axis=1)
+        rows = np.flatnonzero(varies & (varies[0] | ~np.array(facts.signed)))
+        if not len(rows):
+            return {}
+        timing = {
+            "label_end": self._ends,
+            "times": self._trades.opened,
+            "warmup": int(stated.argmax()),
+        }
+        found = feature_importance(facts.values[rows].T, self._labels, model=MODEL, **timing)  # type: ignore[arg-type]
+        return {int(row): item.p_value for row, item in zip(rows, found or [], strict=False)}
+
+    @cached_property
+    def _resizing_as_filled(self) -> ResizingEvidence:
+        blocks = blocks_for(self.baseline, "bar")
+        own, original = (sharpe_estimate(x, blocks) for x in (self.resized, self.baseline))
+        if own is None or original is None:
+            return ResizingEvidence()
+        difference = own - original
+        p_better = difference.p_value()
+        if original.value < 0 and p_better is not None:
+            # Skipping trades at random would beat a losing strategy, so cash must be beaten too.
+            p_better = max(p_better, own.p_value() or 0.0)
+        return ResizingEvidence(
+            p_better=p_better, p_worse=difference.p_value(-1), difference=difference.interval()
+        )
+
+    @cached_property
+    def _readings(self) -> dict[Report, "Learnt"]:
+        return {other: replace(self, source=other) for _, other in self.source.readings}
+
+    def _despite_doubts(
+        self, test: Callable[["Learnt"], float | None], level: float
+    ) -> tuple[float | None, str | None]:
+        """Unreal fills teach unreal lessons, so each reading of the source is learnt afresh."""
+        return self.source.despite_doubts(lambda x: test(self._readings[x]), test(self), level)
+
+    def _allowing_for_few(self, verdict: Outcome) -> Outcome:
+        unseen = verdict in (Outcome.NOT_SHOWN, Outcome.NO_POSITION)
+        needed = ENOUGH_TRADES if unseen else FEWEST_TRADES
+        is_few = self.closed_trades < needed or np.isnan(self._probability).all()
+        return Outcome.TOO_FEW if is_few else verdict
+
+    def _sized(self, shares: Floats) -> Report:
+        stated = self._trades.opened[~np.isnan(self._probability)]
+        return resized(self.scored, self._steps, shares, int(stated[0]) - 1 if len(stated) else 0)
+
+    def _renamed(self, report: Report, suffix: str, note: str) -> Report:
+        if np.isnan(self._probability).all():
+            note = f"Too few trades to learn from: none began after {self.warmup} had closed."
+        read = (x for market in self.markets for x in map(data_note, market.notes) if x.features)
+        remarks = list(dict.fromkeys([*self.source.remarks, *read, Note(note)]))
+        return replace(report, name=f"{self.source.name} {suffix}", remarks=remarks)
+
+
+def learn(
+    report: Report | str | os.PathLike[str],
+    market: Any = None,
+    *,
+    warmup: int = WARMUP,
+    calibrate: bool = True,
+) -> Learnt:
+    """Give each of a strategy's trades a chance of winning, learnt from those closed before it.
+
+    The model sees each trade's side, the recent trend and volatility, any probability that the
+    strategy stated, and the market's features. The trades of all instruments are pooled.
+
+    Args:
+        report: any report, or the file that it was saved in.
+        market: where features come from: a `Market`, whose features then serve every instrument,
+            or a list of them or a `Portfolio`, matched by name. Without it, prices alone are used.
+        warmup: how many trades must have closed before one gets a probability.
+        calibrate: shrink probabilities towards the win rate, as far as their record calls for.
+
+    Returns:
+        `.scored`, the same run with probabilities, and `.resized`, sized by them. Print the result
+        for its verdicts, or `save` it as .html or .json.
+
+    Example:
+        >>> import btscore
+        >>> market = btscore.load_sample()
+        >>> opens = market.prices["open"].iloc[:800]
+        >>> fills = pd.DataFrame({"size": [1, -1] * 400, "price": opens})
+        >>> trades = learn(btscore.score_fills(fills, market), market).scored.bets()
+        >>> len(trades), int(trades["probability"].count())
+        (400, 350)
+    """
+    if not isinstance(report, Report | str | os.PathLike):
+        raise InputError(
+            f"learn takes a report or its path, not {type(report).__name__}. "
+            "btscore.run gives a strategy's report."
+        )
+    if calibrate not in (True, False):
+        raise InputError(f"calibrate must be True or False, got {calibrate!r}.")
+    source = report if isinstance(report, Report) else load_report(report)
+    if not len(source.record):
+        raise InputError(f"{source.name} has no bars, so there is nothing to learn from.")
+    markets = [] if market is None else markets_of(market)
+    learnt = Learnt(source, markets, whole_number("warmup", warmup, 1), calibrate)
+    learnt.scored  # noqa: B018  # so that a market that does not fit is refused here
+    return learnt
+
+
+def vetted_learning(
+    learnt: Learnt, folder: Path, check: Callable[[Report], Report] | None = None
+) -> Learnt:
+    """`learnt`, once any praise of it or its reports has met the tries in `folder` and `check`."""
+    if not (learnt.praised or Comparison([learnt.scored, learnt.resized]).praised):
+        return learnt
+    source = check(learnt.source) if check else learnt.source
+    [counted] = with_earlier_tries([learnt.resized], folder)
+    return replace(learnt, source=replace(source, tries=max(source.tries, counted.tries)))
+
+
+def _shares(probability: Floats, trades: Bets, labels: Floats, timeline: Timeline) -> Floats:
+    """Each trade's share of its original weight, by Kelly's edge: p - (1 - p) loss / win.
+
+    `win` and `loss` are the mean returns, after costs, of the trades closed by then.
+    """
+    returns = np.nan_to_num(timeline.sort(trades.account_return))
+    sums = (np.append(0.0, np.cumsum(np.maximum(side * returns, 0))) for side in (-1, 1))
+    counts = timeline.class_counts(labels, timeline.known)
+    loss, win = (
+        total[timeline.known] / np.maximum(n, 1) for total, n in zip(sums, counts, strict=True)
+    )
+    edge = probability - (1 - probability) * loss / np.where(win > 0, win, np.nan)
+    return np.nan_to_num(np.clip(edge / FULL_EDGE, 0, 1))
+
+
+def _win_rates(values: Floats, labels: Floats, *, is_side: bool) -> tuple[float | None, ...]:
+    known = ~np.isnan(values + labels)
+    values, labels = values[known], labels[known]
+    third = (
+        values + 1 if is_side else (pd.Series(values).rank().to_numpy() - 0.5) * 3 // len(values)
+    )
+    return tuple(float(labels[third == k].mean()) if k in third else None for k in range(3))

@@ -1,0 +1,151 @@
+"""A run's trades again, each at a share of its size, in an account of their own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from btscore.arrays import Floats, Ints, previous, sum_by
+from btscore.bets.doubts import as_income
+from btscore.bets.record import Instrument, Record
+from btscore.bets.views import Legs, legs_of
+from btscore.reports.report import Report
+
+# One leg's part of one fill. `before` and `after` are the leg's position.
+_STEP = np.dtype(
+    [(name, np.int64) for name in ("bar", "feed", "fill", "part", "trade")]
+    + [(name, np.float64) for name in ("before", "after", "price", "fee")]
+)
+
+
+def steps_of(record: Record) -> np.ndarray:
+    """Every change of a leg's position in order of time, with the trade that it leaves running."""
+    numbered = []
+    for item in record.instruments:  # so that a part of a fill can be traced back to it
+        fills = item.fills.copy()
+        fills["order"] = np.arange(len(fills))
+        numbered.append(replace(item, fills=fills))
+    parts = legs_of(replace(record, instruments=tuple(numbered)))
+    steps = np.concatenate([_steps(number, part) for number, part in enumerate(parts)])
+    return steps[np.lexsort((steps["fill"], steps["feed"], steps["bar"]))]
+
+
+def _steps(number: int, legs: Legs) -> np.ndarray:
+    fills, after = legs.position.fills, legs.position.after_fills
+    steps = np.empty(len(fills), dtype=_STEP)
+    steps["feed"], steps["fill"], steps["part"] = legs.instrument, fills["order"], number
+    steps["before"], steps["after"] = previous(after), after
+    steps["trade"] = np.append(-1, legs.trades)[np.cumsum(opens_leg(steps))]
+    for name in ("bar", "price", "fee"):
+        steps[name] = fills[name]
+    return steps
+
+
+def opens_leg(steps: np.ndarray) -> np.ndarray:
+    return (steps["after"] != 0) & (np.sign(steps["after"]) != np.sign(steps["before"]))
+
+
+def with_probabilities(record: Record, steps: np.ndarray, probability: Floats) -> Record:
+    """The record with each trade's probability on its opening fills, and none that it stated."""
+    opening, instruments = steps[opens_leg(steps)], []
+    for feed, item in enumerate(record.instruments):
+        own, fills = opening[opening["feed"] == feed], item.fills.copy()
+        fills["probability"] = np.nan
+        fills["probability"][own["fill"]] = probability[own["trade"]]
+        instruments.append(replace(item, fills=fills, forecasts=item.forecasts[:0]))
+    return replace(record, instruments=tuple(instruments))
+
+
+def resized(report: Report, steps: np.ndarray, shares: Floats, first: int) -> Report:
+    """The report from the close of bar `first`, with each trade at `shares` of its weight.
+
+    A weight is a position's worth as a share of its own account, so with shares of at most 1 no
+    order takes on more leverage than the original's did. Earlier trades must have a share of 0.
+    """
+    record = report.record
+    start = float(record.value_before[min(first + 1, len(record) - 1)])
+    # A fee that does not follow the size, such as a minimum, is paid in full.
+    has_fixed_fees = "as set by" in report.costs["commission"]
+    sizes, fees = _traded(record, steps, shares, start, has_fixed_fees)
+    instruments = [
+        _refilled(item, steps["fill"][own], sizes[own], fees[own])
+        for feed, item in enumerate(record.instruments)
+        for own in [steps["feed"] == feed]
+    ]
+    # Cash that came or went with no fill follows the positions, as it may be their fees.
+    kept = _part(_gross(instruments), _gross(record.instruments))
+    flows, unassigned = record.flows * kept, record.unassigned * kept
+    value = start + np.cumsum(sum(item.pnl for item in instruments) + flows + unassigned)
+    record = replace(
+        record,
+        value=value,
+        value_before=previous(value, start) + flows,
+        unassigned=unassigned,
+        flows=flows,
+        instruments=tuple(instruments),
+    )
+    accounting = report.accounting | {
+        "start_value": start,
+        "paid_in": float(flows.sum()),
+        "unassigned": float(unassigned.sum()),
+        "strategies_in_account": 1,
+    }
+    return replace(report, record=record, accounting=accounting).rows(first, len(record))
+
+
+def _traded(
+    record: Record, steps: np.ndarray, shares: Floats, cash: float, has_fixed_fees: bool
+) -> tuple[Floats, Floats]:
+    """The size and fee of each step. Sizes follow the account's value, so this must be a loop."""
+    charged = as_income(replace(record, flows=record.flows + record.unassigned)).instruments
+    # A unit is worth its price, less all that holding it has cost so far.
+    carry = np.cumsum([_part(x.interest, previous(x.position)) for x in charged], axis=1).T
+    multiplier = np.array([item.multiplier for item in charged])
+    worth = np.nan_to_num([item.close for item in charged]).T * multiplier - carry
+    bar, feed = steps["bar"], steps["feed"]
+    columns = (
+        *(steps[name] for name in ("bar", "feed", "part", "before", "after", "fee")),
+        np.append(shares, 0.0)[steps["trade"]],
+        steps["price"] * multiplier[feed] - carry[bar, feed],
+        record.value_before[bar],
+    )
+    units, held = np.zeros(len(charged)), dict[int, float]()
+    today, ratio, sizes, fees = -1, 0.0, [], []
+    for now, index, part, before, after, fee, share, cost, original in zip(
+        *(column.tolist() for column in columns), strict=True
+    ):
+        if now != today:
+            today, value = now, cash + float(units.dot(worth[now - 1])) if held else cash
+            ratio = value / original if value > 0 and original > 0 else 0.0
+        position, target = held.get(part, 0.0), share * ratio * after
+        if before * after > 0 and abs(after) <= abs(before):
+            target = position * after / before
+        elif before * after > 0 and abs(target) < abs(position):  # a purchase never becomes a sale
+            target = position
+        size = target - position
+        scale = abs(size / (after - before)) if size else 0.0
+        fee *= max(scale, 1.0) if has_fixed_fees and size and fee > 0 else scale
+        held[part] = target
+        if not target:
+            del held[part]
+        units[index] += size
+        cash -= size * cost + fee
+        sizes.append(size)
+        fees.append(fee)
+    return np.array(sizes), np.array(fees)
+
+
+def _refilled(item: Instrument, rows: Ints, sizes: Floats, fees: Floats) -> Instrument:
+    fills = item.fills.copy()
+    fills["size"], fills["fee"] = (sum_by(rows, x, len(fills)) for x in (sizes, fees))
+    smaller = replace(item, fills=fills[fills["size"] != 0])
+    kept = _part(previous(smaller.position), previous(item.position))
+    return replace(smaller, interest=item.interest * np.abs(kept))
+
+
+def _gross(instruments: Sequence[Instrument]) -> Floats:
+    return previous(np.sum([np.abs(item.notional) for item in instruments], axis=0))
+
+
+def _part(amount: Floats, whole: Floats) -> Floats:
+    return np.divide(amount, whole, out=np.zeros(len(whole)), where=whole != 0)
