@@ -144,6 +144,7 @@ class Random(bt.Strategy):
             self.cancel(rng.choice(live))
         elif live:
             live[0].created.price, live[-1].valid = price, feed.datetime[0] + 3
+            live[0].p.trailpercent = 0.01
         self.sent = [order for order in self.sent if order is not None]
 
     def next(self):

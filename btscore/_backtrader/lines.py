@@ -84,11 +84,6 @@ def derive_ticks(feed: Any, undo: ExitStack) -> None:
     _recast(feed, _feed, undo)
 
 
-def leave_unread(line: Any) -> None:
-    """For good: the line will not be filled, so a read of it steps aside."""
-    line.__class__ = _subclass(line.__class__, _unread_line)
-
-
 def _recast(owner: Any, members: _Members, undo: ExitStack) -> None:
     undo.callback(setattr, owner, "__class__", type(owner))
     owner.__class__ = _subclass(owner.__class__, members)
@@ -126,10 +121,6 @@ def _shared_line(kind: Any) -> dict[str, Any]:
 
 def _read_only_line(kind: Any) -> dict[str, Any]:
     return _shared_line(kind) | {"__setitem__": step_aside, "set": step_aside}
-
-
-def _unread_line(kind: Any) -> dict[str, Any]:
-    return dict.fromkeys(("array", "_idx", "lencount"), property(step_aside, step_aside))
 
 
 def _series(kind: Any) -> dict[str, Any]:

@@ -5,9 +5,8 @@ analyzers and observers on the bars where they have nothing to do. A run that it
 goes to the stock loop: from the start, or as soon as the strategy touches what was left out.
 """
 
-from collections.abc import Iterator
 from contextlib import ExitStack
-from types import CodeType
+from functools import partial
 from typing import Any
 
 import backtrader as bt
@@ -20,15 +19,21 @@ from btscore._backtrader.lines import (
     derive_ticks,
     is_ours,
     is_stock,
-    leave_unread,
     share_cursor,
     shorten_reads,
 )
-from btscore._backtrader.orders import lighten_orders
+from btscore._backtrader.orders import deliver_notices, shorten_orders
 from btscore._backtrader.steps import Follower, broker_step
+from btscore._backtrader.unread import (
+    OBSERVER_NAMES,
+    ORDER_NAMES,
+    forget_orders,
+    guard_observers,
+    mentions,
+)
 
-_OBSERVERS = {getattr(bt.observers, x) for x in ("Broker", "BuySell", "Trades", "DataTrades")}
-_STRATEGY_STEPS = "_once _oncepost _getminperstatus _next_observers forward clear once preonce"
+_EACH_BAR = "notify_cashvalue notify_fund"
+_STRATEGY_STEPS = "_once _oncepost _getminperstatus _next_observers forward clear"
 
 
 class LeanCerebro(bt.Cerebro):
@@ -39,6 +44,15 @@ class LeanCerebro(bt.Cerebro):
 
     def acts_at_open(self) -> bool:
         return bool(self.p.cheat_on_open or self.broker.p.coo or self._timerscheat)
+
+    def run(self, **options: Any) -> Any:
+        kinds = [kind for choices in self.strats if type(choices) is list for kind, *_ in choices]
+        is_unread = len(kinds) == len(self.strats) == 1 and not mentions(kinds[0], OBSERVER_NAMES)
+        if may_run_lean() and self.p.stdstats and is_unread and not self.observers:
+            self.p.stdstats = False
+            # Backtrader calls this where it would add them: after `__init__`, before `start`.
+            self.addindicator(lambda: guard_observers(self.runningstrats[0]))
+        return super().run(**options)
 
     def stop_writers(self, runstrats: list[Any]) -> None:
         if self.runwriters:  # Backtrader would gather every analysis for nobody
@@ -79,10 +93,16 @@ class LeanCerebro(bt.Cerebro):
         share_cursor(strategy.lines.datetime, own, undo)
         shorten_reads(strategy, undo)
 
-        names = set(_names_in(type(strategy)))
-        observes = _keep_observers(strategy, names)
-        clear = lighten_orders(strategy, names, undo)
-        step_broker, listens, analyzes = broker_step(self), _listens(strategy), _analyzes(strategy)
+        shorten_orders(self.broker, undo)
+        step_broker, forgets = broker_step(self), not mentions(type(strategy), ORDER_NAMES)
+        observes = bool(strategy._lineiterators[strategy.ObsType])
+        analyzes = _hears(strategy, "next") or not is_stock(
+            strategy, bt.Strategy, "_next_analyzers"
+        )
+        listens = _hears(strategy, _EACH_BAR) or not is_stock(strategy, bt.Strategy, _EACH_BAR)
+        listens = listens or not is_stock(strategy, bt.Strategy, "_notify")
+        relays = listens or _hears(strategy, "notify_order notify_trade")
+        notify = strategy._notify if relays else partial(deliver_notices, strategy)
         strategies, waiting = [strategy], 1
 
         for step, time in enumerate(times):
@@ -108,7 +128,7 @@ class LeanCerebro(bt.Cerebro):
             stamp(time)
             has_notices = strategy._orderspending
             if has_notices or listens:
-                strategy._notify()
+                notify()
             if waiting >= 0:
                 waiting = strategy._getminperstatus()
             if waiting < 0:
@@ -122,7 +142,9 @@ class LeanCerebro(bt.Cerebro):
             if observes:
                 strategy._next_observers(waiting, once=True)
             if has_notices:
-                clear()
+                strategy.clear()
+                if forgets:
+                    forget_orders(strategy)
             if self._event_stop:
                 return
 
@@ -164,45 +186,9 @@ def _is_unmoved(line: Any) -> bool:
     return all(map(is_ours, methods)) and line._idx == -1 and "shared_cursor" not in vars(line)
 
 
-def _keep_observers(strategy: Any, names: set[str]) -> bool:
-    """Whether to step the observers. If not, and they are read after all, the run steps aside."""
-    observers = strategy.getobservers()
-    if names & {"stats", "observers", "getobservers"} or {*map(type, observers)} - _OBSERVERS:
-        return True
-    for observer in observers:
-        for line in observer.lines:
-            leave_unread(line)
-    return False
-
-
-def _names_in(kind: Any) -> Iterator[str]:
-    """The attributes that a strategy's own methods mention."""
-
-    def names(code: CodeType) -> Iterator[str]:
-        yield from code.co_names
-        for inner in code.co_consts:
-            if isinstance(inner, CodeType):
-                yield from names(inner)
-
-    for base in kind.__mro__:
-        if not base.__module__.startswith("backtrader."):
-            for member in vars(base).values():
-                if code := getattr(getattr(member, "fget", member), "__code__", None):
-                    yield from names(code)
-
-
-def _listens(strategy: Any) -> bool:
-    """Whether anything wants to be told the account's value on every bar."""
-    hooks, analyzers = "notify_cashvalue notify_fund", strategy._slave_analyzers
-    return not is_stock(strategy, bt.Strategy, f"_notify {hooks}") or any(
-        _has_hooks(analyzer, hooks) for analyzer in (*strategy.analyzers, *analyzers)
-    )
-
-
-def _analyzes(strategy: Any) -> bool:
-    return not is_stock(strategy, bt.Strategy, "_next_analyzers") or any(
-        _has_hooks(analyzer, "next") for analyzer in strategy.analyzers
-    )
+def _hears(strategy: Any, hooks: str) -> bool:
+    """Whether any of its analyzers has one of those hooks."""
+    return any(_has_hooks(x, hooks) for x in (*strategy.analyzers, *strategy._slave_analyzers))
 
 
 def _has_hooks(analyzer: Any, hooks: str) -> bool:

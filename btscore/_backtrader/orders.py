@@ -1,4 +1,4 @@
-"""Cheaper notices in a lean run, and no hoard of finished orders."""
+"""Backtrader's own orders and notices, made and delivered with fewer detours."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -6,49 +6,101 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader.fallback import step_aside
 from btscore._backtrader.lines import is_stock
 
-MOST_NOTICES = 10_000  # that are kept for a strategy which does not mention them
+# An order finds its parameters only after a failed search, unless it has copies of them. These
+# are not copied for good, as a strategy may change them under `order.p`.
+_ADJUSTABLE = ("price", "pricelimit", "trailamount", "trailpercent")
+_DEFAULTS = dict(bt.Order.params._getpairs())
 
 
-class _Forgotten:
-    """Stands for a list of past orders. A read of it steps aside."""
+def shorten_orders(broker: Any, undo: ExitStack) -> None:
+    """Give one broker object quicker equivalents of four methods, until `undo`."""
+    post, check_group = broker.notifs.append, broker._ococheck
 
-    def append(self, _: Any) -> None:
-        pass
+    def placer(kind: Any) -> Callable[..., Any]:
+        def place(
+            owner: Any,
+            data: Any,
+            size: float,
+            price: Any = None,
+            plimit: Any = None,
+            exectype: Any = None,
+            valid: Any = None,
+            tradeid: Any = 0,
+            oco: Any = None,
+            trailamount: Any = None,
+            trailpercent: Any = None,
+            parent: Any = None,
+            transmit: bool = True,
+            histnotify: bool = False,
+            _checksubmit: bool = True,
+            **info: Any,
+        ) -> Any:
+            terms = _DEFAULTS | {
+                "owner": owner,
+                "data": data,
+                "size": size,
+                "price": price,
+                "pricelimit": plimit,
+                "exectype": exectype,
+                "valid": valid,
+                "tradeid": tradeid,
+                "trailamount": trailamount,
+                "trailpercent": trailpercent,
+                "parent": parent,
+                "transmit": transmit,
+                "histnotify": histnotify,
+            }
+            order = new_order(kind, terms)
+            order.info.update(info)
+            broker._ocoize(order, oco)
+            return broker.submit(order, check=_checksubmit)
 
-    extend = append
-    __iter__ = __len__ = __getitem__ = __getattr__ = __repr__ = step_aside
+        return place
+
+    def cancel_group(order: Any) -> None:
+        """Backtrader searches all pending orders, even for one that is alone in its group."""
+        if broker._ocol.get(order.ref) == [order.ref] and broker._ocos[order.ref] == order.ref:
+            del broker._ocol[order.ref]
+        else:
+            check_group(order)
+
+    quicker = {"buy": placer(bt.BuyOrder), "sell": placer(bt.SellOrder), "_ococheck": cancel_group}
+    for name, method in (quicker | {"notify": lambda order: post(notice_of(order))}).items():
+        if is_stock(broker, bt.brokers.BackBroker, name):
+            setattr(broker, name, method)
+            undo.callback(vars(broker).pop, name, None)
 
 
-def lighten_orders(strategy: Any, names: set[str], undo: ExitStack) -> Callable[[], None]:
-    """Returns a stand-in for `strategy.clear`. `names` are those that its code mentions."""
-    broker = strategy.cerebro.broker
-    if is_stock(broker, bt.brokers.BackBroker, "notify"):
-        post = broker.notifs.append
-        broker.notify = lambda order: post(notice_of(order))
-        undo.callback(vars(broker).pop, "notify")
-    if names & {"orders", "_orders"}:
-        return strategy.clear
-
-    def clear() -> None:
-        strategy.clear()
-        if type(strategy._orders) is list and len(strategy._orders) > MOST_NOTICES:
-            strategy._orders = broker.orders = _Forgotten()
-
-    return clear
+def new_order(kind: Any, terms: dict[str, Any]) -> Any:
+    """What `kind(**terms)` gives."""
+    order, params = object.__new__(kind), object.__new__(kind.params)
+    params.__dict__ = terms
+    order.__dict__ = fields = terms | {"p": params, "params": params}
+    order.__init__()
+    for name in _ADJUSTABLE:
+        del fields[name]
+    if fields["valid"] is terms["valid"]:
+        del fields["valid"]
+    return order
 
 
 def notice_of(order: Any) -> Any:
-    """What `order.clone()` gives, without the detours of `copy`."""
-    fields, executed = order.__dict__, order.executed
-    if "data" not in fields:  # parameters are otherwise found only after a failed search
-        given = order.p
-        order.data, order.owner, order.parent = given.data, given.owner, given.parent
-        order.tradeid, order.exectype = order.tradeid, order.exectype
+    """What `order.clone()` gives."""
+    executed = order.executed
     executed.markpending()
     notice, so_far = object.__new__(type(order)), object.__new__(type(executed))
-    notice.__dict__, so_far.__dict__ = fields.copy(), executed.__dict__.copy()
+    notice.__dict__, so_far.__dict__ = order.__dict__.copy(), executed.__dict__.copy()
     notice.executed = so_far
     return notice
+
+
+def deliver_notices(strategy: Any) -> None:
+    """What `strategy._notify()` does, if no analyzer listens and nor does `notify_cashvalue`."""
+    orders, trades = strategy._orderspending, strategy._tradespending
+    for order in orders:
+        if order.exectype != order.Historical or order.histnotify:
+            strategy.notify_order(order)
+    for trade in trades:
+        strategy.notify_trade(trade)

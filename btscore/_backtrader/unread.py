@@ -1,0 +1,63 @@
+"""What a lean run does not keep for a strategy that never reads it: observers and past orders.
+
+Whether it will is guessed from the names in its code. A wrong guess only costs time, since a
+read of what was left out steps aside.
+"""
+
+import sys
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+import backtrader as bt
+
+from btscore._backtrader.fallback import step_aside
+
+OBSERVER_NAMES = {"stats", "observers", "getobservers", "_addobserver"}
+ORDER_NAMES = {"orders", "_orders"}
+MOST_NOTICES = 10_000  # that are kept in any case
+
+
+def mentions(kind: Any, names: set[str]) -> bool:
+    """Whether the methods of a strategy class, other than Backtrader's, use such an attribute."""
+
+    def used(code: CodeType) -> Iterator[str]:
+        yield from code.co_names
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                yield from used(inner)
+
+    bases = (base for base in kind.__mro__ if not base.__module__.startswith("backtrader."))
+    methods = (
+        getattr(x, "fget", x) for base in bases for x in vars(base).values() if x is not None
+    )
+    codes = (getattr(method, "__code__", None) for method in methods)
+    return any(names.intersection(used(code)) for code in codes if type(code) is CodeType)
+
+
+class _NoObservers(bt.metabase.ItemCollection):
+    def __iter__(self) -> Iterator[Any]:
+        is_starting = sys._getframe(1).f_code is bt.Strategy._start.__code__
+        return iter(self._items) if is_starting else step_aside()
+
+    __len__ = __getitem__ = __getattr__ = getnames = getitems = getbyname = step_aside
+
+
+def guard_observers(strategy: Any) -> None:
+    if type(strategy.stats) is bt.metabase.ItemCollection:
+        strategy.stats.__class__ = _NoObservers
+    strategy.getobservers = step_aside
+
+
+class _NoOrders:
+    def append(self, _: Any) -> None:
+        pass
+
+    extend = append
+    __iter__ = __len__ = __getitem__ = __getattr__ = __repr__ = step_aside
+
+
+def forget_orders(strategy: Any) -> None:
+    """Once they are many. Backtrader keeps every order, and every notice of it, to the end."""
+    if type(strategy._orders) is list and len(strategy._orders) > MOST_NOTICES:
+        strategy._orders = strategy.cerebro.broker.orders = _NoOrders()
