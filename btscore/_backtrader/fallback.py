@@ -6,6 +6,9 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
+import backtrader as bt
+
+PROVEN_VERSION = "1.9.78.123"  # whose loop the lean one is tested against
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 # None outside `on_lean_loop`, where nothing would redo a run, so that none is lean.
@@ -17,7 +20,7 @@ class _SteppedAside(BaseException):
 
 
 def may_run_lean() -> bool:
-    return bool(_LEAN.get())
+    return bool(_LEAN.get()) and bt.__version__ == PROVEN_VERSION
 
 
 def step_aside(*_: Any, **__: Any) -> NoReturn:
@@ -55,9 +58,9 @@ def on_lean_loop(function: Callable[_P, _T]) -> Callable[_P, _T]:
                 try:
                     result = function(*args, **kwargs)
                 except (Exception, _SteppedAside):
-                    if may_run_lean():
+                    if _LEAN.get():
                         raise
-                if may_run_lean():  # else it stepped aside, even if a bare `except` hid that
+                if _LEAN.get():  # else it stepped aside, even if a bare `except` hid that
                     return result
         with stock_loop():
             return function(*args, **kwargs)

@@ -35,11 +35,12 @@ MOMENTS = _Moments()
 
 
 def is_stock(owner: Any, base: Any, names: str) -> bool:
-    """Whether those methods are still the ones of `base`."""
-    return all(
-        getattr(getattr(owner, name), "__func__", None) is getattr(base, name)
-        for name in names.split()
-    )
+    """Whether those methods are still the ones that Backtrader gave `base`."""
+    for name in names.split():
+        method = getattr(getattr(owner, name), "__func__", None)
+        if method is not getattr(base, name) or not is_ours(method):
+            return False
+    return True
 
 
 def is_ours(thing: Any) -> bool:

@@ -35,7 +35,7 @@ def shorten_orders(broker: Any, undo: ExitStack) -> None:
             transmit: bool = True,
             histnotify: bool = False,
             _checksubmit: bool = True,
-            **info: Any,
+            **kwargs: Any,
         ) -> Any:
             terms = _DEFAULTS | {
                 "owner": owner,
@@ -53,7 +53,7 @@ def shorten_orders(broker: Any, undo: ExitStack) -> None:
                 "histnotify": histnotify,
             }
             order = new_order(kind, terms)
-            order.info.update(info)
+            order.info.update(kwargs)
             broker._ocoize(order, oco)
             return broker.submit(order, check=_checksubmit)
 

@@ -45,12 +45,14 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
 
     def step() -> None:
         nonlocal cash, is_sorted
-        has_news = notices or submitted or promised or waking or broker.cash != cash
+        has_news = notices or submitted or promised or broker.cash != cash
         is_changed = broker.comminfo != schemes or not options.shortcash
         if has_news or is_changed or (pending and _reaches_any(pending, bars)):
             full_step()
             cash, is_sorted = broker.cash, False
             return
+        while waking:  # the exits of a bracket whose entry has just filled
+            waking.popleft().activate()
         if pending:
             if not is_sorted and options.checksubmit:
                 broker.check_submitted()  # a `HookedBroker` puts them in turn
