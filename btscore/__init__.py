@@ -1,9 +1,11 @@
 """Score Backtrader strategies by what each bet paid and how sure it was."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
+_imported_at = time.time_ns()  # a file edited since may differ from its module in memory
 
 if TYPE_CHECKING:
     from btscore import metrics as metrics
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from btscore.reports.comparison import compare as compare
     from btscore.reports.serialization import load_report as load_report
     from btscore.running.lookahead import check as check
+    from btscore.search.result import Sweep as Sweep
     from btscore.search.runs import sweep as sweep
     from btscore.strategies.bayes import BayesStrategy as BayesStrategy
     from btscore.strategies.costs import set_costs as set_costs
@@ -52,6 +55,7 @@ _HOMES = {
     "learn": "posthoc.meta_labels",
     "compare": "reports.comparison",
     "load_report": "reports.serialization",
+    "Sweep": "search.result",
     "sweep": "search.runs",
     "BayesStrategy": "strategies.bayes",
     "set_costs": "strategies.costs",

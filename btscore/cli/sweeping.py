@@ -1,5 +1,6 @@
 """The sweep command."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 
 from btscore.cli import options, output
 from btscore.cli.data_options import market_options, market_settings
+from btscore.errors import InputError
 from btscore.storage import write_new
 from btscore.text import printable
 
@@ -16,6 +18,9 @@ Examples:
   btscore sweep --model gaussian,student --window 250,500,none --rank pwa
   btscore sweep -p calibrate=false,true -p features=yields,fx,all --band 0:0.2:0.05
   btscore sweep my_file.py:MyStrategy -p period=10:100:10
+  btscore sweep sma-cross -p fast=5:50:5 -p slow=20:200:20 --where 'fast<slow'
+  btscore sweep --train 5y --test 1y
+  btscore sweep --window 100:2000 --band 0:0.3:0.01 --sample 500
   btscore sweep --instrument spy.csv --instrument qqq.csv --features yields.csv
   btscore sweep --scheduler tcp://127.0.0.1:8786
 """
@@ -24,6 +29,14 @@ Examples:
 @click.command("sweep", epilog=_EXAMPLES, short_help="Search settings, and discount the winner.")
 @click.argument("strategy", default="bayes")
 @click.option("--rank", metavar="SCORE", default="sharpe", help="Such as pwa or trade_accuracy.")
+@click.option(
+    "--where", metavar="CONDITION", multiple=True, help="Such as 'fast < slow'. Repeatable."
+)
+@click.option("--sample", metavar="COUNT", type=int, help="Try only so many settings, at random.")
+@click.option("--seed", metavar="NUMBER", type=int, help="For the sample: 0.")
+@click.option("--train", metavar="PERIOD", help="Walk forward, choosing on so long: 5y, 18m...")
+@click.option("--test", metavar="PERIOD", help="How long each choice is then traded: 1y, 6w...")
+@click.option("--expanding", is_flag=True, help="Choose on all earlier dates, --train at least.")
 @click.option(
     "--instrument",
     "instruments",
@@ -47,38 +60,52 @@ def sweep_command(
     Parameters and costs take lists, as in 250,500,none, or ranges, as in FIRST:LAST:STEP. With no
     list, the Bayesian strategy runs a default grid. Repeat an interrupted command to resume it.
     """
+    from btscore.analyzers.strategy_log import Settings
     from btscore.data.sources import as_ticker, load_market, load_markets
-    from btscore.running.vetting import vetted
+    from btscore.search.folds import Walk
     from btscore.search.grid import typed_grid
-    from btscore.search.runs import sweep
+    from btscore.search.runs import finished, job_for
     from btscore.views.export import content
     from btscore.views.search import screen
 
-    texts = options.take_parameters(given) | options.take(given, options.ACCOUNT)
+    costs = {f"account.{key}": x for key, x in options.take(given, options.ACCOUNT).items()}
+    texts = options.take_parameters(given) | costs
+    walk = Walk.of(given["train"], given["test"], given["expanding"])
     if instruments and (given["prices"] or given["symbol"]):
         raise click.UsageError("Give --instrument in place of --prices or --symbol, not with it.")
     places = [f"yahoo:{ticker}" if (ticker := as_ticker(x)) else x for x in instruments]
     data = market_settings(given | {"prices": places} if places else given)
-    with output.stdout_kept_clean(as_json):
-        result = sweep(
-            typed_grid(texts, strategy),
-            load_markets(**data, only_one=True) if places else load_market(**data),
-            strategy=strategy,
-            checkpoints=output.prepare(out) / ".unfinished",
-            **{key: given[key] for key in ("rank", "start", "end", "p_up", "jobs", "scheduler")},
-            **{key: given[key] for key in ("risk_free", "benchmark")},
-        )
-        [result.report] = vetted([result.report], out)
-    if result.job.spec.is_built_in:
+    with ExitStack() as checkpoints_kept:
+        with output.stdout_kept_clean(as_json):
+            job = job_for(
+                typed_grid(texts, strategy),
+                load_markets(**data, only_one=True) if places else load_market(**data),
+                strategy=strategy,
+                walk=walk,
+                settings=Settings.of(given["risk_free"], given["benchmark"]),
+                **{key: given[key] for key in ("rank", "where", "sample", "seed", "end", "p_up")},
+            )
+            start, jobs, scheduler = (given[key] for key in ("start", "jobs", "scheduler"))
+            result = checkpoints_kept.enter_context(
+                finished(job, start, jobs, scheduler, output.prepare(out) / ".unfinished", out)
+            )
+        contents = {"sweep-winner.json": content(result.report, ".json")}
+        if result.out_of_sample is not None:
+            contents["sweep-walk-forward.json"] = content(result.out_of_sample, ".json")
+        contents["sweep.csv"] = content(result, ".csv")
+        if not as_json:
+            contents["sweep.html"] = content(result, ".html")
+        try:
+            names = [write_new(out / name, data).name for name, data in contents.items()]
+        except OSError as error:
+            raise InputError(
+                f"Cannot save in {out}: {error.strerror}. The finished settings are kept: make "
+                "room, and repeat the command."
+            ) from None
+    if job.spec.is_built_in:
         output.exit_quickly()
-    contents = {
-        "sweep-winner.json": content(result.report, ".json"),
-        "sweep.csv": content(result, ".csv"),
-        **({} if as_json else {"sweep.html": content(result, ".html")}),
-    }
-    names = ", ".join(write_new(out / name, data).name for name, data in contents.items())
     if as_json:
         output.print_json(content(result, ".json"))
     else:
         screen(result, None).print()
-    click.echo(printable(f"Saved in {out}: {names}"), err=as_json)
+    click.echo(printable(f"Saved in {out}: {', '.join(names)}"), err=as_json)

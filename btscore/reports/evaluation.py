@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
+
 from btscore.bets.views import VIEWS
 from btscore.reports.evidence import (
     Evidence,
@@ -20,7 +22,7 @@ from btscore.reports.evidence import (
     sharpe_interval,
 )
 from btscore.reports.report import Report
-from btscore.stats.multiple_testing import corrected
+from btscore.stats.multiple_testing import corrected, folded_terms, luck_maxima, max_statistic
 from btscore.stats.selection import selection_test
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 
@@ -97,7 +99,7 @@ def tries_of(reports: Sequence[Report]) -> int:
 def evaluate(named: dict[str, Report]) -> list[Evaluation]:
     reports = list(named.values())
     tries = tries_of(reports)
-    skills = _correct([SkillEvidence(**report.skill) for report in reports], p_value=tries)
+    skills = _skills(reports, tries)
     stated = [_despite_doubts(report, probability_evidence) for report in reports]
     stated = _correct(stated, p_better=tries, p_worse=0, p_overconfident=0, p_underconfident=0)
     held = [_despite_doubts(report, holding_evidence) for report in reports]
@@ -116,6 +118,26 @@ def evaluate(named: dict[str, Report]) -> list[Evaluation]:
             named.items(), skills, stated, held, picks, strict=True
         )
     ]
+
+
+def _skills(reports: Sequence[Report], tries: int) -> list[SkillEvidence]:
+    """Corrected by the max statistic, or by Holm's method where 1,000 draws are too coarse."""
+    skills = _correct([SkillEvidence(**report.skill) for report in reports], p_value=tries)
+    if tries == 1:
+        return skills
+    tested = [report for report in reports if not report.search_maxima and report.timing.z]
+    own = luck_maxima([folded_terms(report.record.time, report.timing.terms) for report in tested])
+    searches = [report for report in reports if report.search_maxima]
+    maxima = np.vstack([own, *(report.search_maxima for report in searches)]).max(axis=0)
+    others = tries - len(reports) - sum(report.searched - 1 for report in searches)
+
+    def sharpened(skill: SkillEvidence) -> SkillEvidence:
+        if skill.p_value is None or skill.p_value_corrected is None:
+            return skill
+        p_value = min(skill.p_value_corrected, max_statistic(skill.p_value, maxima, others))
+        return replace(skill, p_value_corrected=p_value)
+
+    return list(map(sharpened, skills))
 
 
 def _selection_evidence(report: Report) -> SelectionEvidence:

@@ -21,6 +21,7 @@ from btscore.data.clock import is_intraday, median_step, period, time_labels, tr
 from btscore.data.rates import NO_RATE, Rate
 from btscore.reports.feature_gains import GAIN_COLUMNS, corrected_gains
 from btscore.reports.result import Result
+from btscore.stats.multiple_testing import max_statistic
 from btscore.stats.timing import LEVEL, TOO_FEW, Timing, timing_test
 from btscore.storage import write_unless_other
 from btscore.text import Note, spreadsheet_cell
@@ -87,6 +88,7 @@ class Report(Result):
     benchmark: Benchmark | None = None
     checked: bool = False  # for look-ahead, by reruns on other futures
     searched: int = 1  # settings, of which this was picked as the best
+    search_maxima: list[float] = field(default_factory=list)  # `luck_maxima` of those settings
     tries: int = 1  # known on these prices when it was made, itself included
     carried_over: bool = False  # the record's first bar is the last of the period before
     saved_bars_per_year: float | None = None  # of a format-1 report, which counted them otherwise
@@ -177,7 +179,7 @@ class Report(Result):
             lambda other: other.timing.p_value, timing.p_value, 0 if timing.reason else LEVEL
         )
         reason = withheld or timing.reason
-        found = None if p_value is None else not reason and p_value * self.tries < LEVEL
+        found = None if p_value is None else not reason and self.after_tries(p_value) < LEVEL
         verdict = "not tested" if reason else "found" if found else "not found"
         shown = Timing(timing.terms) if withheld else timing
         return {
@@ -190,6 +192,13 @@ class Report(Result):
             "reason": reason,
             "withheld": bool(withheld),
         }
+
+    def after_tries(self, p_value: float) -> float:
+        """A p-value for timing, allowing for the search that picked this run and earlier tries."""
+        strict = min(p_value * self.tries, 1.0)
+        if not self.search_maxima:
+            return strict
+        return min(strict, max_statistic(p_value, self.search_maxima, self.tries - self.searched))
 
     @cached_property
     def data(self) -> Span:

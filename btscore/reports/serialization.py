@@ -25,6 +25,7 @@ from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import ReportError
 from btscore.reports.feature_gains import GAIN_COLUMNS
 from btscore.reports.report import Accounting, Report
+from btscore.stats.multiple_testing import SIGN_DRAWS
 from btscore.text import Note, NoteKind
 
 FORMAT = 2
@@ -43,6 +44,7 @@ _KEPT = {
     "feature_gains": list,
     "checked": bool,
     "searched": int,
+    "search_maxima": list,
     "tries": int,
     "carried_over": bool,
     "saved_bars_per_year": float | None,
@@ -203,6 +205,8 @@ def _decode(content: dict[str, Any]) -> Report:
     _expect(all(isinstance(item, str) for item in costs + content["remarks"]), "text is missing")
 
     _expect(1 <= content["searched"] <= content["tries"], "its count of tries is wrong")
+    if content["search_maxima"]:
+        content["search_maxima"] = _series(content, "search_maxima", SIGN_DRAWS).tolist()
     time = _times(content["equity"]["time"])
     saved, bars = content["record"], len(time)
     instruments = tuple(
@@ -274,6 +278,7 @@ def _from_format_1(content: dict[str, Any]) -> Report:
     content |= {"risk_free": _rate(NO_RATE), "benchmark": None, "fatal_doubts": []}
     content["remark_kinds"] = [NoteKind.RUN] * len(content["remarks"])
     content |= {"remark_dates": [()] * len(content["remarks"]), "feature_gains": []}
+    content["search_maxima"] = []
     content |= {"checked": False, "searched": 1, "tries": 1, "carried_over": False}
     report = _decode(content | {"saved_bars_per_year": content["data"]["bars_per_year"]})
 

@@ -1,114 +1,282 @@
-"""Do a job's tasks here, on all local cores, or on a Dask cluster."""
+"""Do a job's tasks here, on all local cores, or on a Dask cluster, and outlive lost workers."""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
-from contextlib import contextmanager
-from itertools import islice
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from contextlib import contextmanager, suppress
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from btscore.errors import InputError
 
 Job = Any  # what all tasks share, sent to each worker once
-Work = Callable[[Job, range], Any]
-Submit = Callable[[Work, range], "Future[Any]"]
+Task = Sequence[int]
+Work = Callable[[Job, Any], Any]  # given the job and a task
 
-_held: list[Job] = []  # in a worker process
+PATIENCE = 60  # seconds for which a cluster may have no worker
+_LOOK_EVERY = 2  # seconds with no result, before asking whether a cluster is still there
+_RESUME = "Finished settings are kept: repeat the sweep to resume."
+
+
+class Workers:
+    """Does tasks in this process. Subclasses do them elsewhere."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def completed(self, work: Work, tasks: Iterable[Task]) -> Iterator[tuple[Any, Any]]:
+        """Each task with its result, as it finishes; None for a number that kills its worker."""
+        return ((task, work(self._job, task)) for task in tasks)
+
+    def close(self) -> None:
+        pass
 
 
 def completed(
-    job: Job, work: Work, tasks: Sequence[range], *, jobs: int, scheduler: str | None
-) -> Generator[tuple[range, Any], None, None]:
-    """Each task with its result, as it finishes."""
-    if not tasks:
-        return
-    if scheduler is None and min(jobs, len(tasks)) == 1:
-        yield from ((task, work(job, task)) for task in tasks)
-        return
-    pool = _local(job, min(jobs, len(tasks))) if scheduler is None else _cluster(job, scheduler)
-    waiting, running = iter(tasks), dict["Future[Any]", range]()
-    with pool as (submit, ahead):
-        while True:
-            running |= {submit(work, task): task for task in islice(waiting, ahead - len(running))}
-            if not running:
-                return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
+    job: Job, work: Work, tasks: Sequence[Task], *, jobs: int, scheduler: str | None
+) -> Iterator[tuple[Any, Any]]:
+    """`Workers.completed`, on workers that last as long as these tasks."""
+    with workers_for(job, min(jobs, len(tasks)), scheduler) as workers:
+        yield from workers.completed(work, tasks)
 
 
 @contextmanager
-def _local(job: Job, workers: int) -> Iterator[tuple[Submit, int]]:
-    # Forking costs no imports, and brings along strategies defined in a script or a notebook.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, context, initializer=_hold, initargs=(job,))
+def workers_for(job: Job, jobs: int, scheduler: str | None) -> Iterator[Workers]:
+    """`jobs` local processes, or the cluster. A job that no process can take is done here."""
+    if _Held.is_loading:
+        raise InputError("A module that starts a sweep when imported cannot be sent to a worker.")
+    workers = Workers(job)
+    if scheduler is not None:
+        workers = _Cluster(job, scheduler)
+    elif jobs > 1:
+        with suppress(Exception):  # pickling, importing and starting processes fail in any way
+            workers = _Processes(job, jobs)
     try:
+        yield workers
+    finally:
+        workers.close()
+
+
+class _Remote(Workers):
+    _ahead: int  # how many tasks to have under way
+    _death: type[Exception]  # what the tasks under way raise when a worker dies
+
+    def completed(self, work: Work, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
+        waiting = deque(tasks)
+        while waiting:
+            suspects: list[Task] = []
+            yield from self._until_a_death(work, waiting, suspects)
+            for single in [task[at : at + 1] for task in suspects for at in range(len(task))]:
+                guilty: list[Task] = []
+                yield from self._until_a_death(work, deque([single]), guilty)
+                yield from ((task, None) for task in guilty)
+
+    def _until_a_death(
+        self, work: Work, waiting: deque[Task], lost: list[Task]
+    ) -> Iterator[tuple[Task, Any]]:
+        running: dict[Future[Any], Task] = {}
+        while running or (waiting and not lost):
+            while waiting and not lost and len(running) < self._ahead:
+                task = waiting.popleft()
+                try:
+                    running[self._submit(work, task)] = task
+                except self._death:
+                    lost.append(task)
+            wait(running, _LOOK_EVERY, FIRST_COMPLETED)
+            if not (done := [future for future in running if future.done()]):
+                self._check()
+            for future in done:
+                task = running.pop(future)
+                if isinstance(future.exception(), self._death):
+                    lost.append(task)
+                else:
+                    yield task, future.result()
+        if lost:
+            self._recover()
+
+    def _submit(self, work: Work, task: Task) -> "Future[Any]":
+        raise NotImplementedError
+
+    def _check(self) -> None:
+        """Raise if no result can come any more."""
+
+    def _recover(self) -> None:
+        """Be ready for tasks again after a death."""
+
+
+class _Processes(_Remote):
+    """joblib's pool, whose workers never import the main script, and so need no guard in it."""
+
+    _death = BrokenExecutor
+
+    def __init__(self, job: Job, count: int) -> None:
+        # Forking costs no imports, but is safe on Linux alone.
+        method = multiprocessing.get_start_method(allow_none=True)
+        self._forks = sys.platform == "linux" and method in (None, "fork")
+        if not self._forks:
+            import cloudpickle
+
+            job = cloudpickle.dumps(job)
+        self._job, self._count, self._ahead = job, count, 2 * count
+        self._start()
+
+    def _start(self) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
+        from joblib.externals.loky.backend import get_context
+
+        self._pool = ProcessPoolExecutor(
+            self._count,
+            context=multiprocessing.get_context("fork") if self._forks else get_context("loky"),
+            initializer=_hold,
+            initargs=(self._job, os.getpid()),
+        )
+        try:
+            self._submit(_nothing, []).result()
+        except BaseException:
+            self.close()
+            raise
+
+    def _submit(self, work: Work, task: Task) -> "Future[Any]":
         with warnings.catch_warnings():  # about forking beside the threads of BLAS or Arrow
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-            yield lambda work, task: pool.submit(_work_on_held, work, task), 2 * workers
-    except BrokenExecutor:
-        raise InputError("A worker process died. A sweep resumes if you run it again.") from None
-    finally:
-        for child in set(multiprocessing.active_children()) - others:
-            child.terminate()
-        pool.shutdown(cancel_futures=True)
+            return self._pool.submit(_work_on_held, work, task)
+
+    def _recover(self) -> None:
+        self.close()
+        try:
+            self._start()
+        except Exception as error:
+            raise InputError(f"A worker died, and no other would start. {_RESUME}") from error
+
+    def close(self) -> None:
+        self._pool.shutdown(kill_workers=True)
 
 
-def _hold(job: Job) -> None:
+class _Held:
+    """What a worker process keeps."""
+
+    job: Job = None
+    is_loading = False
+
+
+def _hold(job: Job, parent: int) -> None:
+    from threadpoolctl import threadpool_limits
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    threading.Thread(target=_die_with, args=[parent], daemon=True).start()
     threadpool_limits(1)
-    _held.append(job)
+    _Held.job = job
 
 
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _die_with(parent: int) -> None:
+    if os.name == "nt":  # where an orphan keeps the number of its parent
+        return
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
-def _work_on_held(work: Work, task: range) -> Any:
-    return work(_held[0], task)
+def _work_on_held(work: Work, task: Task) -> Any:
+    if isinstance(_Held.job, bytes):  # loaded here, so that a failure reaches the parent
+        import cloudpickle
+        from threadpoolctl import threadpool_limits
 
-
-@contextmanager
-def _cluster(job: Job, address: str) -> Iterator[tuple[Submit, int]]:
+        _Held.is_loading = True
+        _Held.job = cloudpickle.loads(_Held.job)
+        _Held.is_loading = False
+        threadpool_limits(1)  # of the libraries that the job has brought in
     try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise InputError('A scheduler needs Dask: in the checkout, pip install ".[dask]"') from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError):
-        raise InputError(f"No Dask scheduler answers at {address}.") from None
-    with client:
+        return work(_Held.job, task)
+    finally:  # the process is killed, not closed
+        sys.stdout.flush()
+
+
+def _nothing(job: Job, task: Task) -> None:
+    pass
+
+
+class _Cluster(_Remote):
+    def __init__(self, job: Job, address: str) -> None:
         try:
-            client.wait_for_workers(1, timeout=60)
-        except TimeoutError:
-            raise InputError(f"The Dask scheduler at {address} has no worker.") from None
-        # A task, unlike scattered data, can be redone when the worker that holds it dies.
-        sent = client.submit(lambda: job, pure=False)
-        executor = client.get_executor(pure=False)
-        ahead = max(64, 4 * sum(client.nthreads().values()))
-        try:
-            yield lambda work, task: executor.submit(_work_alone, work, sent, task), ahead
-        except KilledWorker:
+            from distributed import Client, KilledWorker
+        except ImportError:
             raise InputError(
-                "One task killed several Dask workers. Finished settings are kept."
+                'A scheduler needs Dask: in the checkout, pip install ".[dask]"'
             ) from None
+        self._address, self._death = address, KilledWorker
+        try:
+            self._client = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError):
+            raise InputError(f"No Dask scheduler answers at {address}.") from None
+        try:
+            self._send(job)
+        except BaseException:
+            self.close()
+            raise
+
+    def _send(self, job: Job) -> None:
+        import cloudpickle
+
+        self._check()
+        self._ahead = max(64, 4 * sum(self._client.nthreads().values()))
+        self._executor = self._client.get_executor(pure=False)
+        try:
+            # A task, unlike scattered data, can be redone when the worker that holds it dies.
+            self._job = self._client.submit(cloudpickle.loads, cloudpickle.dumps(job), pure=False)
+            list(self.completed(_nothing, [[]]))
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"The sweep cannot be sent to Dask's workers ({error}). Install the same btscore "
+                "there, and name your strategy as FILE.py:Class, at a path that they share."
+            ) from None
+
+    def completed(self, work: Work, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
+        try:
+            yield from super().completed(work, tasks)
+        except (CancelledError, OSError) as error:
+            if isinstance(error, OSError):
+                self._check()
+            raise self._lost() from error
+
+    def _submit(self, work: Work, task: Task) -> "Future[Any]":
+        try:
+            return self._executor.submit(_work_alone, work, self._job, task)
+        except Exception:
+            self._check()
+            raise
+
+    def _check(self) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                if self._client.sync(self._client.scheduler.ncores, callback_timeout=PATIENCE):
+                    return
+            except Exception:  # each stage of a broken connection has an error of its own
+                raise self._lost() from None
+            if time.monotonic() > deadline:
+                raise InputError(f"The Dask scheduler at {self._address} has no worker. {_RESUME}")
+            time.sleep(0.2)
+
+    def _lost(self) -> InputError:
+        return InputError(f"The Dask scheduler at {self._address} was lost. {_RESUME}")
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._client.close(timeout=5)
 
 
 _one_backtest = threading.Lock()
 
 
-def _work_alone(work: Work, job: Job, task: range) -> Any:
+def _work_alone(work: Work, job: Job, task: Task) -> Any:
     """A Dask worker may have threads, and Backtrader's caches are not safe for them."""
     with _one_backtest:
         return work(job, task)

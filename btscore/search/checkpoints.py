@@ -1,8 +1,14 @@
-"""Keep finished tasks on disk until their sweep is over, so that an interrupted one resumes."""
+"""Keep finished settings on disk until their sweep is over, so that an interrupted one resumes."""
 
+import hashlib
 import inspect
-import pickle
+import json
+import os
 import shutil
+import sys
+import time
+import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,29 +16,65 @@ import joblib
 import numpy as np
 
 import btscore
-from btscore.bets.record import Rows
-from btscore.running.loading import modules_beside
-from btscore.search.evaluation import ROW
-from btscore.search.job import Job
+from btscore.running.parallel import Task
+from btscore.search.job import Job, Measured
+from btscore.stats.multiple_testing import SIGN_DRAWS
 from btscore.storage import write_atomic
+
+_CODE = "code.json"
+_INSTALLED = tuple(
+    os.path.join(prefix, "lib", "").lower() for prefix in (sys.prefix, sys.base_prefix)
+)
+_EDITED = "edited while the sweep ran"
 
 
 class Checkpoints:
-    """They are filed under a hash of the data, settings and code, so a change starts afresh."""
+    """Filed under a hash of the data and settings, with a stamp of each file that was imported."""
 
     def __init__(self, job: Job, folder: Path) -> None:
-        fingerprint = _fingerprint(job)
+        self._job, self._began, fingerprint = job, time.time_ns(), _fingerprint(job)
         self._folder = None if fingerprint is None else folder / fingerprint
+        self._stamps: dict[str, str] = {}
 
-    def load(self, task: range) -> Rows | None:
-        if self._folder is not None:
-            with suppress(OSError, ValueError):  # absent or damaged
-                return np.fromfile(self._folder / str(task.start), ROW).reshape(len(task))
-        return None
+    def load(self) -> Iterator[tuple[Task, Measured]]:
+        """What an earlier sweep finished, unless any of its code has changed since."""
+        if self._folder is None:
+            return
+        with suppress(OSError, ValueError):  # absent or damaged
+            self._stamps = json.loads((self._folder / _CODE).read_bytes())
+        if not self._stamps or self.edited():
+            self._stamps = {}
+            self.clear()
+        row = self._job.empty_rows(0).dtype
+        for path in self._folder.glob("*.rows"):
+            with suppress(OSError, ValueError, zlib.error):
+                content = zlib.decompress(path.read_bytes())
+                maxima, rest = np.frombuffer(content, np.float64, SIGN_DRAWS), 8 * SIGN_DRAWS
+                saved = np.frombuffer(content[rest:], [("number", np.int64), ("row", row)])
+                yield saved["number"].tolist(), Measured(saved["row"], maxima)
 
-    def save(self, task: range, rows: Rows) -> None:
-        if self._folder is not None:
-            write_atomic(self._folder / str(task.start), rows.tobytes())
+    def save(self, task: Task, measured: Measured) -> None:
+        """Keep the settings that did not fail: an error may not come again."""
+        new = {file: self._stamp(file) for file in measured.files - self._stamps.keys()}
+        self._stamps |= new
+        if self._folder is None:
+            return
+        saved = np.empty(len(task), [("number", np.int64), ("row", measured.rows.dtype)])
+        saved["number"], saved["row"] = task, measured.rows
+        saved = saved[[number not in measured.errors for number in task]]
+        try:
+            if new:
+                write_atomic(self._folder / _CODE, json.dumps(self._stamps).encode())
+            if len(saved):  # zlib's checksum tells a file cut short, with no wait for the disk
+                content = zlib.compress(measured.maxima.tobytes() + saved.tobytes(), 0)
+                (self._folder / f"{saved['number'][0]}.rows").write_bytes(content)
+        except OSError:  # a sweep that cannot resume is better than none
+            self._folder = None
+
+    def edited(self) -> list[Path]:
+        """The imported files that are not what they were."""
+        stamps = self._stamps.items()
+        return [Path(file) for file, was in stamps if was == _EDITED or was != self._stamp(file)]
 
     def clear(self) -> None:
         if self._folder is not None:
@@ -40,16 +82,30 @@ class Checkpoints:
             with suppress(OSError):  # unless another sweep is using it
                 self._folder.parent.rmdir()
 
+    def _stamp(self, file: str) -> str:
+        try:
+            status = os.stat(file)
+            if file not in self._stamps and self._began < status.st_mtime_ns <= time.time_ns():
+                return _EDITED
+            if file.lower().startswith(_INSTALLED):  # too many to read
+                return f"{status.st_mtime_ns} {status.st_size}"
+            return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        except OSError:
+            return "absent"
+
 
 def _fingerprint(job: Job) -> str | None:
-    """None if a change could go unnoticed, as for a strategy typed into a notebook."""
-    code = []
-    if not job.spec.is_built_in:
-        try:
-            file = Path(inspect.getfile(job.spec.strategy)).resolve()
-            code = [path.read_bytes() for path in sorted({file, *modules_beside(file).values()})]
-        except (OSError, TypeError):
+    """None if a change could go unnoticed, as for a strategy typed into a notebook or function."""
+    spec, settings = job.spec, job.settings
+    try:
+        file = Path(inspect.getfile(spec.strategy)).resolve(strict=True)
+    except (OSError, TypeError):
+        return None
+    code = [str(spec.file or file), file.read_bytes(), spec.name, spec.parameters, job.p_up]
+    if spec.file is None and not spec.is_built_in:
+        if "<locals>" in spec.strategy.__qualname__:
             return None
+        code.append(_modules_edited_since_import())
     data = [
         (
             [*m.features, *m.extras],
@@ -58,9 +114,21 @@ def _fingerprint(job: Job) -> str | None:
         )
         for m in job.markets.values()
     ]
-    strategy = (job.spec.name, job.spec.parameters, job.p_up, code)
-    settings = (list(job.grid.values.items()), job.start, job.split, job.settings.risk_free)
+    grid = list(job.grid.values.items()), job.grid.cells
+    periods = job.start, job.split, job.folds, job.fold_rankings
+    rivals = settings.risk_free, settings.benchmark
     try:
-        return joblib.hash((btscore.__version__, strategy, settings, data))
-    except (pickle.PicklingError, TypeError):
+        return joblib.hash((btscore.__version__, code, grid, periods, rivals, data))
+    except Exception:  # a value that cannot be pickled
         return None
+
+
+def _modules_edited_since_import() -> dict[str, str]:
+    """A mark for each module whose file may not be the code in memory. A reload changes it."""
+    marks = {}
+    for name, module in list(sys.modules.items()):
+        with suppress(OSError, TypeError, KeyError):
+            spec, file = vars(module)["__spec__"], vars(module)["__file__"]
+            if btscore._imported_at < os.stat(file).st_mtime_ns <= time.time_ns():
+                marks[name] = vars(spec).setdefault("_btscore_mark", os.urandom(8).hex())
+    return marks

@@ -1,19 +1,25 @@
-"""Every combination of some values, numbered so that none needs to be stored."""
+"""The settings of a sweep: combinations of values, as given in Python or typed."""
 
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from btscore.errors import InputError
+from btscore.arrays import Ints
+from btscore.errors import InputError, unknown
 from btscore.running.loading import StrategySpec, parse_value, spec_of
+from btscore.search.constraints import Constraint
 from btscore.strategies import signals
+from btscore.strategies.account import ACCOUNT_KEYS, Account
 from btscore.strategies.bayes import BayesStrategy
 from btscore.text import json_value
 
 MOST_SETTINGS = 1_000_000
+_MOST_SAMPLED = 10**18
 INSTRUMENT = "instrument"
 _DEFAULT_GRID: dict[str, list[Any]] = {
     "model": ["gaussian", "joint", "student"],
@@ -24,32 +30,46 @@ _DEFAULT_GRID: dict[str, list[Any]] = {
     "band": [0.02, 0.1],
 }
 _FORECAST_KEYS = (INSTRUMENT, *signals.DEFAULTS)
-_FEWEST_PER_TASK, _MOST_PER_TASK = 24, 256
 
 
 class Grid:
-    """Settings that share their forecasts have neighbouring numbers."""
+    """The settings to try, numbered from 0. Those that share their forecasts are neighbours.
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    They are the combinations of `values` that `allows` passes, or a random `sample` of those.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        allows: Constraint | None = None,
+        sample: int | None = None,
+        seed: int = 0,
+    ) -> None:
         keys = sorted(values, key=lambda key: (key != INSTRUMENT, key not in _FORECAST_KEYS))
         self.values = {key: _distinct(key, values[key]) for key in keys}
-        self.shape = tuple(map(len, self.values.values()))
-        self.size = math.prod(self.shape)
-        _check_size(self.size)
+        self.combinations = math.prod(map(len, self.values.values()))
+        _check_size(self.combinations if sample is None else min(sample, self.combinations))
+        self._sharing = math.prod(len(self.values[x]) for x in keys if x not in _FORECAST_KEYS)
+        cells: Iterable[int] = range(self.combinations) if sample is None else self._drawn(seed)
+        if allows is not None:
+            cells = (cell for cell in cells if allows(self._setting_in(cell)))
+        self.cells = np.sort(np.fromiter(islice(cells, sample), np.int64))  # among all combinations
+        self.size = len(self.cells)
+        if not self.size:
+            raise InputError("No setting meets the constraints.")
 
     @property
     def varied(self) -> list[str]:
         return [key for key, values in self.values.items() if len(values) > 1]
 
-    def choices(self, number: int) -> dict[str, int]:
-        """Where in its list each value of that setting stands."""
-        choices = {}
-        for key in reversed(self.values):
-            number, choices[key] = divmod(number, len(self.values[key]))
-        return dict(reversed(choices.items()))
+    @property
+    def tries(self) -> int:
+        """How many settings differ in more than costs and cash, which do not change timing."""
+        codes = {key: x for key, x in self.codes().items() if key not in ACCOUNT_KEYS}
+        return len(pd.DataFrame(codes).drop_duplicates())
 
     def setting(self, number: int) -> dict[str, Any]:
-        return {key: self.values[key][choice] for key, choice in self.choices(number).items()}
+        return self._setting_in(int(self.cells[number]))
 
     def describe(self, number: int) -> str:
         setting = self.setting(number)
@@ -60,17 +80,22 @@ class Grid:
 
     def forecasts_of(self, number: int) -> int:
         """A number that settings have in common if their forecasts are the same."""
-        return number // self._sharing
+        return int(self.cells[number]) // self._sharing
 
-    def tasks(self) -> list[range]:
-        """Runs of settings, each short enough to lose and long enough to be worth sending."""
-        sharing = self._sharing
-        length = min(sharing * math.ceil(_FEWEST_PER_TASK / sharing), _MOST_PER_TASK)
-        return [range(at, min(at + length, self.size)) for at in range(0, self.size, length)]
+    def extremes(self) -> list[int]:
+        """The setting with the lowest values, and for each parameter one with its highest."""
+        ranks = []
+        for key, codes in self.codes().items():
+            if key not in ACCOUNT_KEYS and len(values := self.values[key]) > 1:
+                sizes = [x if isinstance(x, int | float) else math.inf for x in values]
+                ranks.append(np.argsort(np.argsort(sizes, kind="stable"))[codes] / len(values))
+        total = sum(ranks, np.zeros(self.size))
+        highest = (int(np.lexsort((total, rank))[-1]) for rank in ranks)
+        return sorted({int(total.argmin()), *highest})
 
-    def codes(self) -> dict[str, Any]:
-        """`choices` for every setting, as one array per key."""
-        return dict(zip(self.values, np.unravel_index(range(self.size), self.shape), strict=True))
+    def codes(self) -> dict[str, Ints]:
+        """For each key, where in its list the value of each setting stands."""
+        return self._codes(self.cells)
 
     def frame(self) -> pd.DataFrame:
         columns = {}
@@ -79,9 +104,23 @@ class Grid:
             columns[key] = (values if values.isna().any() else values.infer_objects()).take(codes)
         return pd.DataFrame({key: column.reset_index(drop=True) for key, column in columns.items()})
 
-    @property
-    def _sharing(self) -> int:
-        return math.prod(len(v) for key, v in self.values.items() if key not in _FORECAST_KEYS)
+    def _codes(self, cells: Any) -> dict[str, Any]:
+        codes = {}
+        for key in reversed(self.values):
+            cells, codes[key] = divmod(cells, len(self.values[key]))
+        return dict(reversed(codes.items()))
+
+    def _setting_in(self, cell: int) -> dict[str, Any]:
+        return {key: self.values[key][code] for key, code in self._codes(cell).items()}
+
+    def _drawn(self, seed: int) -> Iterator[int]:
+        """Distinct combinations in random order, up to the limit."""
+        if self.combinations > _MOST_SAMPLED:
+            raise InputError(
+                f"The grid has over {_MOST_SAMPLED:.0e} combinations, too many to sample."
+            )
+        count = min(self.combinations, MOST_SETTINGS)
+        return map(int, np.random.default_rng(seed).choice(self.combinations, count, replace=False))
 
 
 def default_grid(spec: StrategySpec) -> dict[str, list[Any]]:
@@ -91,14 +130,62 @@ def default_grid(spec: StrategySpec) -> dict[str, list[Any]]:
     return {key: values for key, values in _DEFAULT_GRID.items() if key not in spec.parameters}
 
 
+def settled_names(grid: Mapping[str, Any], spec: StrategySpec) -> dict[str, Any]:
+    """The grid with bare keys, but `STRATEGY.NAME` for a parameter named like one of a sweep's own.
+
+    `account.NAME` is always the cost. A bare name that could be either is refused.
+    """
+    own = [name for name in spec.parameter_names if name != "start" or not spec.is_built_in]
+    keys = {f"{spec.name}.{name}": key_of(spec, name) for name in own}
+    keys |= {f"account.{name}": name for name in ACCOUNT_KEYS}
+    keys |= {name: name for name in ACCOUNT_KEYS} | {name: key_of(spec, name) for name in own}
+    settled = {}
+    for given, values in grid.items():
+        if given not in keys:
+            raise unknown("parameter", given, dict.fromkeys([*own, *ACCOUNT_KEYS]))
+        if given in own and given in ACCOUNT_KEYS:
+            raise InputError(
+                f"{given} is both a setting of the account and a parameter of {spec.name}. Say "
+                f"{spec.name}.{given} for the parameter, or account.{given} (--{given})."
+            )
+        if keys[given] in settled:
+            raise InputError(f"{keys[given]} is given twice. Put its values in one list.")
+        settled[keys[given]] = _distinct(given, values)
+    for name in settled.keys() & ACCOUNT_KEYS:
+        for value in settled[name]:
+            Account(**{name: value})  # checks it
+    return settled
+
+
+def key_of(spec: StrategySpec, parameter: str) -> str:
+    """A parameter's key in a grid."""
+    return f"{spec.name}.{parameter}" if parameter in (INSTRUMENT, *ACCOUNT_KEYS) else parameter
+
+
 def typed_grid(texts: Mapping[str, str], strategy: str) -> dict[str, list[Any]]:
     """Values as typed: `a,b,c` or `first:last:step`. If nothing varies, the default grid does."""
     grid = {
-        key: [value for piece in text.split(",") for value in _typed_values(piece)]
+        key: [value for piece in _pieces(key, text) for value in _typed_values(piece)]
         for key, text in texts.items()
     }
-    varies = any(len(values) > 1 for values in grid.values())
-    return grid if varies else default_grid(spec_of(strategy)) | grid
+    if any(len(values) > 1 for values in grid.values()):
+        return grid
+    given = {key.rpartition(".")[2] for key in grid}
+    return {key: x for key, x in default_grid(spec_of(strategy)).items() if key not in given} | grid
+
+
+def _pieces(key: str, text: str) -> list[str]:
+    """The text between commas, but for those in brackets and in an amount of cash."""
+    name = key.rpartition(".")[2]
+    if name == "cash" and re.fullmatch(r"[1-9]\d{0,2}(,\d{3}){1,2}(\.\d+)?", text.strip()):
+        return [text.replace(",", "")]
+    pieces = [piece.strip() for piece in re.split(r",(?![^()\[\]]*[)\]])", text)]
+    if len(pieces) > 1 and any(re.match(r"0\d|$", piece) for piece in pieces):
+        raise InputError(
+            f"{name}={text} is no list of values. Commas part the values, so write numbers "
+            "without any, as in 10000,20000 or 0.001,0.002."
+        )
+    return pieces
 
 
 def _typed_values(text: str) -> list[Any]:
@@ -106,9 +193,11 @@ def _typed_values(text: str) -> list[Any]:
     if len(ends) not in (2, 3) or not all(isinstance(end, int | float) for end in ends):
         return [parse_value(text)]
     first, last, step = [*ends, 1][:3]
-    if not (0 < step < math.inf and -math.inf < first <= last < math.inf):
+    if not (0 < step < 1e100 and -1e100 < first <= last < 1e100):
         raise InputError(f"A range is FIRST:LAST:STEP, rising, as in 10:50:5, not {text!r}.")
-    _check_size(count := math.floor((last - first) / step + 1e-9) + 1)
+    if last > first + MOST_SETTINGS * step:
+        raise InputError(f"The range {text} has more values than the limit of {MOST_SETTINGS:,}.")
+    count = math.floor((last - first) / step + 1e-9) + 1
     return [round(first + index * step, 12) for index in range(count)]
 
 
@@ -127,4 +216,7 @@ def _distinct(key: str, given: Any) -> list[Any]:
 
 def _check_size(size: int) -> None:
     if size > MOST_SETTINGS:
-        raise InputError(f"The grid has {size:,} settings; the limit is {MOST_SETTINGS:,}.")
+        raise InputError(
+            f"The grid has {size:,} settings; the limit is {MOST_SETTINGS:,}. "
+            "Try fewer values, or a random sample (--sample)."
+        )

@@ -1,7 +1,8 @@
 """One sweep as a value that can be sent to a worker, and the work done there."""
 
 import io
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,18 +19,30 @@ from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest, ready_row
 from btscore.running.loading import StrategySpec, spec_of
+from btscore.running.parallel import Task
 from btscore.running.setup import time_of
-from btscore.search.evaluation import Measurer, empty_rows
+from btscore.search.evaluation import Measurer, Run, empty_rows, ranking_named
+from btscore.search.folds import Fold, Walk
 from btscore.search.grid import INSTRUMENT, Grid
+from btscore.stats.multiple_testing import folded_terms, luck_maxima
+from btscore.stats.timing import timing_test
 from btscore.strategies.account import ACCOUNT_KEYS, Account
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.signals import Model
 from btscore.strategies.sizing import Sizing
 
-Measured = tuple[Rows, dict[int, str]]  # a row for each setting, and the errors by number
-_Run = tuple[
-    int, Record, int, bool, object
-]  # a setting's number, then the arguments of `Measurer.row`
+_FEWEST_TASKS = 64
+_PER_TASK, _SIMULATED_PER_TASK = 8, 48
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """What a task gives back."""
+
+    rows: Rows  # one for each of its settings
+    maxima: Floats  # their `luck_maxima`
+    errors: dict[int, str] = field(default_factory=dict)  # by number
+    files: set[str] = field(default_factory=set)  # of the modules that its worker newly imported
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +50,16 @@ class Job:
     strategy: Any  # a class, or a name that each worker looks up for itself
     grid: Grid
     markets: dict[str, Market]
+    rank: str = "sharpe"
     p_up: str | None = None
     settings: Settings = field(default_factory=Settings)
+    walk: Walk | None = None
     start: Any = None  # of every setting; `split` is where the later period starts
     split: Any = None
-    _forecasts: dict[int, Floats | Exception] = field(default_factory=dict, init=False)
+    folds: tuple[Fold, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "spec"}
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}  # no caches
 
     @cached_property
     def spec(self) -> StrategySpec:
@@ -54,54 +69,99 @@ class Job:
     def is_simulated(self) -> bool:
         return self.spec.strategy is BayesStrategy
 
-    def tasks(self) -> list[range]:
-        if self.is_simulated:
-            return self.grid.tasks()
-        return [range(number, number + 1) for number in range(self.grid.size)]
+    @cached_property
+    def fold_rankings(self) -> list[str]:
+        """What `rank` may turn out to mean, if there are folds to rank in."""
+        return sorted({ranking_named(self.rank, x) for x in (False, True) if self.folds})
+
+    def empty_rows(self, count: int) -> Rows:
+        return empty_rows(count, self.fold_rankings, len(self.folds))
+
+    def tasks(self, numbers: Sequence[int]) -> list[Task]:
+        """Runs of those settings, each short enough to lose and long enough to be worth sending."""
+        length = min(len(numbers) // _FEWEST_TASKS + 1, _PER_TASK)
+        length = _SIMULATED_PER_TASK if self.is_simulated else length
+        return [numbers[at : at + length] for at in range(0, len(numbers), length)]
 
     def parts(self, number: int) -> tuple[StrategySpec, Market, Account]:
         setting = self.grid.setting(number)
         market = self.markets[setting.pop(INSTRUMENT)]
         account = Account(**{key: setting.pop(key) for key in ACCOUNT_KEYS if key in setting})
-        return replace(self.spec, parameters=self.spec.parameters | setting), market, account
+        own = {key.rpartition(".")[2]: value for key, value in setting.items()}
+        return replace(self.spec, parameters=self.spec.parameters | own), market, account
 
     def report(self, number: int) -> Report:
-        """That setting, run in Backtrader."""
+        """That setting, run in Backtrader, as the sweep does it."""
         settings = replace(self.settings, start=self.start)
         return backtest(*self.parts(number), settings, start=self.start)
 
+    def rerun(self, number: int) -> Report:
+        """That setting, run with no shortcut: the winner must repeat its result here."""
+        return self.report(number)
+
+    def runs(self, numbers: Iterable[int], errors: dict[int, str]) -> Iterator[Run]:
+        """The runs of those settings, one at a time. One that fails is noted in `errors`."""
+        run = _simulated if self.is_simulated else _backtested
+        for _, on_one_market in groupby(numbers, lambda x: self.grid.setting(x)[INSTRUMENT]):
+            yield from run(self, list(on_one_market), errors)
+
     def forecasts(self, number: int, model: Model, market: Market) -> Floats:
         """Computed once for all the neighbours that share them."""
-        key = self.grid.forecasts_of(number)
-        found = self._forecasts.get(key)
-        if found is None:
+        key, memory = self.grid.forecasts_of(number), self._memory
+        if key != memory.forecasts_key:
             try:
-                found = model.forecasts(market)
+                memory.forecasts = model.forecasts(market)
             except Exception as error:
-                found = error
-            self._forecasts.clear()
-            self._forecasts[key] = found
-        if isinstance(found, Exception):
-            raise found.with_traceback(None)
-        return found
+                memory.forecasts = error
+            memory.forecasts_key = key
+        if isinstance(memory.forecasts, Exception):
+            raise memory.forecasts.with_traceback(None)
+        return memory.forecasts
+
+    def measurer(self, record: Record) -> Measurer:
+        memory = self._memory
+        if memory.measurer is None or not memory.measurer.suits(record):
+            periods = self.split, self.settings.benchmark, self.fold_rankings, self.folds
+            memory.measurer = Measurer(record, *periods)
+        return memory.measurer
+
+    def new_files(self) -> set[str]:
+        """The files of the modules that this process has imported since it was last asked."""
+        names = sys.modules.keys() - self._memory.modules
+        self._memory.modules |= names
+        theirs = [x for x in names if x.partition(".")[0] not in sys.stdlib_module_names]
+        files = (getattr(sys.modules.get(x), "__dict__", {}).get("__file__") for x in theirs)
+        return {file for file in files if isinstance(file, str)}
+
+    @cached_property
+    def _memory(self) -> "_Memory":
+        return _Memory()
 
 
-def measure(job: Job, numbers: range) -> Measured:
+@dataclass
+class _Memory:
+    """What a process keeps from one task of a job to the next."""
+
+    forecasts_key: int | None = None
+    forecasts: Any = None
+    measurer: Measurer | None = None
+    modules: set[str] = field(default_factory=set)
+
+
+def measure(job: Job, numbers: Task) -> Measured:
     """Run those settings. One that fails gets its error, and the others go on."""
-    rows, errors = empty_rows(len(numbers)), dict[int, str]()
-    run = _simulated if job.is_simulated else _backtested
-    for _, on_one_market in groupby(numbers, lambda number: job.grid.choices(number)[INSTRUMENT]):
-        measurer = None
-        for number, record, refused, doubted, forecasts_key in run(job, on_one_market, errors):
-            with _noting_failure(errors, number):
-                measurer = measurer or Measurer(record, job.split)
-                [rows[number - numbers.start]] = measurer.row(
-                    record, refused, doubted, forecasts_key
-                )
-    return rows, errors
+    rows, errors, terms, files = job.empty_rows(len(numbers)), dict[int, str](), [], set[str]()
+    for run in job.runs(numbers, errors):
+        with _noting_failure(errors, run.number):
+            [rows[numbers.index(run.number)]] = job.measurer(run.record).row(run)
+            if run.timing.z is not None and not run.in_doubt:  # else it can never be praised
+                terms.append(folded_terms(run.record.time, run.timing.terms))
+        if not job.is_simulated:  # the next setting imports the strategy's helpers afresh
+            files |= job.new_files()
+    return Measured(rows, luck_maxima(terms), errors, files | job.new_files())
 
 
-def ready_times(job: Job, numbers: range) -> list[np.datetime64]:
+def ready_times(job: Job, numbers: Task) -> list[np.datetime64]:
     """When each of those settings of a Backtrader strategy has warmed up."""
     times = []
     for number in numbers:
@@ -111,7 +171,7 @@ def ready_times(job: Job, numbers: range) -> list[np.datetime64]:
     return times
 
 
-def span_starts(job: Job, numbers: range) -> list[np.datetime64]:
+def span_starts(job: Job, numbers: Task) -> list[np.datetime64]:
     """Where the spans of those settings begin on their own, after any warm-up written by hand."""
     times = []
     for number in numbers:
@@ -120,7 +180,7 @@ def span_starts(job: Job, numbers: range) -> list[np.datetime64]:
     return times
 
 
-def _simulated(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iterator[_Run]:
+def _simulated(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run]:
     from btscore.search.simulator import Plan, Simulator
 
     def plans() -> Iterator[tuple[int, Floats, int, Plan]]:
@@ -129,14 +189,9 @@ def _simulated(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iter
                 spec, _, account = job.parts(number)
                 model, rule = Model.of(spec.parameters), Sizing.of(spec.parameters)
                 p_up = job.forecasts(number, model, market)
-                yield (
-                    number,
-                    p_up,
-                    model.horizon,
-                    (model.weights(market, p_up, rule), rule, account),
-                )
+                weights = model.weights(market, p_up, rule)
+                yield number, p_up, model.horizon, (weights, rule, account)
 
-    numbers = list(numbers)
     market = job.markets[job.grid.setting(numbers[0])[INSTRUMENT]]
     simulator = Simulator(
         market, market.prices.index.searchsorted(job.start), job.settings.risk_free
@@ -144,18 +199,19 @@ def _simulated(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iter
     ours, theirs = tee(plans())
     paths = simulator.run(plan for *_, plan in theirs)
     for (number, p_up, horizon, _), path in zip(ours, paths, strict=True):
+        record = simulator.record(path, p_up, horizon)
         forecasts_key = (job.grid.forecasts_of(number), path.decisions)
-        yield number, simulator.record(path, p_up, horizon), path.refused, False, forecasts_key
+        yield Run(number, record, timing_test(record), path.refused, False, forecasts_key)
 
 
-def _backtested(job: Job, numbers: Iterable[int], errors: dict[int, str]) -> Iterator[_Run]:
+def _backtested(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run]:
     for number in numbers:
         with _noting_failure(errors, number):
             report = job.report(number)
             if len(report.record) < 3:
                 raise InputError("It never finished warming up.")
             refused = report.accounting["refused_orders"]
-            yield number, report.record, refused, bool(report.fatal_doubts), None
+            yield Run(number, report.record, report.timing, refused, report.skill["withheld"])
 
 
 @contextmanager

@@ -1,138 +1,172 @@
 """The result of a sweep: its table, its winner, and how much of the winner is luck."""
 
 import math
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from btscore.arrays import Floats, Ints
 from btscore.bets.doubts import Doubt, Kind
 from btscore.bets.record import Rows
 from btscore.data.clock import time_labels
 from btscore.errors import InputError
+from btscore.reports.comparison import Comparison
+from btscore.reports.report import Report
 from btscore.reports.result import Result
-from btscore.running.vetting import checked, vetted
-from btscore.search.evaluation import MEASURES, RANKINGS, ranking_key, ranking_named
-from btscore.search.job import Job
-from btscore.stats.overfitting import (
-    best_by_luck,
-    deflated_sharpe,
-    overfitting_probability,
-)
-from btscore.stats.timing import FEW_BETS, LEVEL
-from btscore.strategies.account import ACCOUNT_KEYS
+from btscore.running.vetting import checked, vetted, with_earlier_tries
+from btscore.search import evaluation
+from btscore.search.evaluation import BASELINES, COLUMNS, MEASURES, RANKINGS, gain, ranking_key
+from btscore.search.features import importance_table
+from btscore.search.job import Job, Measured
+from btscore.search.walking import fold_choices, fold_table, out_of_sample
+from btscore.stats.overfitting import deflated_sharpe, overfitting_probability
+from btscore.stats.timing import FEW_BETS
 from btscore.text import Note, json_value
 
 _MOST_ROWS_IN_JSON = 10_000
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Result):
-    """The result of a sweep. Print it for its verdicts.
+    """The result of `sweep`. Print it for its verdicts.
 
     Attributes:
-        winner: the best setting by `rank`.
+        winner: the best setting by `rank`, with hindsight.
         report: the winner's full report, from Backtrader.
-        table: every setting with its scores, best first.
+        table: every setting with its scores and their baselines, best first.
         luck: the winner's figures, corrected for the search.
         choices: for each score, what the best setting of the earlier half did in the later.
+        out_of_sample: the report of the walk-forward, or None if there was none.
+        folds: the setting that the walk-forward chose for each test period, and how it did.
+        parameter_importance: the share of the spread in `rank` that each parameter explains.
+        feature_importance: what each feature predicts, by instrument and horizon.
         errors: the message of each setting that failed, by its number, which is `table`'s index.
+
+    Example:
+        >>> import btscore
+        >>> result = btscore.sweep({"window": [250, None]}, start="2014", train="2y", test="1y")
+        >>> result.out_of_sample.data["start"], len(result.folds)
+        ('2016-01-04', 2)
     """
 
-    def __init__(
-        self, job: Job, rows: Rows, rank: str, errors: dict[int, str], resumed: int
-    ) -> None:
-        self.job, self.rows, self.resumed = job, rows, resumed
-        self.errors = dict(sorted(errors.items()))
-        self.rank = ranking_named(rank, bool((rows["whole"]["forecast_count"] > 0).any()))
-        keys = ranking_key(rows, self.rank)
-        if np.isinf(keys).all():
-            raise InputError(
-                f"No setting has a {self.rank} from {FEW_BETS} bets or more. Rank by another score."
-            )
-        self.order = np.lexsort((np.isnan(rows["final_value"]), -keys))
-        self.best = int(self.order[0])
-        self.winner = job.grid.setting(self.best)
-        report = job.report(self.best)
-        swept, rerun = rows["final_value"][self.best], report.performance["final_value"]
-        # Costs and cash do not change timing, so they are no further tries at it.
-        tries = math.prod(len(v) for key, v in job.grid.values.items() if key not in ACCOUNT_KEYS)
-        report = replace(report, searched=tries, tries=tries)
-        if not math.isclose(swept, rerun or 0.0, rel_tol=1e-6):
-            doubts = [*report.fatal_doubts, Doubt(Kind.UNCHECKED, report.data["start"], 1)]
-            remark = (
-                f"The winner ended at {swept:,.2f} in the sweep and {rerun:,.2f} when rerun. It is "
-                "random, or remembers earlier runs and so their future. Do not trust this table."
-            )
-            report = replace(report, fatal_doubts=doubts, remarks=[Note(remark), *report.remarks])
-        [self.report] = vetted([report], check=lambda _, x: checked(x, *job.parts(self.best)))
+    job: Job
+    rows: Rows
+    rank: str
+    order: Ints  # the numbers of the settings, best first
+    errors: dict[int, str]
+    resumed: int
+    report: Report
+    out_of_sample: Report | None = None
+
+    @property
+    def best(self) -> int:
+        return int(self.order[0])
+
+    @property
+    def winner(self) -> dict[str, Any]:
+        return self.job.grid.setting(self.best)
+
+    @property
+    def leaks(self) -> list[Doubt]:
+        """The doubts of a setting that was looked into. What it does, its neighbours may."""
+        return self.report.fatal_doubts or (self.out_of_sample or self.report).fatal_doubts
 
     @cached_property
     def table(self) -> pd.DataFrame:
         rows = self.rows
-        columns: dict[str, Any] = {name: rows["whole"][name] for name in MEASURES}
+        columns: dict[str, Any] = {name: rows["whole"][name] for name in COLUMNS["whole"]}
+        stated = [name for name in RANKINGS if MEASURES[name].view == "forecast"]
+        columns |= {f"{name}_gain": gain(rows["whole"], name) for name in stated}
         columns |= {name: rows[name] for name in ("final_value", "refused_orders", "skill_p_value")}
         for period in ("earlier", "later"):
             columns |= {f"{period}_{n}": rows[period][n] for n in (self.rank, "sharpe")}
-        leaks = bool(self.report.fatal_doubts)  # what the winner does, its neighbours may
-        columns["in_doubt"] = (rows["in_doubt"] == 1) | leaks
+        columns["in_doubt"] = (rows["in_doubt"] == 1) | bool(self.leaks)
         columns["error"] = pd.Series(self.errors, range(self.job.grid.size), dtype="str")
         settings = self.job.grid.frame()
-        settings.columns = [f"param_{key}" if key in columns else key for key in settings]
+        taken = {*columns, "number"}
+        settings.columns = [f"param_{key}" if key in taken else key for key in settings]
         return pd.concat([settings, pd.DataFrame(columns)], axis=1).iloc[self.order]
+
+    def ranked_by(self, period: str = "whole") -> Floats:
+        """Each setting's `rank`, or its gain for a score of forecasts; NaN if it is unranked."""
+        keys, measure = ranking_key(self.rows, self.rank, period), MEASURES[self.rank]
+        shown = keys if measure.view == "forecast" else self.rows[period][self.rank]
+        return np.where(np.isinf(keys), np.nan, shown)
+
+    @cached_property
+    def parameter_importance(self) -> pd.Series:
+        scores, codes = pd.Series(self.ranked_by()).dropna(), self.job.grid.codes()
+        spread = scores.var(ddof=0) if scores.max() - scores.min() > 1e-12 else math.inf
+        shares = {
+            key: scores.groupby(codes[key][scores.index]).transform("mean").var(ddof=0) / spread
+            for key in self.job.grid.varied
+        }
+        return pd.Series(shares, dtype=float).fillna(0).sort_values(ascending=False, kind="stable")
+
+    @cached_property
+    def feature_importance(self) -> pd.DataFrame:
+        return importance_table(self.job)
+
+    @cached_property
+    def folds(self) -> pd.DataFrame | None:
+        return self.out_of_sample and fold_table(self.job, self.rows, self.rank, self.out_of_sample)
 
     @property
     def luck(self) -> dict[str, Any]:
-        """`skill_found` is the verdict: the test for timing, times the number of settings tried."""
-        grid, rows, best = self.job.grid, self.rows, self.best
-        skill = self.report.skill
-        corrected = (
-            None if skill["reason"] else min((skill["p_value"] or 0) * self.report.tries, 1.0)
-        )
-        rated = ~np.isnan(rows["whole"]["sharpe"])
-        deflated = by_luck = None
-        if rated[best] and not self.report.fatal_doubts:
-            sharpe, periods, skew, kurtosis = rows["moments"][best]
+        """`skill_found` is the verdict: the test for timing, allowing for every setting tried."""
+        rows, skill, size = self.rows, self.report.skill, self.job.grid.size
+        rated, deflated = ~np.isnan(rows["whole"]["sharpe"]), None
+        if rated[self.best] and not skill["withheld"]:
+            sharpe, periods, skew, kurtosis = rows["moments"][self.best]
             variance = rows["moments"][rated, 0].var(ddof=1) if rated.sum() > 1 else 0.0
             deflated = deflated_sharpe(
-                sharpe, int(periods), skew, kurtosis, trials=grid.size, variance=variance
+                sharpe, int(periods), skew, kurtosis, trials=size, variance=variance
             )
-            by_luck = best_by_luck(grid.size, variance) * math.sqrt(self.report.bars_per_year or 0)
+        alone = skill["p_value"]
         return {
-            "settings": grid.size,
-            "skill_found": corrected is not None and corrected < LEVEL,
-            "skill_p_value": corrected,
-            "skill_p_value_before_search": skill["p_value"],
+            "settings": size,
+            "skill_found": bool(skill["found"]),
+            "skill_p_value": None
+            if skill["reason"] or alone is None
+            else self.report.after_tries(alone),
+            "skill_p_value_before_search": alone,
             "deflated_sharpe": deflated,
-            "sharpe_of_best_by_luck": by_luck,
-            "overfitting_probability": self._overfitting,
+            "overfitting_probability": None if self.leaks else self._overfitting,
         }
 
     @cached_property
     def _overfitting(self) -> float | None:
-        return overfitting_probability(self.rows["blocks"][~np.isnan(self.rows["whole"]["sharpe"])])
+        rated = ~np.isnan(self.rows["whole"]["sharpe"]) & (self.rows["in_doubt"] == 0)
+        return overfitting_probability(self.rows["blocks"][rated])
 
     @cached_property
     def choices(self) -> pd.DataFrame:
-        rows, found = self.rows, {}
-        later_sharpe = rows["later"]["sharpe"]
-        others = later_sharpe[~np.isnan(later_sharpe)]
+        rows, later, found = self.rows, self.rows["later"], {}
+        others = later["sharpe"][~np.isnan(later["sharpe"]) & (rows["in_doubt"] == 0)]
         for ranking in RANKINGS:
             keys = ranking_key(rows, ranking, "earlier")
             if np.isinf(keys).all():
                 continue
             # Forecast scores cannot tell sizings apart: take the mean of the settings that tie.
             tied = np.flatnonzero(keys == keys.max())
-            sharpe = _mean(later_sharpe[tied])
+            names = {"later": ranking} | {f"later_{x}": f"{ranking}_{x}" for x in BASELINES}
+            names |= {"later_sharpe": "sharpe", "later_return": "total_return"}
+            names |= {"holding_sharpe": "sharpe_holding", "holding_return": "total_return_holding"}
+            means = {
+                column: _mean(later[name][tied]) if name in COLUMNS["later"] else math.nan
+                for column, name in names.items()
+            }
+            beaten = np.heaviside(np.round(means["later_sharpe"] - others, 12), 0.5)
             found[ranking] = {
                 "setting": int(tied[0]),
                 "tied": len(tied),
                 "earlier": rows["earlier"][ranking][tied[0]],
-                "later": _mean(rows["later"][ranking][tied]),
-                "later_sharpe": sharpe,
-                "later_return": _mean(rows["later"]["total_return"][tied]),
-                "later_beat": _mean(np.heaviside(np.round(sharpe - others, 12), 0.5)),
+                **means,
+                "later_beat": _mean(beaten),
             }
         return pd.DataFrame.from_dict(found, orient="index").rename_axis("chosen_by")
 
@@ -141,29 +175,90 @@ class Sweep(Result):
         return time_labels(np.array([self.job.split]))[0]
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the winner's bets. `table` holds the best 10,000 settings."""
-        report, grid = self.report, self.job.grid
+        """Everything but the bets. `table` holds the best 10,000 settings."""
+        grid, walked = self.job.grid, None
+        if self.out_of_sample is not None:
+            walked = {
+                **self.out_of_sample.parameters,
+                **_summary(self.out_of_sample),
+                "folds": _records(self.folds),
+            }
         return {
             "sweep_format": 1,
             "strategy": self.job.spec.name,
             "rank": self.rank,
             "grid": {key: [json_value(value) for value in v] for key, v in grid.values.items()},
-            "data": {**report.data, "split": self.split_date},
+            "combinations": grid.combinations,
+            "data": {**self.report.data, "split": self.split_date},
             "resumed": self.resumed,
             "winner": {
                 "setting": {key: json_value(value) for key, value in self.winner.items()},
-                **{key: getattr(report, key) for key in ("performance", "scores", "costs")},
-                "doubts": [asdict(doubt) for doubt in report.doubts],
-                "notes": report.notes,
+                **_summary(self.report),
             },
             "luck": self.luck,
+            "out_of_sample": walked,
             "choices": _records(self.choices.reset_index()),
+            "parameter_importance": self.parameter_importance.to_dict(),
+            "feature_importance": _records(self.feature_importance),
             "failed": [{"setting": grid.describe(n), "error": x} for n, x in self.errors.items()],
             "table": _records(self.table[:_MOST_ROWS_IN_JSON].reset_index(names="number")),
         }
 
     def __repr__(self) -> str:
         return f"<Sweep of {self.job.grid.size:,} settings by {self.rank}>"
+
+
+def conclude(job: Job, measured: Measured, resumed: int, earlier_tries: Path | None) -> Sweep:
+    """Rank the settings, rerun the winner, walk forward, and vet whatever would be praised."""
+    rows = measured.rows
+    rank = evaluation.ranking_named(job.rank, bool((rows["whole"]["forecast_count"] > 0).any()))
+    if not evaluation.has_score(rows, rank):
+        raise InputError(
+            f"No setting has a {rank} from {FEW_BETS} bets or more. Rank by another score."
+        )
+    order = evaluation.ranked(rows, rank)
+    best = int(order[0])
+    report = _winner(job, best, measured)
+    [report] = vetted([report], earlier_tries, lambda _, x: checked(x, *job.parts(best)))
+    walked = None
+    if job.folds:
+        choices = fold_choices(rows, rank)
+        walked = out_of_sample(job, rows, choices, best, report)
+        if earlier_tries is not None and Comparison([walked]).praised:
+            # Beside the winner, so that this same search, saved before, is no earlier try.
+            pair = [replace(report, tries=report.searched), walked]
+            tries = with_earlier_tries(pair, earlier_tries)[1].tries
+            walked = replace(walked, tries=max(tries - report.searched, 1))
+        if not walked.checked and Comparison([walked]).praised:
+            cleared = {best} if report.checked else set()
+            for number in sorted({x for x in choices if x is not None} - cleared):
+                walked = checked(replace(walked, checked=False), *job.parts(number))
+            walked = replace(walked, checked=True)
+    return Sweep(
+        job, rows, rank, order, dict(sorted(measured.errors.items())), resumed, report, walked
+    )
+
+
+def _winner(job: Job, best: int, measured: Measured) -> Report:
+    report, tries, maxima = job.rerun(best), job.grid.tries, measured.maxima
+    kept = maxima.tolist() if np.isfinite(maxima).all() else []
+    report = replace(report, searched=tries, tries=tries, search_maxima=kept)
+    swept, rerun = measured.rows["final_value"][best], report.performance["final_value"]
+    if math.isclose(swept, rerun or 0.0, rel_tol=1e-6):
+        return report
+    doubts = [*report.fatal_doubts, Doubt(Kind.UNCHECKED, report.data["start"], 1)]
+    remark = (
+        f"The winner ended at {swept:,.2f} in the sweep and {rerun:,.2f} when rerun. It is "
+        "random, or remembers earlier runs and so their future. Do not trust this table."
+    )
+    return replace(report, fatal_doubts=doubts, remarks=[Note(remark), *report.remarks])
+
+
+def _summary(report: Report) -> dict[str, Any]:
+    kept = ("data", "performance", "scores", "costs", "skill", "notes")
+    return {key: getattr(report, key) for key in kept} | {
+        "doubts": list(map(asdict, report.doubts))
+    }
 
 
 def _mean(values: Any) -> float:

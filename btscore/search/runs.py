@@ -3,34 +3,39 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import reduce
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
-from btscore.errors import InputError, unknown, whole_number
+from btscore.errors import InputError, whole_number
 from btscore.running.loading import spec_of
-from btscore.running.parallel import completed
+from btscore.running.parallel import Task, Workers, workers_for
 from btscore.running.setup import first_row, time_of, until
 from btscore.search.checkpoints import Checkpoints
-from btscore.search.evaluation import BLOCKS, empty_rows, ranking_named
-from btscore.search.grid import INSTRUMENT, Grid, default_grid
-from btscore.search.job import Job, measure, ready_times, span_starts
-from btscore.search.result import Sweep
+from btscore.search.constraints import constraint_of
+from btscore.search.evaluation import BLOCKS, ranking_named
+from btscore.search.folds import Walk
+from btscore.search.grid import INSTRUMENT, Grid, default_grid, key_of, settled_names
+from btscore.search.job import Job, Measured, measure, ready_times, span_starts
+from btscore.search.result import Sweep, conclude
+from btscore.stats.multiple_testing import luck_maxima
 from btscore.storage import cache_folder
 from btscore.strategies import signals
-from btscore.strategies.account import ACCOUNT_KEYS
+from btscore.strategies.account import Account
 from btscore.text import numbered
 
 _FEWEST_BARS = 5 * BLOCKS
-_PROBES_PER_TASK = 16
+_MOST_FOLD_SCORES = 50_000_000
+_DIED = "It killed its worker process, as a crash or a lack of memory does."
 
 
 def sweep(
@@ -39,6 +44,12 @@ def sweep(
     *,
     strategy: Any = "bayes",
     rank: str = "sharpe",
+    where: Any = None,
+    sample: int | None = None,
+    seed: int | None = None,
+    train: str | None = None,
+    test: str | None = None,
+    expanding: bool = False,
     start: Any = None,
     end: Any = None,
     p_up: str | None = None,
@@ -53,13 +64,19 @@ def sweep(
     Args:
         grid: lists of values, or one value, for the strategy's parameters and for `cash`,
             `commission`, `slippage` and `borrowing`. The Bayesian strategy has a default grid.
-        market: one `Market` or several; by default the sample.
+        market: one `Market`, or a list to try one by one; by default the sample.
         strategy: a class, a built-in name or "file.py:Class".
         rank: the score to choose by, such as "sharpe", "pwa" or "trade_accuracy".
+        where: what a setting must meet: text such as "fast < slow", a function that is given the
+            setting as a dict, or a list of those.
+        sample, seed: try only so many settings, drawn at random with that seed (0).
+        train, test: periods such as "5y" and "6m", to walk forward. Each test period trades the
+            setting that was best in the training period before it.
+        expanding: train on all the earlier dates, `train` being the least.
         start, end: the first and last trading dates. Earlier rows still train.
         p_up: the attribute in which the strategy keeps its P(up).
         risk_free, benchmark: as for `Scorecard`.
-        jobs: how many local processes to use; by default one for each core.
+        jobs: how many local processes to use; by default one for each core. 1 runs in this one.
         scheduler: the address of a Dask scheduler, to run there instead.
         checkpoints: where finished work waits until the sweep is over; by default in the cache.
 
@@ -71,88 +88,159 @@ def sweep(
         >>> len(result.table), result.luck["skill_found"]
         (4, False)
     """
-    ranking_named(rank, True)
-    jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
-    run = partial(completed, jobs=jobs, scheduler=scheduler)
-    job = _job(grid, market, strategy, end, p_up)
-    job = _on_common_dates(replace(job, settings=Settings.of(risk_free, benchmark)), start, run)
-    saved = Checkpoints(
-        job, cache_folder() / "sweeps" if checkpoints is None else Path(checkpoints)
+    job = job_for(
+        grid,
+        market,
+        strategy=strategy,
+        rank=rank,
+        where=where,
+        sample=sample,
+        seed=seed,
+        walk=Walk.of(train, test, expanding),
+        end=end,
+        p_up=p_up,
+        settings=Settings.of(risk_free, benchmark),
     )
-
-    values, errors, tasks = empty_rows(job.grid.size), dict[int, str](), []
-    for task in job.tasks():
-        if (rows := saved.load(task)) is None:
-            tasks.append(task)
-        else:
-            values[task.start : task.stop] = rows
-    resumed = job.grid.size - sum(map(len, tasks))
-    if tasks and job.is_simulated and scheduler is None:
-        measure(job, tasks[0][:1])  # loads the compiled code once, before the workers fork
-    with (
-        _progress_bar(job.grid.size, resumed) as advance,
-        closing(run(job, measure, tasks)) as done,
-    ):
-        for task, (rows, failed) in done:
-            values[task.start : task.stop] = rows
-            errors |= failed
-            if not failed:  # an error may not come again, so it is not kept
-                saved.save(task, rows)
-            advance(len(task))
-    if len(errors) == job.grid.size:
-        raise InputError(f"Every setting failed. The first: {errors[0]}")
-    result = Sweep(job, values, rank, errors, resumed)
-    saved.clear()
-    return result
+    folder = cache_folder() / "sweeps" if checkpoints is None else Path(checkpoints)
+    with finished(job, start, jobs, scheduler, folder) as result:
+        return result
 
 
-def _job(grid: Any, market: Any, strategy: Any, end: Any, p_up: str | None) -> Job:
+def job_for(
+    grid: Any,
+    market: Any,
+    *,
+    strategy: Any,
+    rank: str,
+    where: Any,
+    sample: int | None,
+    seed: int | None,
+    walk: Walk | None,
+    end: Any,
+    p_up: str | None,
+    settings: Settings,
+) -> Job:
+    """The job for `sweep`'s arguments, once they are checked. Its dates are yet to be found."""
+    ranking_named(rank, True)
     spec = spec_of(strategy, p_up)
+    if p_up is not None and spec.is_built_in:
+        raise InputError(f"--p-up is for your own strategy, not for the built-in {spec.name}.")
+    if seed is not None and sample is None:
+        raise InputError("A seed is for a random sample. Give its size too, as in --sample 500.")
     grid = default_grid(spec) if grid is None else grid
     if not isinstance(grid, Mapping):
         raise InputError(f"grid must map parameters to lists of values, not {grid!r:.60}.")
-    known = [name for name in spec.parameter_names if name != "start" or not spec.is_built_in]
-    for key in grid:
-        if key not in (*known, *ACCOUNT_KEYS):
-            raise unknown("parameter", key, [*known, *ACCOUNT_KEYS])
-    given = market if isinstance(market, list | tuple) else [market or load_sample()]
+    given = (
+        market
+        if isinstance(market, list | tuple)
+        else [load_sample() if market is None else market]
+    )
     if not given or not all(isinstance(item, Market) for item in given):
         raise InputError("market must be a btscore.Market, or a list of them.")
     names = numbered([item.name for item in given])
     markets = {name: until(item, end) for name, item in zip(names, given, strict=True)}
+    last = min(item.prices.index[-1] for item in markets.values())
+    markets = {name: until(item, last) for name, item in markets.items()}
+
+    values = {INSTRUMENT: names, **settled_names(grid, spec)}
+    defaults = {key_of(spec, name): x for name, x in (spec._defaults | spec.parameters).items()}
+    allows = constraint_of(where, vars(Account()) | defaults | dict.fromkeys(values))
+    sample = None if sample is None else whole_number("sample", sample, 1)
+    tried = Grid(values, allows, sample, whole_number("seed", seed or 0, 0))
     if spec.file is not None:  # so that it is imported once, and in workers from the same text
         strategy = spec
-    return Job(strategy, Grid({INSTRUMENT: names, **grid}), markets, p_up)
+    return Job(strategy, tried, markets, rank, p_up, settings, walk)
 
 
-def _on_common_dates(job: Job, start: Any, run: Any) -> Job:
-    """From when the slowest setting has warmed up, to when the first instrument ends."""
-    last = min(market.prices.index[-1] for market in job.markets.values())
-    markets = {name: until(market, last) for name, market in job.markets.items()}
-    job = replace(job, markets=markets)
-    times = [time_of(market, first_row(market, start)) for market in markets.values()]
-    for market in markets.values():
+@contextmanager
+def finished(
+    job: Job,
+    start: Any,
+    jobs: int | None,
+    scheduler: str | None,
+    checkpoints: Path,
+    earlier_tries: Path | None = None,
+) -> Iterator[Sweep]:
+    """The job's result. Its checkpoints are kept unless the block, which may save it, succeeds."""
+    if jobs is not None and scheduler is not None:
+        raise InputError("--jobs counts local processes, and --scheduler uses none. Give one.")
+    jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
+    size = job.grid.size
+    jobs = min(jobs, len(job.tasks(range(size))))
+    job = _with_dates(job, start, jobs, scheduler)
+    saved = Checkpoints(job, checkpoints)
+    rows, maxima, errors = job.empty_rows(size), luck_maxima([]), dict[int, str]()
+
+    def take(task: Task, measured: Measured) -> None:
+        rows[task] = measured.rows
+        np.maximum(maxima, measured.maxima, out=maxima)
+        errors.update(measured.errors)
+
+    for task, measured in saved.load():
+        take(task, measured)
+    waiting = np.flatnonzero(np.isnan(rows["final_value"])).tolist()
+    if waiting:
+        if job.is_simulated and scheduler is None:
+            import btscore.search.simulator  # noqa: F401  compiled once, before the workers start
+        with (
+            workers_for(job, jobs, scheduler) as workers,
+            _progress_bar(size, size - len(waiting)) as advance,
+        ):
+            for task, measured in workers.completed(measure, job.tasks(waiting)):
+                if measured is None:
+                    errors[task[0]] = _DIED
+                else:
+                    take(task, measured)
+                    saved.save(task, measured)
+                advance(len(task))
+    if len(errors) == size:
+        saved.clear()
+        raise InputError(f"Every setting failed. The first: {errors[0]}")
+    if (file := job.spec.file) is not None:  # which is imported afresh for each setting
+        for edited in filter(lambda path: path.is_relative_to(file.parent), saved.edited()):
+            raise InputError(
+                f"{edited} changed in mid-sweep, so the results would be mixed. Run it again."
+            )
+    yield conclude(job, Measured(rows, maxima, errors), size - len(waiting), earlier_tries)
+    saved.clear()
+
+
+def _with_dates(job: Job, start: Any, jobs: int, scheduler: str | None) -> Job:
+    """The job from when the slowest setting has warmed up, with its halves and folds."""
+    markets = job.markets.values()
+    times = [time_of(market, first_row(market, start)) for market in markets]
+    for market in markets:
         market.require_settled_splits(first_row(market, start))
     if job.is_simulated:
         warmups = job.grid.values.get("warmup", [signals.DEFAULTS["warmup"]])
-        for market, warmup in product(markets.values(), warmups):
+        for market, warmup in product(markets, warmups):
             with suppress(InputError):  # those settings fail when they are measured
                 times.append(time_of(market, signals.Model(warmup=warmup).first_row(market)))
     else:
-        numbers = range(job.grid.size)
-        probes = [numbers[at : at + _PROBES_PER_TASK] for at in numbers[::_PROBES_PER_TASK]]
-        times += [time for _, found in run(job, ready_times, probes) for time in found]
-        if start is None and not job.spec.is_built_in:  # the longest warm-up is at a corner
-            corners = list(dict.fromkeys([numbers[:1], numbers[-1:]]))
-            times += [time for _, found in run(job, span_starts, corners) for time in found]
+        with workers_for(job, jobs, scheduler) as workers:
+            times += _warm_ups(job, workers, by_hand=start is None)
     first = max(times)
-    spans = [market.prices.loc[first:].index for market in markets.values()]
+    spans = [market.prices.loc[first:].index.to_numpy() for market in markets]
     if (shortest := min(map(len, spans))) < _FEWEST_BARS:
         raise InputError(
             f"A sweep needs {_FEWEST_BARS} bars after warm-up on the dates that its instruments "
             f"share, and there are {shortest}."
         )
-    return replace(job, start=first, split=spans[0][len(spans[0]) // 2].to_datetime64())
+    folds = job.walk.folds(reduce(np.union1d, spans)) if job.walk else ()
+    if len(folds) * job.grid.size > _MOST_FOLD_SCORES:
+        raise InputError(
+            f"{job.grid.size:,} settings in {len(folds):,} folds are over the limit of "
+            f"{_MOST_FOLD_SCORES:,} scores. Lengthen the test period, or try a sample."
+        )
+    return replace(job, start=first, split=spans[0][len(spans[0]) // 2], folds=folds)
+
+
+def _warm_ups(job: Job, workers: Workers, *, by_hand: bool) -> list[np.datetime64]:
+    found = list(workers.completed(ready_times, job.tasks(range(job.grid.size))))
+    # It takes the later bars to tell an idle beginning from a warm-up, and no fold may know them.
+    if by_hand and not job.spec.is_built_in and job.walk is None:
+        found += workers.completed(span_starts, [[number] for number in job.grid.extremes()])
+    return [time for _, times in found for time in times or ()]
 
 
 @contextmanager

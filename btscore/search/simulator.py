@@ -4,9 +4,12 @@ It follows `BayesStrategy` under `set_costs` operation by operation, and a prope
 the two to the cent. Refusals and whole units depend on the path, so it must loop over the bars.
 """
 
+import hashlib
+import inspect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -17,6 +20,7 @@ from btscore.bets.performance import asset_of
 from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record
 from btscore.data.market import Market
 from btscore.data.rates import NO_RATE, Rate
+from btscore.strategies import sizing as sizing_module
 from btscore.strategies.account import Account
 from btscore.strategies.sizing import Sizing, order_units
 
@@ -58,6 +62,7 @@ class Simulator:
         self.name, self.first = market.name, first
         self.time: Times = prices.index.to_numpy()
         self.open, self.close = (prices[name].to_numpy(copy=True) for name in ("open", "close"))
+        self._ranges = {name: prices[name].to_numpy() for name in ("high", "low", "volume")}
         days = self.time.astype("datetime64[D]").astype(np.float64)
         self._days = np.diff(days, prepend=days[0])
         self._cash_return = risk_free.earned(self.time)
@@ -99,12 +104,26 @@ class Simulator:
         forecasts = np.empty(len(stated), dtype=FORECAST)
         forecasts["bar"], forecasts["p_up"], forecasts["horizon"] = stated, p_up[stated], horizon
         series = (self.open, self.close, interest.copy())
-        held = Instrument(self.name, 1.0, *series, fills, forecasts, asset=self._asset)
+        held = Instrument(
+            self.name, 1.0, *series, fills, forecasts, **self._ranges, asset=self._asset
+        )
         before, nothing = previous(path.value, path.value[0]), np.zeros(len(path.value))
         return Record(self.time, path.value, before, nothing, (held,), self._cash_return)
 
 
-@njit(cache=True, error_model="numpy")
+def _compiled(function: Any) -> Any:
+    """`function` as machine code, which is cached wherever numba finds a folder to write in."""
+    # numba watches only this file, so the cache is also named after the code that is inlined.
+    inlined = inspect.getsource(sizing_module).encode()
+    function.__qualname__ += f"_{hashlib.sha256(inlined).hexdigest()[:12]}"
+    signature = "void(f8[:, ::1], f8[::1], f8[::1], f8[::1], f8[::1], f8[:, ::1])"
+    try:
+        return njit(signature, cache=True, error_model="numpy")(function)
+    except (RuntimeError, OSError):
+        return njit(signature, error_model="numpy")(function)
+
+
+@_compiled
 def _trade(
     weights: Floats, open_: Floats, close: Floats, days: Floats, given: Floats, rows: Floats
 ) -> None:

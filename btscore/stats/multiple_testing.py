@@ -1,11 +1,20 @@
 """Corrections for looking at many strategies at once."""
 
 from collections.abc import Sequence
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from btscore.arrays import Floats
+from btscore.arrays import Floats, Times, sum_by
 from btscore.stats.bootstrap import t_ratio
+
+SIGN_DRAWS = 1000
+_SIGN_SEED = 20_240_301
+# Bars share a sign if their times agree modulo this prime, so evenly spaced neighbours never do.
+_SIGNS = 2003
+_STEPS = 2**18  # whole numbers up to this add up exactly in single precision, in any order
 
 
 def holm(p_values: Floats, tries: int = 0) -> Floats:
@@ -22,6 +31,42 @@ def corrected(p_values: Sequence[float | None], tries: int = 0) -> list[float | 
     """Holm's correction for at least `tries` tries. One that could not be tested still counts."""
     values = holm(np.array([1.0 if p is None else p for p in p_values]), tries).tolist()
     return [None if p is None else value for p, value in zip(p_values, values, strict=True)]
+
+
+def folded_terms(time: Times, terms: Floats) -> Floats:
+    """A test's terms, summed over the bars that share a sign and scaled to a variance of one."""
+    sums = sum_by(time.astype("datetime64[ms]").astype(np.int64) % _SIGNS, terms, _SIGNS)
+    scale = np.sqrt((sums * sums).sum())
+    return sums / scale if scale > 0 else np.zeros(_SIGNS)
+
+
+def luck_maxima(tries: Sequence[Floats]) -> Floats:
+    """The highest z among those `folded_terms`, in each of 1,000 seeded draws of random signs.
+
+    A date has the same signs everywhere, so tries that are alike are lucky together, and the maxima
+    of two sets of tries combine by `np.maximum`.
+    """
+    steps = np.rint(np.reshape(tries, (-1, _SIGNS)) * _STEPS).astype(np.float32)
+    return (steps @ _signs()).max(axis=0, initial=-np.inf).astype(np.float64) / _STEPS
+
+
+def max_statistic(p_value: float, maxima: ArrayLike, others: int = 0) -> float:
+    """A one-sided `p_value`, allowing for the tries behind `maxima` and for so many `others`.
+
+    That is the share of draws in which luck's best reaches its z. Nothing is known of the others,
+    so each adds its whole chance.
+    """
+    z = -NormalDist().inv_cdf(min(max(p_value, 1e-300), 1 - 1e-16))
+    share = (1 + np.count_nonzero(np.greater_equal(maxima, z))) / (1 + SIGN_DRAWS)
+    return min(max(float(share), p_value) + others * p_value, 1.0)
+
+
+@cache
+def _signs() -> NDArray[np.float32]:
+    # Reports keep their maxima, and NumPy promises the same stream only of raw bits.
+    words = np.random.PCG64(_SIGN_SEED).random_raw(_SIGNS * SIGN_DRAWS // 64 + 1).astype("<u8")
+    bits = np.unpackbits(words.view(np.uint8), count=_SIGNS * SIGN_DRAWS).view(np.int8)
+    return (2 * bits - 1).reshape(_SIGNS, SIGN_DRAWS).astype(np.float32)
 
 
 def pair_errors(deviations: Floats) -> Floats:

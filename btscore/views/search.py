@@ -25,7 +25,7 @@ from btscore.views.figures import (
     panel,
     titled,
 )
-from btscore.views.format import p_equals, ratio
+from btscore.views.format import p_equals
 from btscore.views.html import render_fragment, render_page
 from btscore.views.tables import Table
 from btscore.views.terminal import WIDTH, Screen
@@ -95,12 +95,7 @@ def _verdicts(sweep: Sweep) -> list[Verdict]:
             f"({p_equals(luck['skill_p_value_before_search'])} had it been the only try)."
         ]
     if luck["deflated_sharpe"] is not None:
-        details.append(
-            f"Its Sharpe ratio is {ratio(report.performance['sharpe'] or 0)}, where the best of "
-            f"as many worthless settings would show {ratio(luck['sharpe_of_best_by_luck'])}. "
-            f"Deflated Sharpe ratio: {wording.confidence(luck['deflated_sharpe'])}; under 95%, "
-            "luck is not ruled out."
-        )
+        details.append(f"Deflated Sharpe ratio: {wording.confidence(luck['deflated_sharpe'])}.")
     if luck["overfitting_probability"] is not None:
         details.append(
             f"Probability of overfitting: {luck['overfitting_probability']:.0%}. That often, the "

@@ -53,6 +53,6 @@ def test_results_are_identical_even_when_a_worker_is_killed(cluster, monkeypatch
 
     monkeypatch.setattr(Checkpoints, "save", kill_in_mid_run)
     remote = btscore.sweep(grid, market, scheduler=client.scheduler.address)
-    assert (len(saved), len(client.nthreads())) == (32, 1)
+    assert (len(saved), len(client.nthreads())) == (16, 1)
     pd.testing.assert_frame_equal(remote.table, local.table, check_exact=True)
     assert remote.luck == local.luck

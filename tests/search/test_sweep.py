@@ -87,7 +87,7 @@ def test_an_interrupted_sweep_resumes_unless_something_changed(result, tmp_path,
     measure = runs.measure
 
     def interrupted(job, numbers):
-        if numbers.start >= 48:
+        if numbers[0] >= 48:
             raise KeyboardInterrupt
         return measure(job, numbers)
 

@@ -1,0 +1,190 @@
+"""One account that follows several runs in turn, and pays for each switch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from btscore.arrays import Floats, Ints, Times, previous, sum_by
+from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, Rows
+from btscore.data.rates import Rate
+from btscore.search.folds import bar_at
+from btscore.strategies.account import Account
+
+_ORDERS_PER_STINT = 2**32
+
+
+@dataclass(frozen=True, eq=False)
+class _Dealings:
+    """What a run did in one instrument during a stint. Bars are those of the stint's `time`."""
+
+    target: dict[int, float]  # units by group, once the orders for its first open have filled
+    fills: Rows  # after those
+    forecasts: Rows
+    interest: Floats  # from its first open to the one after the stint, when it is switched
+    commission: float
+
+
+@dataclass(frozen=True, eq=False)
+class Stint:
+    """The part of a run that is followed, from the close at `since` to the close at `until`."""
+
+    since: np.datetime64
+    until: np.datetime64
+    account: Account
+    value: float  # of the run at `since`
+    time: Times
+    unassigned: Floats
+    flows: Floats
+    dealings: dict[str, _Dealings]
+
+    @classmethod
+    def of(
+        cls, record: Record, account: Account, since: np.datetime64, until: np.datetime64
+    ) -> "Stint":
+        """Copies what it needs, so that the record can be dropped."""
+        time = record.time
+        start, stop = (int(bar) for bar in np.searchsorted(time, [since, until], "right"))
+        first, dealings, reach = bar_at(time, since), {}, stop
+        for item in record.instruments:
+            enter, leave = _next_bar(item, start), _next_bar(item, stop)
+            fills, stated = item.fills, item.forecasts
+            bar, reach = fills["bar"], max(reach, leave + 1)
+            early = (bar < enter) | ((bar == enter) & (fills["phase"] <= Phase.OPEN))
+            target = {
+                int(group): float(fills["size"][early & (fills["group"] == group)].sum())
+                for group in np.unique(fills["group"][early])
+            }
+            fills = fills[~early & (bar < leave)]
+            stated = stated[(first <= stated["bar"]) & (stated["bar"] < bar_at(time, until))]
+            fills["bar"] -= first
+            stated["bar"] -= first
+            interest = item.interest[first : leave + 1].copy()
+            interest[: enter + 1 - first] = 0.0
+            paid = item.fills[bar < start]  # a strategy may set a commission of its own
+            traded = np.abs(paid["size"] * paid["price"]).sum() * item.multiplier
+            commission = max(account.commission, paid["fee"].sum() / traded if traded else 0.0)
+            dealings[item.name] = _Dealings(target, fills, stated, interest, commission)
+        cash = [series[first:reach].copy() for series in (record.unassigned, record.flows)]
+        for series in cash:
+            series[: start - first] = series[stop - first :] = 0.0
+        value, own_time = float(record.value[first]), time[first:reach].copy()
+        return cls(since, until, account, value, own_time, cash[0], cash[1], dealings)
+
+    @classmethod
+    def in_cash(cls, account: Account, since: np.datetime64, until: np.datetime64) -> "Stint":
+        nothing = np.empty(0)
+        return cls(since, until, account, 1.0, np.empty(0, "M8[ms]"), nothing, nothing, {})
+
+
+def stitched(
+    stints: Sequence[Stint],
+    feeds: Sequence[tuple[Times, Instrument]],
+    cash: float,
+    risk_free: Rate,
+) -> Record:
+    """The record of an account that starts with `cash` and follows each stint in turn.
+
+    At each switch it trades, at the next open and at the stint's costs, from what it holds to the
+    share of the account that the next run holds. It then copies that run's fills in proportion.
+    `feeds` has the prices of every instrument, each on its own calendar.
+    """
+    time = reduce(np.union1d, [own_time for own_time, _ in feeds])
+    time = time[bar_at(time, stints[0].since) :]
+    books = [_Book(_on_calendar(item, own_time, time)) for own_time, item in feeds]
+    unassigned, flows, value = np.zeros(len(time)), np.zeros(len(time)), cash
+    for number, stint in enumerate(stints):
+        scale, bars = max(value, 0.0) / stint.value, np.searchsorted(time, stint.time)
+        first, last = bar_at(time, stint.since), bar_at(time, stint.until)
+        unassigned[bars] += scale * stint.unassigned
+        flows[bars] += scale * stint.flows
+        for book in books:
+            book.follow(stint, scale, bars, first, number * _ORDERS_PER_STINT)
+        value = cash + (unassigned + flows)[: last + 1].sum()
+        value += sum(book.instrument().pnl[: last + 1].sum() for book in books)
+    every = [book.instrument() for book in books]
+    values = cash + np.cumsum(sum((item.pnl for item in every), unassigned + flows))
+    used = [item for item in every if len(item.fills) or len(item.forecasts)] or every[:1]
+    account = (time, values, previous(values, cash) + flows, unassigned)
+    universe = tuple(item for item in every if item not in used)
+    return Record(*account, tuple(used), risk_free.earned(time), flows, universe)
+
+
+class _Book:
+    """The stitched account's dealings in one instrument."""
+
+    def __init__(self, prices: Instrument) -> None:
+        self._prices, self._interest = prices, np.zeros(len(prices.close))
+        self._fills, self._forecasts = [np.empty(0, FILL)], [np.empty(0, FORECAST)]
+        self._held: dict[int, float] = {}
+
+    def follow(self, stint: Stint, scale: float, bars: Ints, first: int, order: int) -> None:
+        """`bars` places the stint's bars on the calendar, from the close of `first`."""
+        item, dealings = self._prices, stint.dealings.get(self._prices.name)
+        enter = _next_bar(item, first + 1)
+        if enter < len(item.open):
+            target = {key: scale * x for key, x in dealings.target.items()} if dealings else {}
+            commission = dealings.commission if dealings else stint.account.commission
+            self._switch(target, enter, stint.account.slippage, commission, order)
+        if dealings is not None:
+            fills, stated = dealings.fills.copy(), dealings.forecasts.copy()
+            fills["bar"], stated["bar"] = bars[fills["bar"]], bars[stated["bar"]]
+            fills["size"] *= scale
+            fills["fee"] *= scale
+            fills["order"] += order + 2
+            self._add(fills[fills["size"] != 0])
+            self._forecasts.append(stated[stated["bar"] >= first])
+            self._interest[bars[: len(dealings.interest)]] += scale * dealings.interest
+
+    def instrument(self) -> Instrument:
+        fills, forecasts = np.concatenate(self._fills), np.concatenate(self._forecasts)
+        fills = fills[np.argsort(fills["bar"], kind="stable")]
+        return replace(self._prices, interest=self._interest, fills=fills, forecasts=forecasts)
+
+    def _switch(
+        self, target: dict[int, float], bar: int, slippage: float, commission: float, order: int
+    ) -> None:
+        groups, opened_at = sorted({*target, *self._held}), self._prices.open[bar]
+        fills = np.zeros(len(groups), FILL)
+        fills["group"], fills["bar"], fills["phase"], fills["order"] = (
+            groups,
+            bar,
+            Phase.OPEN,
+            order,
+        )
+        fills["size"] = [target.get(group, 0.0) - self._held.get(group, 0.0) for group in groups]
+        fills["price"] = fills["quote"] = opened_at + np.sign(fills["size"]) * slippage * abs(
+            opened_at
+        )
+        fills["fee"] = commission * np.abs(fills["size"] * fills["price"]) * self._prices.multiplier
+        fills["probability"] = np.nan
+        self._add(fills[np.abs(fills["size"] * opened_at) > 1e-6])  # else it is rounding error
+
+    def _add(self, fills: Rows) -> None:
+        self._fills.append(fills)
+        groups, index = np.unique(fills["group"], return_inverse=True)
+        for group, size in zip(groups, sum_by(index, fills["size"], len(groups)), strict=True):
+            self._held[int(group)] = self._held.get(int(group), 0.0) + size
+
+
+def _next_bar(item: Instrument, start: int) -> int:
+    """The instrument's first own bar from `start` on, or the end."""
+    own = np.flatnonzero(~np.isnan(item.open[start:]))
+    return start + int(own[0]) if len(own) else len(item.open)
+
+
+def _on_calendar(item: Instrument, own_time: Times, time: Times) -> Instrument:
+    """The instrument's prices on a calendar that has all its bars from some date on."""
+    rows = np.searchsorted(own_time, time, "right") - 1
+    is_own = own_time[rows] == time
+    names = ("open", "high", "low", "volume")
+    series = {name: np.where(is_own, getattr(item, name)[rows], np.nan) for name in names}
+    splits = {int(np.searchsorted(time, own_time[bar])): x for bar, x in item.splits.items()}
+    return replace(
+        item,
+        **series,  # type: ignore[arg-type]
+        close=np.where(rows >= 0, item.close[rows], np.nan),
+        stale=is_own & item.stale[rows],
+        splits={bar: ratio for bar, ratio in splits.items() if bar},
+    )
