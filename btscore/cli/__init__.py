@@ -53,7 +53,7 @@ for _command in COMMANDS:
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A user's mistake ends in a plain message and exit code 2."""
-    gc.set_threshold(200_000)  # imports and Backtrader make many objects, and little garbage
+    gc.set_threshold(1_000_000)  # imports and Backtrader make many objects, and little garbage
     # Python 3.12 and later object to two of Backtrader's docstrings when they compile it.
     warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")
     try:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtr
 
 from btscore.arrays import Floats, Ints
 from btscore.bets.scores import score_terms
@@ -18,6 +17,7 @@ from btscore.stats.bootstrap import (
     block_length,
     critical_value,
     t_ratio,
+    t_tail,
 )
 from btscore.stats.multiple_testing import confidence_set, holm, pair_errors
 from btscore.stats.timing import FEW_BETS
@@ -64,7 +64,7 @@ class PairwiseTests:
         values, deviations, dofs = self._arrays()
         upper = np.triu_indices(len(values), 1)
         ratios = t_ratio(values[:, None] - values, pair_errors(deviations))
-        raw = 2 * stdtr(np.minimum.outer(dofs, dofs), -np.abs(ratios))
+        raw = 2 * t_tail(np.minimum.outer(dofs, dofs), np.abs(ratios))
         fixed = np.ones_like(raw)
         fixed[upper] = holm(raw[upper], self.entered * (self.entered - 1) // 2)
         listed = [(row, name) for row, name in enumerate(self.estimates) if name in among]

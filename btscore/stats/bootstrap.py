@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from btscore.arrays import Floats, Ints, sum_by
 from btscore.bets.performance import sharpe_from_sums
@@ -68,10 +67,19 @@ class Estimate:
         """One-sided: small when the truth is above zero, or for `side=-1` below."""
         if not self.measured:
             return None
-        return float(stdtr(self.dof, -side * t_ratio(self.value, max(self.error, least_error))))
+        return float(t_tail(self.dof, side * t_ratio(self.value, max(self.error, least_error))))
+
+
+def t_tail(dof: Floats | float, ratio: Floats | float) -> Floats:
+    """The chance that Student's t exceeds `ratio`."""
+    from scipy.special import stdtr  # slow to import, and many runs need no test
+
+    return stdtr(dof, -ratio)
 
 
 def critical_value(dof: float) -> float:
+    from scipy.special import stdtrit
+
     return stdtrit(dof, 1 - LEVEL / 2)
 
 
