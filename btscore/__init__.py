@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from btscore.bayes.estimator import BayesClassifier as BayesClassifier
     from btscore.bayes.walk import walk_forward as walk_forward
     from btscore.data.market import Market as Market
+    from btscore.data.portfolio import Portfolio as Portfolio
     from btscore.data.readers.files import read_prices as read_prices
     from btscore.data.readers.files import read_series as read_series
     from btscore.data.sample import load_sample as load_sample
@@ -26,8 +27,11 @@ if TYPE_CHECKING:
     from btscore.posthoc.fills import score_fills as score_fills
     from btscore.posthoc.forecasts import score_forecasts as score_forecasts
     from btscore.posthoc.meta_labels import learn as learn
+    from btscore.reports.comparison import Comparison as Comparison
     from btscore.reports.comparison import compare as compare
+    from btscore.reports.report import Report as Report
     from btscore.reports.serialization import load_report as load_report
+    from btscore.running.backtest import run as run
     from btscore.running.lookahead import check as check
     from btscore.search.result import Sweep as Sweep
     from btscore.search.runs import sweep as sweep
@@ -49,6 +53,10 @@ _HOMES = {
     "Market": "data.market",
     "load_sample": "data.sample",
     "load_yahoo": "data.yahoo",
+    "Portfolio": "data.portfolio",
+    "run": "running.backtest",
+    "Report": "reports.report",
+    "Comparison": "reports.comparison",
     "check": "running.lookahead",
     "score_fills": "posthoc.fills",
     "score_forecasts": "posthoc.forecasts",

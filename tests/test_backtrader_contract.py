@@ -291,11 +291,48 @@ def test_a_broker_can_order_and_forbid_fills():
             asked.append((high, low, limit))
             return limit == 111
 
+        def can_trade(self, feed):
+            return True
+
     asked, cerebro = [], cerebro_with(PRICES[:2])
     cerebro.broker = Choosy()
     plan = {0: lambda s: [s.buy(size=x, price=110 + x, exectype=bt.Order.Limit) for x in (1, 2)]}
     assert run(plan, cerebro).position.size == 1
     assert asked == [(102, 100, 112), (102, 100, 111)]
+
+
+def test_a_broker_can_hold_a_feed_back_and_close_a_position_itself():
+    class Strict(inner.HookedBroker):
+        def can_trade(self, feed):
+            return len(feed) > 2
+
+        def has_ending(self):
+            return len(self.endings[0]) == 5
+
+        def end_feed(self):
+            self.fill_at_close(cerebro.runningstrats[0], self.endings.pop(), -3)
+
+    class Told(Scripted):
+        def notify_trade(self, trade):
+            trades.append((trade.price, trade.pnl, trade.isclosed))
+
+    trades, cerebro = [], cerebro_with(PRICES)
+    cerebro.broker = Strict(cash=1000)
+    cerebro.broker.endings = list(cerebro.datas)
+    assert not run({0: 3}, cerebro, Told).position
+    assert (trades, cerebro.broker.getvalue()) == ([(102, 0, False), (102, 6, True)], 1006)
+
+
+def test_a_sizer_can_read_the_arguments_of_the_order():
+    class Nosy(bt.Sizer):
+        def _getsizing(self, comminfo, cash, data, isbuy):
+            seen.append([inner.order_arguments()[name] for name in ("price", "parent")])
+            return 1
+
+    seen, cerebro = [], cerebro_with(PRICES)
+    cerebro.addsizer(Nosy)
+    run({0: lambda s: s.buy(price=99, exectype=bt.Order.Limit)}, cerebro)
+    assert seen == [[99, None]]
 
 
 @pytest.mark.parametrize("options", [{}, {"exactbars": 1}])

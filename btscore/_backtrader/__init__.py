@@ -46,6 +46,7 @@ def require_internals(cerebro: Any) -> None:
         (cerebro, "runningstrats _dopreload _dorunonce _dooptimize _pretimers _check_timers"),
         (cerebro.broker, "notifs d_credit _cash_addition submitted pending"),
         (bt.brokers.BackBroker, "_slip_up _slip_down _try_exec_limit check_submitted"),
+        (bt.brokers.BackBroker, "_try_exec _execute _ocoize _process_order_history"),
         (bt.order.OrderData, "iterpending"),
         (cerebro.datas[0], "_name _timeframe _compression _tz _tzinput _compensate _filters"),
         (cerebro.datas[0].lines.close, "array _idx bindings mode lencount"),
@@ -97,10 +98,15 @@ def order_keywords() -> dict[str, Any]:
 
     A wrapper on the strategy would miss `super().buy(...)`, and a `self.buy` kept in `__init__`.
     """
+    return order_arguments().get("kwargs", {})
+
+
+def order_arguments() -> dict[str, Any]:
+    """All the arguments of the `buy` or `sell` being sized, by name."""
     frame: Any = sys._getframe()
     while frame and frame.f_code not in (bt.Strategy.buy.__code__, bt.Strategy.sell.__code__):
         frame = frame.f_back
-    return frame.f_locals["kwargs"] if frame else {}
+    return frame.f_locals if frame else {}
 
 
 def _ignore(first: Any = None, second: Any = None, third: Any = None, fourth: Any = None) -> None:
@@ -182,6 +188,8 @@ def watched_class(kind: Any) -> Any:
 
     def __getitem__(self: Any, ago: int) -> float:
         row = self._idx + ago
+        if row < 0 and self._idx < 0 and self.watch.blanks:  # it would show its last row
+            return self.watch.blank()
         value = self.array[row]
         if ago > self.known:
             self.watch.note(self, ago)
@@ -222,10 +230,38 @@ class SlippingBroker(bt.brokers.BackBroker):
 
 
 class HookedBroker(SlippingBroker):
-    """Lets a subclass say in what order pending orders are tried, and whether a limit can fill."""
+    """Lets a subclass say in what order pending orders are tried, and whether one can fill."""
 
     turn: Callable[[Any], Any]  # sort key of an order
     can_fill: Callable[[Any, float, float, float], bool]  # of an order, high, low and limit
+    can_trade: Callable[[Any], bool]  # of a feed, on this step
+
+    # The last row of each feed that is to end early, and the feed. See `has_ending`.
+    endings: Any = ()
+
+    def has_ending(self) -> bool:
+        """Whether `end_feed` is due. Such a step must not be skipped."""
+        return False
+
+    def end_feed(self) -> None:
+        """Called once the step's new orders are accepted, and before any is tried."""
+
+    def _process_order_history(self) -> None:
+        while self.endings and self.has_ending():
+            self.end_feed()
+        super()._process_order_history()
+
+    def fill_at_close(self, owner: Any, feed: Any, size: float) -> None:
+        """Trade a signed size now, at the feed's latest close, and tell `owner` as of any order."""
+        kind = bt.BuyOrder if size > 0 else bt.SellOrder
+        order = kind(owner=owner, data=feed, size=abs(size), exectype=bt.Order.Close)
+        self._ocoize(order, None)
+        order.accept(self)
+        self._execute(order, ago=0, price=feed.close[0])
+
+    def _try_exec(self, order: Any) -> None:
+        if self.can_trade(order.p.data):
+            super()._try_exec(order)
 
     def check_submitted(self) -> None:
         super().check_submitted()

@@ -41,11 +41,12 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
     accrued, options, schemes = broker.d_credit, broker.p, dict(broker.comminfo)
     bars: dict[Any, _Quotes] = defaultdict(step_aside)
     bars.update({feed: _Quotes(feed, broker.getcommissioninfo(feed)) for feed in cerebro.datas})
-    cash, is_sorted = math.nan, False
+    cash, is_sorted, endings = math.nan, False, getattr(broker, "endings", ())
 
     def step() -> None:
         nonlocal cash, is_sorted
         has_news = notices or submitted or promised or broker.cash != cash
+        has_news = has_news or (endings and broker.has_ending())
         is_changed = broker.comminfo != schemes or not options.shortcash
         if has_news or is_changed or (pending and _reaches_any(pending, bars)):
             full_step()

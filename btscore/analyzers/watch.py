@@ -1,5 +1,6 @@
 """Watch a run's lines for reads of what was not yet known. Each read gets its usual answer."""
 
+import math
 import sys
 from typing import Any
 
@@ -18,6 +19,7 @@ from btscore.bets.doubts import Kind
 _UNKNOWN_AT_THE_OPEN = ("high", "low", "close", "volume")
 _BACKTRADERS = ("backtrader.lineroot", "backtrader.lineseries", "backtrader.linebuffer")
 _ACCESSORS = (*_BACKTRADERS, __name__, watched_class.__module__, share_cursor.__module__)
+_VALUERS = ("backtrader.brokers", "backtrader.order", "backtrader.strategy", "btscore")
 
 
 class LookAheadWatch:
@@ -30,6 +32,7 @@ class LookAheadWatch:
         self.reads: dict[Kind, dict[float, None]] = {Kind.LATER_BAR: {}, Kind.BAR_AT_OPEN: {}}
         self.wrapped = False  # something read from before the first bar, and so got the last
         self.clamps = False  # whether to answer such a read with the first bar instead
+        self.blanks = getattr(cerebro.broker, "hides_unlisted", False)  # see `blank`
         self.hidden: list[Any] = []  # lines of a bar of which only the open is known yet
         self._feeds = list(cerebro.datas)
         self._lengths = [0] * len(self._feeds)
@@ -59,11 +62,16 @@ class LookAheadWatch:
         while self.hidden:
             self.hidden.pop().known = 0
 
+    def blank(self) -> float:
+        """What a line shows before its first bar, in the runs that btscore owns: NaN.
+
+        Backtrader's broker gets a number, as it multiplies that by a position of 0.
+        """
+        return 1.0 if _reader()[1].startswith(_VALUERS) else math.nan
+
     def note(self, line: Any, ago: int) -> None:
-        frame: Any = sys._getframe()
-        while frame.f_globals.get("__name__") in _ACCESSORS:
-            frame = frame.f_back
-        reader = str(frame.f_globals.get("__name__")).partition(".")[0]
+        frame, module = _reader()
+        reader = module.partition(".")[0]
         if cursor(line) < 0 or reader in ("backtrader", "btscore"):
             return  # the bars were counted before the run, or the reader decides nothing
         if isinstance(frame.f_locals.get("self"), bt.Analyzer | bt.Observer):
@@ -73,3 +81,11 @@ class LookAheadWatch:
         now = [feed.datetime[0] for feed in self._feeds if len(feed)]
         time = max(now) if now else times[min(cursor(line), len(times) - 1)]
         self.reads[Kind.BAR_AT_OPEN if at_open else Kind.LATER_BAR][time] = None
+
+
+def _reader() -> tuple[Any, str]:
+    """The frame that is reading a line, and the name of its module."""
+    frame: Any = sys._getframe()
+    while frame.f_globals.get("__name__") in _ACCESSORS:
+        frame = frame.f_back
+    return frame, str(frame.f_globals.get("__name__"))

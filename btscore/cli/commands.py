@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from btscore.cli import options, output
-from btscore.cli.data_options import market_from_options, market_options, market_settings
+from btscore.cli.data_options import market_options, market_settings, portfolio_options
 from btscore.cli.options import FOLDER
 from btscore.cli.posthoc import learn_command, score_command
 from btscore.cli.sweeping import sweep_command
@@ -26,7 +26,8 @@ Examples:
   btscore run bayes --model student --window 750 --commission 0.0005
   btscore run my_file.py:MyStrategy buy-and-hold --param period=30
   btscore run --prices spy.csv --features yields.csv --features fx.csv
-  btscore run --symbol SPY
+  btscore run --symbol SPY --symbol TLT
+  btscore run bayes --prices stocks/ --features yields.csv -p rebalance=weekly -p long=5
 """
 
 
@@ -36,7 +37,7 @@ Examples:
 @options.strategy_options
 @options.p_up_option
 @options.judging_options
-@market_options
+@portfolio_options
 @options.output_options
 def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
     """Backtest strategies over the same dates, and score them.
@@ -46,16 +47,10 @@ def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: 
     """
     from btscore.analyzers.strategy_log import Settings
     from btscore.running.backtest import run_together
-    from btscore.running.loading import BUILT_IN, parse_values, spec_of, with_settings
-    from btscore.running.setup import until
-    from btscore.strategies.account import Account
+    from btscore.running.loading import BUILT_IN
 
-    account = Account(**parse_values(options.take(given, options.ACCOUNT)))
-    parameters = parse_values(options.take_parameters(given))
     with output.stdout_kept_clean(as_json):
-        specs = [spec_of(name, given["p_up"]) for name in dict.fromkeys(strategies or BUILT_IN)]
-        specs = with_settings(specs, parameters)
-        market = until(market_from_options(given), given["end"])
+        specs, market, account = _parts_of_a_run(list(dict.fromkeys(strategies or BUILT_IN)), given)
         settings = Settings.of(**options.take(given, ("risk_free", "benchmark", "start")))
         reports, left_out = run_together(
             specs,
@@ -70,6 +65,32 @@ def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: 
     for reason in left_out:
         output.note(reason)
     output.publish(reports, out, as_json)
+
+
+def _parts_of_a_run(strategies: list[str], given: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The strategies' specs, the portfolio and the account that the options describe."""
+    from btscore.data.portfolio import Portfolio
+    from btscore.data.sources import load_markets
+    from btscore.running.loading import parse_values
+    from btscore.running.setup import specs_of, until
+    from btscore.strategies.account import ACCOUNT_KEYS, Account, without_thousands
+
+    texts = options.take(given, options.ACCOUNT)
+    if "cash" in texts:
+        texts["cash"] = without_thousands(texts["cash"])
+    account = Account(**parse_values(texts))
+    parameters = parse_values(options.take_parameters(given))
+    costs = {name: parameters.pop(name) for name in ACCOUNT_KEYS if name in parameters}
+    specs = specs_of(strategies, parameters, given["p_up"], account)
+    for name in costs:
+        for spec in specs:
+            if name in spec.parameter_names:
+                raise InputError(
+                    f"{name} is both the account's and a parameter of {spec.name}. Say --{name} "
+                    f"for the account, or --param {spec.name}.{name}=VALUE for the strategy."
+                )
+        raise InputError(f"{name} is the account's, and no strategy's parameter. Say --{name}.")
+    return specs, until(Portfolio(load_markets(**market_settings(given))), given["end"]), account
 
 
 _ATTACH_EXAMPLES = """\b
@@ -140,7 +161,7 @@ Examples:
 @options.end_option
 @options.strategy_options
 @options.p_up_option
-@market_options
+@portfolio_options
 @click.option("--out", metavar="DIR", type=options.FOLDER, help="Also save the result there.")
 @options.json_option
 def check_command(strategy: str, dates: int, out: Path | None, as_json: bool, **given: Any) -> None:
@@ -149,16 +170,10 @@ def check_command(strategy: str, dates: int, out: Path | None, as_json: bool, **
     Exits with 1 if look-ahead is found, and with 2 if the strategy is not repeatable or fails.
     """
     from btscore.reports.serialization import dumps
-    from btscore.running.loading import parse_values, spec_of, with_settings
     from btscore.running.lookahead import check_spec
-    from btscore.running.setup import until
-    from btscore.strategies.account import Account
 
-    account = Account(**parse_values(options.take(given, options.ACCOUNT)))
-    parameters = parse_values(options.take_parameters(given))
     with output.stdout_kept_clean(as_json), _crash_exits_with_2():
-        [spec] = with_settings([spec_of(strategy, given["p_up"])], parameters)
-        market = until(market_from_options(given), given["end"])
+        [spec], market, account = _parts_of_a_run([strategy], given)
         folder = out and output.prepare(out)
         finding = check_spec(spec, market, account, dates)
     if as_json:

@@ -89,11 +89,26 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def market_options(command: Command) -> Command:
+_OF_SEVERAL = {
+    "prices": "Prices in CSV, xlsx or Parquet, or a folder of them. Repeatable.",
+    "symbol": "Prices from Yahoo, such as SPY. Repeatable.",
+    "ticker": "One to trade, in a file of several. By default, all. Repeatable.",
+}
+
+
+def market_options(command: Command, *, several: bool = False) -> Command:
     """Add the data options to a click command."""
     for key, (flag, settings) in reversed(_OPTIONS.items()):
-        command = click.option(flag, key, **settings)(command)
+        more: dict[str, Any] = (
+            {"multiple": True, "help": _OF_SEVERAL[key]} if several and key in _OF_SEVERAL else {}
+        )
+        command = click.option(flag, key, **settings | more)(command)
     return command
+
+
+def portfolio_options(command: Command) -> Command:
+    """Add the data options, for any number of instruments in one account."""
+    return market_options(command, several=True)
 
 
 def market_from_options(options: dict[str, Any]) -> "Market":

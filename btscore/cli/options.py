@@ -23,6 +23,10 @@ ACCOUNT = {
     "commission": ("SHARE", f"Of each fill: {Account.commission:g}, which is 1 bp."),
     "slippage": ("SHARE", f"Of each fill's price: {Account.slippage:g}."),
     "borrowing": ("SHARE", f"Yearly interest on short positions: {Account.borrowing:g}."),
+    "sizer": (
+        "PERCENT%|UNITS|probability",
+        "For your strategy's orders that state no size: 95% of the account, shared between feeds.",
+    ),
 }
 
 

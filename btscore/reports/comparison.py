@@ -32,7 +32,14 @@ Source = Report | str | os.PathLike[str]
 
 
 class Comparison(Result):
-    """Verdicts on some reports. Statistics are computed when a view first asks for them."""
+    """Verdicts on some reports. Statistics are computed when a view first asks for them.
+
+    Example:
+        >>> import btscore
+        >>> reports = [btscore.run(name, start="2018") for name in ("sma-cross", "take-profit")]
+        >>> list(btscore.compare(reports).reports)
+        ['sma-cross', 'take-profit']
+    """
 
     def __init__(
         self, reports: Sequence[Report], risk_free: Any = None, benchmark: Any = None

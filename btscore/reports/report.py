@@ -72,6 +72,10 @@ class Report(Result):
         doubts: what in the run may be unreal.
         notes: what a reader must know before trusting the numbers.
         data: the span, the instruments and a fingerprint of their prices.
+
+    Example:
+        >>> btscore.run("buy-and-hold", start="2018")
+        <Report 'buy-and-hold': 2018-01-02 to 2018-12-31>
     """
 
     name: str

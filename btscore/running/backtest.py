@@ -1,8 +1,9 @@
-"""Backtest strategies on one market, each in its own account and all over the same dates."""
+"""Backtest strategies on a portfolio, each in its own account and all over the same dates."""
 
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,28 +11,90 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
-from btscore._backtrader import running_strategies, warm_up_periods
+from btscore._backtrader import feed_name, running_strategies
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.clock import time_labels, time_unit
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.reports.report import Report
+from btscore.reports.serialization import encode
 from btscore.running.loading import StrategySpec, exit_as_failure
-from btscore.running.setup import cerebro_for, first_row, rare_collections, time_of
+from btscore.running.mistakes import require_attribute
+from btscore.running.setup import cerebro_for, first_row, play, specs_of, time_of, until, warm_rows
 from btscore.running.vetting import checked, vetted
+from btscore.storage import write_new
 from btscore.strategies.account import Account
-from btscore.strategies.bayes import BayesStrategy
+from btscore.strategies.base import WeightStrategy
+from btscore.strategies.bayes import BayesStrategy, first_rows
 from btscore.strategies.signals import Model, UnsuitedError
-from btscore.text import Note
+from btscore.text import Note, counted, file_stem, listed
 
 _MOST_REHEARSALS = 12
+_LATE_ROWS = 5  # a first bar after these is a late listing, and no mere holiday
+
+
+def run(
+    strategy: Any = "bayes",
+    market: Any = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    start: Any = None,
+    end: Any = None,
+    p_up: str | None = None,
+    sizer: Any = None,
+    cash: float = Account.cash,
+    commission: float = Account.commission,
+    slippage: float = Account.slippage,
+    borrowing: float = Account.borrowing,
+    risk_free: Any = None,
+    benchmark: Any = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Report:
+    """Backtest a strategy and score it, as `btscore run` does.
+
+    Before any favourable verdict, the strategy is checked for look-ahead.
+
+    Args:
+        strategy: a Backtrader strategy class, a built-in name or "file.py:Class".
+        market: a `Market` or a frame of prices; or, to trade in one account, a list or dict of
+            them or a `Portfolio`. By default the sample.
+        params: the strategy's parameters.
+        start, end: the first and last trading dates. Earlier rows still train and warm up.
+        p_up: the attribute in which the strategy keeps its P(up).
+        sizer: for orders that state no size: a share of the account such as "20%", a number of
+            units, "probability", or a Backtrader sizer. By default 95%, shared between the feeds.
+        cash: the starting value.
+        commission, slippage, borrowing: as for `set_costs`.
+        risk_free, benchmark: as for `Scorecard`.
+        out: a folder to save the report in. Its verdicts then allow for the earlier tries there.
+
+    Returns:
+        The `Report`.
+
+    Example:
+        >>> report = run("sma-cross", params={"fast": 20}, start="2010")
+        >>> report.data["start"], report.skill["verdict"]
+        ('2010-01-04', 'not found')
+    """
+    account = Account(cash, commission, slippage, borrowing, sizer)
+    specs = specs_of([strategy], params or {}, p_up, account)
+    settings = Settings.of(risk_free, benchmark, start=start)
+    folder = None if out is None else Path(out).expanduser()
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    portfolio = until(Portfolio.of(market), end)
+    [report], _ = run_together(specs, portfolio, account, settings, folder=folder)
+    if folder:
+        write_new(folder / f"{file_stem(report.name)}.json", encode(report))
+    return report
 
 
 @exit_as_failure()
 def run_together(
     specs: Sequence[StrategySpec],
-    market: Market,
+    market: Market | Portfolio,
     account: Account,
     settings: Settings,
     *,
@@ -42,6 +105,7 @@ def run_together(
 
     One that would be praised is first checked for look-ahead, and against the tries in `folder`.
     """
+    market = Portfolio.of(market)
     row, suited, skipped = first_row(market, settings.start), [], dict[str, list[str]]()
     market.require_settled_splits(row)
     for spec in specs:
@@ -60,14 +124,15 @@ def run_together(
 
 def backtest(
     spec: StrategySpec,
-    market: Market,
+    market: Market | Portfolio,
     account: Account,
     settings: Settings | None = None,
     *,
     start: Any = None,
 ) -> Report:
     """One strategy's report. Bars before `start` warm it up, but it cannot trade on them."""
-    row, wake_row, index = first_row(market, start), 0, market.prices.index.to_numpy()
+    market = Portfolio.of(market)
+    row, wake_row, index = first_row(market, start), 0, market.index.to_numpy()
     if row and spec.is_built_in:
         spec = replace(spec, parameters={"start": time_labels(index, [row])[0]} | spec.parameters)
     elif row:
@@ -76,11 +141,11 @@ def backtest(
     cerebro.addanalyzer(
         Scorecard, _name="btscore", **spec.scorecard_options, **vars(settings or Settings())
     )
-    with rare_collections():
-        strategies = cerebro.run()
-    if not strategies:
+    if not (strategies := play(cerebro, spec)):
         raise InputError(f"{spec.name} skipped itself with these parameters.")
-    report, remarks = strategies[0].analyzers.btscore.report(), []
+    require_attribute(strategies[0], spec.p_up)
+    report = strategies[0].analyzers.btscore.report()
+    remarks = list(_listing_remarks(strategies[0], market, row))
     if wake_row:
         date = time_labels(index, [wake_row])[0]
         remarks.append(
@@ -95,26 +160,47 @@ def backtest(
     return replace(report, name=spec.name, remarks=notes, checked=spec.is_built_in)
 
 
-def ready_row(spec: StrategySpec, market: Market, account: Account) -> int:
+def _listing_remarks(strategy: Any, portfolio: Portfolio, start_row: int) -> Iterator[str]:
+    """What late listings and early ends did to a run."""
+    broker, index = strategy.broker, portfolio.index.to_numpy()
+    if ended := broker.closed_out:
+        names = listed(map(feed_name, ended))
+        yield f"Closed {counted(len(ended), 'position')} at the last price, as data ended: {names}."
+    if broker.unlisted:
+        orders = counted(broker.unlisted, "order")
+        yield f"Rejected {orders} for an instrument that had not begun or had ended."
+    latest = int(np.argmax([rows[0] for rows in portfolio.rows]))
+    ready = warm_rows(strategy, portfolio)[latest]
+    if portfolio.rows[latest][0] > _LATE_ROWS and ready > start_row and not _acts_early(strategy):
+        yield (
+            f"Its next() waited for {portfolio.markets[latest].name} until "
+            f"{time_labels(index, [ready])[0]}, as Backtrader waits for every feed. To trade the "
+            "others before, call it from prenext(), and skip feeds whose len() is too small."
+        )
+
+
+def _acts_early(strategy: Any) -> bool:
+    """Whether it is written to act while some feeds are not ready."""
+    return type(strategy).prenext is not bt.Strategy.prenext
+
+
+def ready_row(spec: StrategySpec, market: Market | Portfolio, account: Account) -> int:
     """The first row on which a strategy could act, found without showing it a bar."""
+    market = Portfolio.of(market)
     if spec.strategy is BayesStrategy:  # making one would compute all its forecasts
-        model = Model.of(spec.parameters)
-        model.feature_names(market)  # raises if the market has none
-        return max(model.first_row(market), first_row(market, spec.parameters.get("start")))
-    with _rehearsal(spec, market, account, 0, 0) as cerebro:
-        cerebro.run()
+        rows = first_rows(Model.of(spec.parameters), market).values()
+        return max(min(rows), first_row(market, spec.parameters.get("start")))
+    cerebro = _rehearsal(spec, market, account, 0, 0)
     if not running_strategies(cerebro):
         return 0
     strategy = running_strategies(cerebro)[0]
-    row = warm_up_periods(strategy)[0] - 1
-    if spec.is_built_in:
-        row = max(row, first_row(market, strategy.p.start))
-    if isinstance(strategy, BayesStrategy):
-        row = max(row, strategy.first_row)
+    row = (min if _acts_early(strategy) else max)(warm_rows(strategy, market))
+    if isinstance(strategy, WeightStrategy):
+        row = max(row, strategy.first_row, first_row(market, strategy.p.start))
     return row
 
 
-def _wake_row(spec: StrategySpec, market: Market, account: Account, start_row: int) -> int:
+def _wake_row(spec: StrategySpec, market: Portfolio, account: Account, start_row: int) -> int:
     """A row from which to call `next`, as early as it can be with no order before `start_row`.
 
     Rejecting early orders would leave a strategy that tracks its own position believing in one,
@@ -123,26 +209,25 @@ def _wake_row(spec: StrategySpec, market: Market, account: Account, start_row: i
     """
     wake_row = 0
     for _ in range(_MOST_REHEARSALS):
-        with _rehearsal(spec, market, account, start_row, wake_row) as cerebro:
-            cerebro.run()
+        cerebro = _rehearsal(spec, market, account, start_row, wake_row)
         if not cerebro.broker.turned_away:
             return wake_row
-        bars_awake = len(cerebro.datas[0]) - warm_up_periods(running_strategies(cerebro)[0])[0]
-        if bars_awake <= 0:
+        woke = max(warm_rows(running_strategies(cerebro)[0], market))
+        if (bars_awake := cerebro.broker.clock.row - woke) <= 0:
             break
         wake_row = start_row - bars_awake
     return start_row
 
 
-@contextmanager
 def _rehearsal(
-    spec: StrategySpec, market: Market, account: Account, start_row: int, wake_row: int
-) -> Iterator[Any]:
-    """A silent Cerebro that breaks off at its first order, or just before `start_row`."""
+    spec: StrategySpec, market: Portfolio, account: Account, start_row: int, wake_row: int
+) -> Any:
+    """A Cerebro that has run in silence up to its first order, or to just before `start_row`."""
     cerebro = cerebro_for(spec, market, account, start_row=start_row, wake_row=wake_row)
     cerebro.addanalyzer(_BreakOff, rows=start_row)
     with suppress(_BrokenOff), redirect_stdout(io.StringIO()):
-        yield cerebro
+        play(cerebro, spec)
+    return cerebro
 
 
 class _BrokenOff(Exception):
@@ -153,7 +238,8 @@ class _BreakOff(bt.Analyzer):
     params = (("rows", 0),)
 
     def next(self) -> None:
-        if len(self.data) >= self.p.rows or self.strategy.broker.turned_away:
+        broker = self.strategy.broker
+        if broker.clock.row + 1 >= self.p.rows or broker.turned_away:
             raise _BrokenOff
 
     start = next

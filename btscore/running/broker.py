@@ -1,37 +1,116 @@
 """The broker of the runs that btscore owns. It makes no fill that a real one would not."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import backtrader as bt
 import numpy as np
 
-from btscore._backtrader import STOPS, HookedBroker, line_values
+from btscore._backtrader import STOPS, HookedBroker, cursor, line_values, running_strategies
 from btscore.bets.doubts import price_steps, trades_through
 
 _AT_THE_OPEN, _STOP, _LIMIT, _AT_THE_CLOSE = range(4)
 
 
-class Broker(HookedBroker):
-    """A limit needs a trade through its price, and a stop comes before a limit in the same bar.
+class Clock:
+    """Where a run stands among the times at which any of its preloaded feeds has a bar."""
 
-    Orders made before row `start_row` of their feed are rejected, and counted in `turned_away`.
+    def __init__(self, feeds: Sequence[Any]) -> None:
+        own = [np.array(line_values(feed.datetime)) for feed in feeds]
+        times, first = np.unique(np.concatenate(own), return_index=True)
+        self.times: list[float] = times.tolist()
+        self.last_rows = [int(times.searchsorted(item[-1])) for item in own]
+        # A row has come once one feed that has a bar on it has that many bars.
+        owners = np.repeat(np.arange(len(feeds)), list(map(len, own)))[first].tolist()
+        bars = np.concatenate([np.arange(len(item)) for item in own])[first].tolist()
+        self._signs = [(feeds[at].datetime, bar) for at, bar in zip(owners, bars, strict=True)]
+        self._signs.append((feeds[0].datetime, len(times)))  # which never comes
+        self._row = -1
+
+    @property
+    def row(self) -> int:
+        """The present row; -1 before the first."""
+        line, bar = self._signs[self._row + 1]
+        while cursor(line) >= bar:
+            self._row += 1
+            line, bar = self._signs[self._row + 1]
+        return self._row
+
+    def has_new_bar(self, feed: Any) -> bool:
+        line = feed.lines.datetime
+        return cursor(line) >= 0 and line_values(line)[cursor(line)] == self.times[self.row]
+
+
+class Broker(HookedBroker):
+    """An order fills only in a new bar of its feed, a limit needs a trade through its price, and a
+    stop comes before a limit in the same bar.
+
+    Orders made before row `start_row` of the clock are rejected, and counted in `turned_away`.
+    Those for a feed that has not begun or has ended are counted in `unlisted`. On the first row
+    after a feed's last, its orders are cancelled and its position is closed at its last price.
     """
 
     params = (("start_row", 0),)
-    turned_away = 0
+    hides_unlisted = True  # a feed that has not begun reads as NaN; see `LookAheadWatch.blank`
 
     def init(self) -> None:
         super().init()
+        self.turned_away = self.unlisted = 0
+        self.closed_out: list[Any] = []  # feeds that ended with a position
         self._ticks: dict[int, Any] = {}
+        self._ended: set[int] = set()
+        for name in ("clock", "endings"):
+            self.__dict__.pop(name, None)
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(self.cerebro.datas)
+
+    @cached_property
+    def endings(self) -> list[tuple[int, Any]]:
+        """The last row of each feed that ends early and is not closed yet, the soonest last."""
+        rows, last = (
+            zip(self.clock.last_rows, self.cerebro.datas, strict=True),
+            len(self.clock.times),
+        )
+        return sorted((item for item in rows if item[0] < last - 1), key=lambda item: -item[0])
 
     def submit(self, order: Any, check: bool = True) -> Any:
-        if not self.p.start_row or len(order.p.data) > self.p.start_row:
+        feed = order.p.data
+        if self.p.start_row and self.clock.row < self.p.start_row:
+            self.turned_away += 1
+        elif cursor(feed.lines.datetime) < 0 or id(feed) in self._ended:
+            self.unlisted += 1
+        else:
             return super().submit(order, check)
-        self.turned_away += 1
         order.addinfo(before_start=True)
         order.reject()
         self.notify(order)
         return order
+
+    def has_ending(self) -> bool:
+        return self.endings[-1][0] < self.clock.row
+
+    def end_feed(self) -> None:
+        """Not on the feed's last bar itself, where it would tell a strategy that none follows."""
+        _, feed = self.endings.pop()
+        self._ended.add(id(feed))
+        for order in self.get_orders_open():
+            if order.p.data is feed:
+                self.cancel(order)
+        if size := self.getposition(feed).size:
+            self.closed_out.append(feed)
+            self.fill_at_close(running_strategies(self.cerebro)[0], feed, -size)
+
+    def listed_count(self) -> int:
+        """How many feeds have begun and not ended."""
+        return sum(cursor(feed.lines.datetime) >= 0 for feed in self.cerebro.datas) - len(
+            self._ended
+        )
+
+    def can_trade(self, feed: Any) -> bool:
+        return self.clock.has_new_bar(feed)
 
     def turn(self, order: Any) -> tuple[int, int]:
         return _turn(order), order.ref

@@ -16,7 +16,7 @@ import backtrader as bt
 import joblib
 import numpy as np
 
-from btscore._backtrader import submitted_orders
+from btscore._backtrader import feed_name, running_strategies, submitted_orders, warm_up_periods
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import (
@@ -26,15 +26,17 @@ from btscore.analyzers.strategy_log import (
     log_of,
     named_rows,
 )
+from btscore.arrays import sum_by
 from btscore.bets.doubts import Kind
 from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
-from btscore.data.sample import load_sample
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
-from btscore.running.loading import StrategySpec, exit_as_failure, spec_of
+from btscore.running.loading import StrategySpec, exit_as_failure
+from btscore.running.mistakes import require_attribute
 from btscore.running.parallel import completed
-from btscore.running.perturbations import PERTURBATIONS, mirrored_from_the_open
-from btscore.running.setup import cerebro_for, rare_collections
+from btscore.running.perturbations import PERTURBATIONS, mirrored_from_the_open, perturbed
+from btscore.running.setup import cerebro_for, play, specs_of
 from btscore.strategies.account import Account
 
 CANNOT_SEE = (
@@ -42,8 +44,6 @@ CANNOT_SEE = (
     "early or computed from the future before they reached it, parameters chosen with hindsight, "
     "fills at prices nobody could get, or a leak that changed nothing at the dates tried."
 )
-# Closing out on the last bars is common and harmless, so a cut-off run may differ on these.
-_LAST_BARS = 3
 DATES = 6
 _PEEKS = {
     Kind.LATER_BAR: "it read a later bar, as close[1] does.",
@@ -80,8 +80,10 @@ class Trace:
 
     decisions: list[Decision] = field(default_factory=list)  # in order of row
     peeks: dict[Kind, list[int]] = field(default_factory=dict)  # rows on which it read ahead
-    sides_at_open: dict[int, float] = field(default_factory=dict)  # that its orders there aimed at
-    side_before: float = 0.0  # of its position before the last row
+    # By row and feed: the side that its orders at the open aimed at.
+    sides_at_open: dict[int, dict[int, float]] = field(default_factory=dict)
+    sides_before: list[float] = field(default_factory=list)  # of its positions, before the last row
+    warm_up: list[int] = field(default_factory=list)  # the bars that it needs of each feed
     wrapped: bool = False  # it read a price from before the first bar
     last_row: int = 0  # that it finished
 
@@ -99,65 +101,76 @@ class _StopAfter(Scorecard):
         ledger.watch.clamps = not self.p.wraps
 
     def next(self) -> None:
-        if len(self.data) > self.p.row:
+        if self.strategy.broker.clock.row >= self.p.row:
             raise _Finished  # unlike runstop(), this spares the strategy's stop()
 
     prenext = next
 
 
 def trace(
-    spec: StrategySpec, market: Market, account: Account, last_row: int, *, wraps: bool = False
+    spec: StrategySpec, markets: Portfolio, account: Account, last_row: int, *, wraps: bool = False
 ) -> Trace:
     """The decisions up to `last_row`. What the strategy prints is dropped.
 
     Unless it `wraps` as in Backtrader, a read from before the first bar gives the first bar.
     """
-    cerebro = cerebro_for(spec, market, account)
+    cerebro = cerebro_for(spec, markets, account)
     cerebro.addanalyzer(_StopAfter, row=last_row, wraps=wraps, **spec.scorecard_options)
-    broker, feed, seen = cerebro.broker, cerebro.datas[0], Trace(last_row=last_row)
+    broker, feeds, seen = cerebro.broker, cerebro.datas, Trace(last_row=last_row)
     cerebro.btscore_ledger = None  # until a strategy starts
     submit, cancel = broker.submit, broker.cancel
+    numbers = {id(feed): number for number, feed in enumerate(feeds)}
+    # Braces in a name must not be taken for the places of a decision's numbers.
+    names = [f" of {feed_name(feed)}".replace("{", "{{").replace("}", "}}") for feed in feeds]
+    names = names if len(feeds) > 1 else [""]
 
     def noting_submit(order: Any, check: bool = True) -> Any:
-        seen.decisions.append(_order(order, len(feed) - 1))
-        if log_of(order.owner).step < len(feed) - 1:  # the broker has yet to see this bar
+        row, feed = broker.clock.row, order.p.data
+        seen.decisions.append(_order(order, row, names[numbers[id(feed)]]))
+        if log_of(order.owner).step < row:  # the broker has yet to see this bar
             wanted = broker.getposition(feed).size + order.created.size
-            wanted += sum(other.created.size for other in submitted_orders(broker))
-            seen.sides_at_open[len(feed) - 1] = np.sign(round(wanted, 9))
+            wanted += sum(x.created.size for x in submitted_orders(broker) if x.p.data is feed)
+            seen.sides_at_open.setdefault(row, {})[numbers[id(feed)]] = np.sign(round(wanted, 9))
         return submit(order, check)
 
     def noting_cancel(order: Any, bracket: bool = False) -> Any:
         if not bracket:
-            seen.decisions.append(Decision(len(feed) - 1, "cancel an order"))
+            seen.decisions.append(Decision(broker.clock.row, "cancel an order"))
         return cancel(order, bracket)
 
     broker.submit, broker.cancel = noting_submit, noting_cancel
     try:
-        with suppress(_Finished), redirect_stdout(io.StringIO()), rare_collections():
-            cerebro.run()
+        with suppress(_Finished), redirect_stdout(io.StringIO()):
+            play(cerebro, spec)
     except IndexError:  # to be expected of a strategy that reads ahead, at the end of the data
         reads = cerebro.btscore_ledger and cerebro.btscore_ledger.watch.reads
         if not reads or not (seen.decisions or any(reads.values())):
             raise
-        if len(feed) < len(market.prices) and not reads[Kind.LATER_BAR]:
+        if broker.clock.row < len(markets.index) - 1 and not reads[Kind.LATER_BAR]:
             raise
-        seen.last_row = len(feed) - 2
+        seen.last_row = broker.clock.row - 1
     if (ledger := cerebro.btscore_ledger) is None:  # the strategy skipped itself
         return seen
-    times, log = to_numbers(market.prices.index.to_numpy()), ledger.logs[0]
-    seen.wrapped, fills = ledger.watch.wrapped, named_rows(log.fills, FILL_ROW)
-    seen.side_before = np.sign(round(fills["size"][fills["bar"] < last_row].sum(), 9))
+    [strategy], times = running_strategies(cerebro), to_numbers(markets.index.to_numpy())
+    if last_row == len(times) - 1:
+        require_attribute(strategy, spec.p_up)
+    seen.wrapped, seen.warm_up = ledger.watch.wrapped, warm_up_periods(strategy)
+    fills = named_rows(ledger.logs[0].fills, FILL_ROW)
+    fills = fills[fills["bar"] < last_row]
+    held = sum_by(fills["feed"].astype(np.int64), fills["size"], len(feeds))
+    seen.sides_before = np.sign(held.round(9)).tolist()
     for kind, when in ledger.watch.reads.items():
         seen.peeks[kind] = sorted(np.searchsorted(times, list(when)).tolist())
-    stated = named_rows(log.forecasts, FORECAST_ROW)[["bar", "p_up", "horizon"]]
-    for bar, p_up, horizon in stated.tolist():
-        seen.decisions.append(Decision(int(bar), "P(up) {} for {} bars", (p_up, horizon), True))
+    stated = named_rows(ledger.logs[0].forecasts, FORECAST_ROW)[["feed", "bar", "p_up", "horizon"]]
+    for feed, bar, p_up, horizon in stated.tolist():
+        words = f"P(up){names[int(feed)] if feed >= 0 else ''} {{}} for {{}} bars"
+        seen.decisions.append(Decision(int(bar), words, (p_up, horizon), True))
     seen.decisions.sort(key=lambda decision: decision.row)
     return seen
 
 
-def _order(order: Any, row: int) -> Decision:
-    words = f"{order.ordtypename().lower()} {{}} ({order.getordername()})"
+def _order(order: Any, row: int, of_feed: str) -> Decision:
+    words = f"{order.ordtypename().lower()} {{}}{of_feed} ({order.getordername()})"
     numbers = [abs(order.created.size)]
     for label, value in (
         ("at", order.p.price),
@@ -204,6 +217,7 @@ def check(
     *,
     params: dict[str, Any] | None = None,
     p_up: str | None = None,
+    sizer: Any = None,
     dates: int = DATES,
 ) -> Finding:
     """Rerun a strategy with the future reversed, calmed and cut off at several dates.
@@ -212,32 +226,38 @@ def check(
 
     Args:
         strategy: a Backtrader strategy class, a built-in name or "file.py:Class".
-        market: a `Market` or a frame of prices; by default the sample.
+        market: a `Market` or a frame of prices, a list of them or a `Portfolio`; by default the
+            sample. The future of all is changed.
         params: the strategy's parameters.
         p_up: the name of an attribute that holds its probability of a rise, to check that too.
+        sizer: as for `run`.
         dates: how many dates to try.
 
     Returns:
         A `Finding`.
 
     Example:
+        >>> import btscore
         >>> class Peek(bt.Strategy):
         ...     def next(self):
         ...         if self.data.close[1] > self.data.close[0]:
         ...             self.buy()
-        >>> check(Peek, load_sample().prices[:100], dates=1).found
+        >>> check(Peek, btscore.load_sample().prices[:100], dates=1).found
         True
     """
-    if not isinstance(market, Market):
-        market = load_sample() if market is None else Market(market)
-    return check_spec(spec_of(strategy, p_up).given(params or {}), market, Account(), dates)
+    account = Account(sizer=sizer)
+    [spec] = specs_of([strategy], params or {}, p_up, account)
+    return check_spec(spec, Portfolio.of(market), account, dates)
 
 
 @exit_as_failure()
-def check_spec(spec: StrategySpec, market: Market, account: Account, dates: int) -> Finding:
+def check_spec(
+    spec: StrategySpec, market: Market | Portfolio, account: Account, dates: int
+) -> Finding:
     if whole_number("dates", dates, 1) > 1000:
         raise InputError(f"dates must be at most 1,000, not {dates:,}.")
-    labels, last = time_labels(market.prices.index.to_numpy()), len(market.prices) - 1
+    market = Portfolio.of(market)
+    labels, last = time_labels(market.index.to_numpy()), len(market.index) - 1
     baseline = trace(spec, market, account, last)
     rows = _rows_to_try(baseline, last, dates)
     finding = partial(Finding, spec.name, dates_tried=[labels[row] for row in rows])
@@ -260,10 +280,11 @@ def check_spec(spec: StrategySpec, market: Market, account: Account, dates: int)
         return finding(True, True, message, labels[row])
 
     trials, failed = list(product(rows, PERTURBATIONS)), 0
-    for (row, name), other in zip(trials, _traces(spec, market, account, trials), strict=True):
+    others = _traces(spec, market, account, trials, baseline.warm_up)
+    for (row, name), other in zip(trials, others, strict=True):
         if other is None:
             failed += 1
-        elif change := change_in(other, row - _LAST_BARS * (name == "cut off")):
+        elif change := change_in(other, row):
             at, before, after = change
             altered = f"With the data after {labels[row]} {name}"
             return found(at, f"it decided: {before}. {altered}, it decided instead: {after}.")
@@ -273,7 +294,8 @@ def check_spec(spec: StrategySpec, market: Market, account: Account, dates: int)
     # Only the side is compared, since Backtrader itself sizes a target by the bar's close.
     for row in (row for row in rows if row in baseline.sides_at_open):
         other = trace(spec, mirrored_from_the_open(market, row), account, row)
-        if baseline.sides_at_open[row] != other.sides_at_open.get(row, other.side_before):
+        sides = dict(enumerate(other.sides_before)) | other.sides_at_open.get(row, {})
+        if any(sides.get(feed) != side for feed, side in baseline.sides_at_open[row].items()):
             return found(row, "it ordered otherwise at the open once the rest of that bar changed.")
     if baseline.wrapped and (change := change_in(trace(spec, market, account, last, wraps=True))):
         return found(change[0], f"it decided: {change[2]}, {_WRAPPED}")
@@ -283,12 +305,16 @@ def check_spec(spec: StrategySpec, market: Market, account: Account, dates: int)
 
 
 def _traces(
-    spec: StrategySpec, market: Market, account: Account, trials: list[tuple[int, str]]
+    spec: StrategySpec,
+    market: Portfolio,
+    account: Account,
+    trials: list[tuple[int, str]],
+    warm_up: list[int],
 ) -> Iterator[Trace | None]:
     """The trace of each trial, in order. Only forked workers can be sure to know the strategy."""
     jobs = joblib.cpu_count() if sys.platform == "linux" and not current_process().daemon else 1
     tasks = [range(number, number + 1) for number in range(len(trials))]
-    job, ready, waited_for = (spec, market, account, trials), {}, 0
+    job, ready, waited_for = (spec, market, account, trials, warm_up), {}, 0
     for task, result in completed(job, _try, tasks, jobs=jobs, scheduler=None):
         ready[task.start] = result
         while waited_for in ready:
@@ -297,10 +323,10 @@ def _traces(
 
 
 def _try(job: Any, task: range) -> Trace | None:
-    spec, market, account, trials = job
+    spec, market, account, trials, warm_up = job
     row, name = trials[task.start]
     try:
-        return trace(spec, PERTURBATIONS[name](market, row), account, row)
+        return trace(spec, perturbed(market, name, row, warm_up), account, row)
     except Exception:  # it ran on the real data, so this perturbation does not suit it
         return None
 

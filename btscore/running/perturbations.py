@@ -1,20 +1,24 @@
-"""Other futures for a market: the same up to a bar, and different after it."""
+"""Other futures for a portfolio: the same up to a row of its clock, and different after it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
+
+# Closing out on a feed's last bars is common and harmless, so a cut leaves this many to come.
+_LAST_BARS = 3
 
 
-def cut_off(market: Market, row: int) -> Market:
-    rows = slice(row + 1)
+def first_bars(market: Market, count: int) -> Market:
+    rows = slice(count)
     prices, features, extras = market.prices[rows], market.features[rows], market.extras[rows]
     return market.with_rows(prices, features, market.stale[rows], extras)
 
 
 def mirrored(market: Market, row: int) -> Market:
-    """Every later move is reversed and larger."""
+    """Every move after the market's own bar `row` is reversed and larger. With -1, all are."""
     return _scaled(market, row, -1.5)
 
 
@@ -23,13 +27,8 @@ def calmed(market: Market, row: int) -> Market:
     return _scaled(market, row, 0.1)
 
 
-def mirrored_from_the_open(market: Market, row: int) -> Market:
-    """As `mirrored`, but from the open of that bar."""
-    prices = mirrored(market, row).prices
-    open_, high, low, close = market.prices.iloc[row, :4]
-    prices.iloc[row, 1:4] = 2 * open_ - np.array([low, high, close])
-    other = mirrored(market, max(row - 1, 0))  # a row's further lines are not known at its open
-    return market.with_rows(prices, other.features, market.stale, other.extras)
+def cut_off(market: Market, row: int) -> Market:
+    return first_bars(market, row + 1 + _LAST_BARS)
 
 
 PERTURBATIONS: dict[str, Callable[[Market, int], Market]] = {
@@ -39,10 +38,41 @@ PERTURBATIONS: dict[str, Callable[[Market, int], Market]] = {
 }
 
 
+def perturbed(portfolio: Portfolio, name: str, row: int, fewest_bars: Sequence[int]) -> Portfolio:
+    """Every market's future after `row`, changed in that way.
+
+    A cut leaves each its `fewest_bars`, without which Backtrader's indicators fail.
+    """
+    counts = portfolio.bars_through(row)
+    if name == "cut off":
+        counts = np.maximum(counts, np.subtract(fewest_bars, _LAST_BARS)).tolist()
+    change = PERTURBATIONS[name]
+    return Portfolio(change(item, bars - 1) for item, bars in zip(portfolio, counts, strict=True))
+
+
+def mirrored_from_the_open(portfolio: Portfolio, row: int) -> Portfolio:
+    """Every market `mirrored`, from the open of its bar on that row if it has one."""
+    states = zip(portfolio, portfolio.bars_through(row), portfolio.has_bar[row], strict=True)
+    return Portfolio(
+        (_from_the_open if has_bar else mirrored)(market, bars - 1)
+        for market, bars, has_bar in states
+    )
+
+
+def _from_the_open(market: Market, row: int) -> Market:
+    prices = mirrored(market, row).prices
+    open_, high, low, close = market.prices.iloc[row, :4]
+    prices.iloc[row, 1:4] = 2 * open_ - np.array([low, high, close])
+    other = mirrored(market, max(row - 1, 0))  # a row's further lines are not known at its open
+    return market.with_rows(prices, other.features, market.stale, other.extras)
+
+
 def _scaled(market: Market, row: int, factor: float) -> Market:
     prices, features, extras = market.prices.copy(), market.features.copy(), market.extras.copy()
     later, fields = prices.index[row + 1 :], ["open", "high", "low", "close"]
-    bars, anchor = prices.loc[later, fields].to_numpy(), prices["close"].iloc[row]
+    # With no past, turn about a price that the market never had, so that its first bar moves too.
+    anchor = prices["close"].iloc[row] if row >= 0 else prices["close"].iloc[0] * 1.5
+    bars = prices.loc[later, fields].to_numpy()
     if anchor > 0 and (bars > 0).all():
         bars = anchor * (bars / anchor) ** factor
     else:

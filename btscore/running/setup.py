@@ -1,9 +1,12 @@
-"""A Cerebro for one strategy on one market, and the dates it may trade on."""
+"""A Cerebro for one strategy on a portfolio, and the dates it may trade on.
+
+A row is a place on the portfolio's clock. A lone `Market` serves as a portfolio of one.
+"""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import backtrader as bt
 import numpy as np
@@ -11,23 +14,52 @@ import numpy as np
 from btscore._backtrader import require_internals, warm_up_periods
 from btscore.data.clock import period
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.running.broker import Broker
-from btscore.running.loading import StrategySpec
-from btscore.running.perturbations import cut_off
+from btscore.running.loading import StrategySpec, spec_of, with_settings
+from btscore.running.mistakes import missing_data_explained
+from btscore.running.perturbations import first_bars
 from btscore.strategies.account import Account
 from btscore.strategies.costs import set_costs
+from btscore.strategies.share_sizer import install_sizer
 from btscore.strategies.signals import UnsuitedError
+from btscore.text import listed
+
+Markets = TypeVar("Markets", Market, Portfolio)
+
+
+def specs_of(
+    strategies: Iterable[Any], params: Mapping[str, Any], p_up: str | None, account: Account
+) -> list[StrategySpec]:
+    """The strategies with their parameters. An option that none of them can use is refused."""
+    if not isinstance(params, Mapping):
+        raise InputError(f"params must map names to values, not {params!r:.60}.")
+    if not isinstance(p_up, str | None):
+        raise InputError(f"p_up must be the name of an attribute, as a string, not {p_up!r}.")
+    specs = [spec_of(strategy, p_up) for strategy in strategies]
+    for option, value in (("--p-up", p_up), ("--sizer", account.sizer)):
+        if value is not None and all(spec.is_built_in for spec in specs):
+            names = listed(spec.name for spec in specs)
+            raise InputError(f"{option} applies only to a strategy of your own, not to {names}.")
+    return with_settings(specs, dict(params))
 
 
 def cerebro_for(
-    spec: StrategySpec, market: Market, account: Account, *, start_row: int = 0, wake_row: int = 0
+    spec: StrategySpec,
+    market: Market | Portfolio,
+    account: Account,
+    *,
+    start_row: int = 0,
+    wake_row: int = 0,
 ) -> Any:
     """Orders before `start_row` are rejected, and `next` is not called before `wake_row`."""
-    strategy = spec.fresh_class()
+    strategy, portfolio = spec.fresh_class(), Portfolio.of(market)
     cerebro = bt.Cerebro(
         stdstats=not spec.is_built_in,  # users' strategies may read the standard observers
         cheat_on_open=strategy.next_open is not bt.Strategy.next_open,
+        # Computed ahead, an indicator of two feeds pairs their bars by number and not by date.
+        runonce=spec.is_built_in or bool(portfolio.has_bar.all()),
     )
     cerebro.broker = Broker(cash=account.cash, start_row=start_row)
     set_costs(
@@ -36,37 +68,58 @@ def cerebro_for(
         slippage=account.slippage,
         borrowing=account.borrowing,
     )
-    # Strategies written for PandasData find their frame under `dataname`.
-    cerebro.adddata(
-        market.feed(dataname=market.prices.copy(deep=False), extra_lines=not spec.is_built_in)
-    )
+    for item in portfolio:
+        # Strategies written for PandasData find their frame under `dataname`.
+        feed = item.feed(dataname=item.prices.copy(deep=False), extra_lines=not spec.is_built_in)
+        cerebro.adddata(feed, name=item.name)
     cerebro.addstrategy(strategy, **spec.keywords)
-    cerebro.addanalyzer(_WarmUp, name=spec.name, wake_row=wake_row)
+    cerebro.addanalyzer(_Start, spec=spec, portfolio=portfolio, account=account, wake_row=wake_row)
     return cerebro
 
 
-def first_row(market: Market, start: Any) -> int:
+def play(cerebro: Any, spec: StrategySpec) -> list[Any]:
+    """Run a Cerebro from `cerebro_for`. A feed or line that the strategy lacks gets a message."""
+    with rare_collections(), missing_data_explained(spec.name, cerebro.datas):
+        return cerebro.run()
+
+
+def first_row(market: Market | Portfolio, start: Any) -> int:
     """The first row at or after `start`."""
-    index = market.prices.index
+    index = _clock(market)
     row = 0 if start is None else int(index.searchsorted(period("start", start)[0]))
     if row == len(index):
         raise InputError(f"The start, {start}, is after the last bar, {index[-1]:%Y-%m-%d}.")
     return row
 
 
-def time_of(market: Market, row: int) -> np.datetime64:
-    return market.prices.index[row].to_datetime64()
+def time_of(market: Market | Portfolio, row: int) -> np.datetime64:
+    return _clock(market)[row].to_datetime64()
 
 
-def until(market: Market, end: Any) -> Market:
-    """The market up to `end`. A year, month or day is included whole."""
+def until(market: Markets, end: Any) -> Markets:
+    """The bars up to `end`, less instruments with none. A year, month or day is included whole."""
     if end is None:
         return market
-    index = market.prices.index
+    index, portfolio = _clock(market), Portfolio.of(market)
     rows = int(index.searchsorted(period("end", end)[1], side="right"))
     if not rows:
         raise InputError(f"The end, {end}, is before the first bar, {index[0]:%Y-%m-%d}.")
-    return cut_off(market, rows - 1)
+    counts = list(zip(portfolio, portfolio.bars_through(rows - 1), strict=True))
+    kept = [first_bars(item, bars) for item, bars in counts if bars]
+    if later := [item.name for item, bars in counts if not bars]:
+        kept[0].notes.append(f"Left out {listed(later)}, with no bar by the end.")
+    cut: Any = kept[0] if isinstance(market, Market) else Portfolio(kept, name=market.name)
+    return cut
+
+
+def warm_rows(strategy: Any, portfolio: Portfolio) -> list[int]:
+    """For each feed, the row on which the strategy's indicators of it are ready."""
+    periods = zip(portfolio.rows, warm_up_periods(strategy), strict=True)
+    return [int(rows[bars - 1]) for rows, bars in periods]
+
+
+def _clock(market: Market | Portfolio) -> Any:
+    return market.prices.index if isinstance(market, Market) else market.index
 
 
 @contextmanager
@@ -80,16 +133,25 @@ def rare_collections() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-class _WarmUp(bt.Analyzer):
-    """Checks, and may lengthen, the warm-up period that Backtrader has just worked out."""
+class _Start(bt.Analyzer):
+    """Gives the strategy its sizer. Checks, and may lengthen, the warm-up that it has been set."""
 
-    params = (("name", ""), ("wake_row", 0))
+    params = (("spec", None), ("portfolio", None), ("account", None), ("wake_row", 0))
 
     def start(self) -> None:
-        require_internals(self.strategy.cerebro)
-        periods, bars = warm_up_periods(self.strategy), self.data.buflen()
-        if periods[0] > bars:
-            raise UnsuitedError(
-                f"The indicators of {self.p.name} need {periods[0]:,} bars; the data has {bars:,}."
-            )
-        periods[0] = max(periods[0], self.p.wake_row + 1)
+        strategy, spec, portfolio = self.strategy, self.p.spec, self.p.portfolio
+        require_internals(strategy.cerebro)
+        if not spec.is_built_in:
+            install_sizer(strategy, self.p.account.sizer, **spec.scorecard_options)
+        periods = warm_up_periods(strategy)
+        for market, needed in zip(portfolio, periods, strict=True):
+            if needed > (bars := len(market.prices)):
+                data = market.name if len(portfolio) > 1 else "the data"
+                raise UnsuitedError(
+                    f"The indicators of {spec.name} need {needed:,} bars; {data} has {bars:,}."
+                )
+        # Backtrader repeats `nextstart` until the feed that it waited for moves on: so take one
+        # that has a bar on that row and, if any has, on the next.
+        has_bar = portfolio.has_bar[self.p.wake_row : self.p.wake_row + 2]
+        at = int((has_bar[0] * has_bar.sum(axis=0)).argmax())
+        periods[at] = max(periods[at], portfolio.bars_through(self.p.wake_row)[at])

@@ -11,6 +11,7 @@ import numpy as np
 from btscore.bets.doubts import Doubt, Kind
 from btscore.bets.record import Record
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, ReportError
 from btscore.reports.comparison import MOST_REPORTS, Comparison
 from btscore.reports.report import Report
@@ -21,7 +22,9 @@ from btscore.stats.timing import CONSTANT, NO_POSITION
 from btscore.strategies.account import Account
 
 
-def checked(report: Report, spec: StrategySpec, market: Market, account: Account) -> Report:
+def checked(
+    report: Report, spec: StrategySpec, market: Market | Portfolio, account: Account
+) -> Report:
     """The report after the look-ahead check of its strategy, with the doubt if it fails."""
     if report.checked or report.fatal_doubts:
         return report

@@ -26,6 +26,7 @@ from btscore.search.folds import Fold, Walk
 from btscore.search.grid import INSTRUMENT, Grid
 from btscore.stats.multiple_testing import folded_terms, luck_maxima
 from btscore.stats.timing import timing_test
+from btscore.strategies import allocation
 from btscore.strategies.account import ACCOUNT_KEYS, Account
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.signals import Model
@@ -67,7 +68,8 @@ class Job:
 
     @property
     def is_simulated(self) -> bool:
-        return self.spec.strategy is BayesStrategy
+        allocates = not self.grid.values.keys().isdisjoint(allocation.DEFAULTS)
+        return self.spec.strategy is BayesStrategy and not allocates
 
     @cached_property
     def fold_rankings(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the built-in strategies share: a first trading date, and their own position."""
+"""What the built-in strategies share: a first trading date, and trading to target weights."""
 
 from typing import Any
 
@@ -8,6 +8,10 @@ import numpy as np
 from btscore._backtrader import new_fills
 from btscore.analyzers.strategy_log import log_of
 from btscore.data.clock import period, to_numbers
+from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio, bar_length
+from btscore.errors import InputError
+from btscore.strategies.allocation import portfolio_orders
 from btscore.strategies.sizing import order_units
 
 _FILLED = (bt.Order.Partial, bt.Order.Completed)
@@ -20,52 +24,131 @@ def unit_value(broker: Any, feed: Any) -> float:
 
 
 class WeightStrategy(bt.Strategy):
-    """Decides once on each new bar of the first feed, from `start` until it is wiped out."""
+    """Decides once on each row of its instruments' clock, from `start` until it is wiped out.
+
+    Its instruments are the feeds that come from a `Market`, with bars as long as the first's.
+    `decide` puts shares of the account in `targets`, by number of instrument. Each is ordered once
+    its instrument has a bar on the next row, so that no purchase counts on a sale that must wait.
+    """
 
     params: Any = (("start", None),)
+    _cap, _band, _whole = 1.0, 0.0, False  # see `portfolio_orders`
 
     def __init__(self) -> None:
-        self.units = 0.0  # `self.position` would include other strategies' in the same Cerebro
+        self._feed_numbers = _market_feeds(self)
+        self.feeds = feeds = [self.datas[number] for number in self._feed_numbers]
+        self.portfolio = portfolio = Portfolio(feed.market for feed in feeds)
+        self.units = [0.0] * len(feeds)  # the broker's would include other strategies'
+        self.targets: dict[int, float] = {}
         self.wiped_out = False
-        self._order: Any = None
-        self._times = self.data.datetime
-        self._start_time = -np.inf
+        self._sent: dict[int, Any] = {}
+        self._numbers = {id(feed): at for at, feed in enumerate(feeds)}
+
+        times = to_numbers(portfolio.index.to_numpy())
+        spans = np.array([(feed.fromdate, feed.todate) for feed in feeds]).T
+        self.has_bar = (
+            portfolio.has_bar & (times[:, None] >= spans[0]) & (times[:, None] <= spans[1])
+        )
+        # From each instrument's first bar to its last.
+        self.is_listed = np.maximum.accumulate(self.has_bar)
+        self.is_listed &= np.maximum.accumulate(self.has_bar[::-1])[::-1]
+        self._all_open_next = [*self.has_bar[1:].all(axis=1).tolist(), True]
+        has_all = self.has_bar.sum(axis=0) == self.has_bar.any(axis=1).sum()
+        self._times = feeds[int(has_all.argmax())].datetime if has_all.any() else None
+        start = -np.inf
         if self.p.start is not None:
-            start = period("start", self.p.start)[0]
-            self._start_time = float(to_numbers(np.array([start]))[0]) - _MILLISECOND
+            start = to_numbers(np.array([period("start", self.p.start)[0]]))[0] - _MILLISECOND
+        self._rows = {time: row for row, time in enumerate(times.tolist()) if time >= start}
         self._log = log_of(self)
         self._log.declares_start = True
-        self._decided = 0.0
+        self._decided = -1
+        self.first_row = 0  # on which it can decide
 
-    def decide(self, now: float) -> None:
+    def decide(self, row: int) -> None:
         raise NotImplementedError
 
     def note_start(self) -> None:
         self._log.note_start()
 
+    def prenext(self) -> None:
+        if self._times is None or len(self._times):  # other feeds need not have started
+            self.next()
+
     def next(self) -> None:
-        now = self._times[0]
-        if now == self._decided or now < self._start_time or self.wiped_out:
+        if self._times is not None:
+            now = self._times[0]
+        else:
+            now = max((feed.datetime[0] for feed in self.feeds if len(feed)), default=0.0)
+        row = self._rows.get(now, -1)
+        if row <= self._decided or row < self.first_row:
             return
-        self._decided = now
-        if self.broker.getvalue() <= 0:
-            self.wiped_out = True
-            self.move_to(0.0)
+        self._decided = row
+        if self.wiped_out:
+            pass
+        elif self.broker.getvalue() <= 0:
+            self.wiped_out, self.targets = True, dict.fromkeys(range(len(self.feeds)), 0.0)
         else:
             self.note_start()
-            self.decide(now)
+            self.decide(row)
+        if self.targets:
+            self._trade(row)
 
-    def units_to(self, weight: float, band: float = 0.0, whole: bool = False) -> float:
-        price = unit_value(self.broker, self.data)
-        return order_units(weight, self.broker.getvalue(), price, self.units, band, whole)
+    def orders_for(self, targets: dict[int, float]) -> tuple[dict[int, float], bool]:
+        """The signed size that would reach each target, and whether they had to shrink."""
+        broker, value = self.broker, self.broker.getvalue()
+        if len(self.feeds) == 1:
+            price, held = unit_value(broker, self.feeds[0]), self.units[0]
+            return {0: order_units(targets[0], value, price, held, self._band, self._whole)}, False
+        prices = [
+            unit_value(broker, feed) if held or targets.get(at) else 0.0
+            for at, (feed, held) in enumerate(zip(self.feeds, self.units, strict=True))
+        ]
+        rules = {"cap": self._cap, "band": self._band, "whole": self._whole}
+        return portfolio_orders(targets, value, prices, self.units, **rules)  # type: ignore[arg-type]
 
-    def move_to(self, weight: float, band: float = 0.0, whole: bool = False) -> None:
-        """Send the market order that makes the position `weight` of the account."""
-        if self._order is not None and self._order.alive():  # partly filled, and out of date
-            self.cancel(self._order)
-        if size := self.units_to(weight, band, whole):
-            self._order = (self.buy if size > 0 else self.sell)(size=abs(size))
+    def order_keywords(self, at: int, row: int, size: float) -> dict[str, Any]:
+        return {}
+
+    def _trade(self, row: int) -> None:
+        targets, waiting = self.targets, {}
+        if not self._all_open_next[row] and len(self.feeds) > 1:
+            is_open, is_listed = self.has_bar[row + 1].tolist(), self.is_listed[row].tolist()
+            waiting = {at: x for at, x in targets.items() if is_listed[at] and not is_open[at]}
+            targets = {at: x for at, x in targets.items() if is_listed[at] and is_open[at]}
+        orders, shrunk = self.orders_for(targets) if targets else ({}, False)
+        self.targets = waiting | targets if shrunk and waiting else waiting
+        # Sales go first, since they pay for the purchases.
+        for at in sorted(orders, key=orders.__getitem__):
+            if at in self._sent and (last := self._sent.pop(at)).alive():  # and out of date
+                self.cancel(last)
+            if size := orders[at]:
+                send, more = self.buy if size > 0 else self.sell, self.order_keywords(at, row, size)
+                self._sent[at] = send(self.feeds[at], abs(size), **more)
 
     def notify_order(self, order: Any) -> None:
-        if order.status in _FILLED:
-            self.units += sum(fill.size for fill in new_fills(order))
+        if order.status in _FILLED and (at := self._numbers.get(id(order.p.data))) is not None:
+            for fill in new_fills(order):
+                self.units[at] += fill.size
+
+
+def _market_feeds(strategy: Any) -> list[int]:
+    """The numbers of the feeds that show a `Market`'s own bars, as the first must."""
+    markets = [feed.__dict__.get("market") for feed in strategy.datas]
+    if not isinstance(markets[0], Market):
+        raise InputError(
+            f"{type(strategy).__name__} needs a Market, and its first feed has none. "
+            "Use btscore.Market(...).feed()."
+        )
+    length = bar_length(markets[0])
+    numbers = [
+        number
+        for number, (feed, market) in enumerate(zip(strategy.datas, markets, strict=True))
+        if isinstance(market, Market) and bar_length(market) == length
+        if not (feed.resampling or feed.replaying or feed.p.tzinput)
+    ]
+    if numbers[:1] != [0]:
+        raise InputError(
+            f"{type(strategy).__name__} needs its Market's own bars. Resample or convert the "
+            "prices before making the Market, not the feed."
+        )
+    return numbers

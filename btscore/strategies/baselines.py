@@ -1,11 +1,14 @@
-"""Plain strategies to measure a model against."""
+"""Plain strategies to measure a model against. Several instruments get equal shares."""
 
 from typing import Any
 
 import backtrader as bt
+import numpy as np
 
+from btscore.arrays import Bools
 from btscore.errors import check_range, whole_number
 from btscore.strategies.base import WeightStrategy
+from btscore.strategies.signals import UnsuitedError
 
 
 class _Baseline(WeightStrategy):
@@ -14,6 +17,17 @@ class _Baseline(WeightStrategy):
     def __init__(self) -> None:
         super().__init__()
         check_range("exposure", self.p.exposure, 0, 100)
+        self._cap = self.p.exposure
+        self._counts = self.is_listed.sum(axis=1).tolist()
+        self._sharing = 0  # how many instruments shared the account at the last decision
+
+    def hold(self, wanted: Bools, row: int) -> None:
+        """Be long of those. An instrument is resized only when the number that share changes."""
+        count = self._counts[row]
+        is_resized, self._sharing = count != self._sharing, count
+        for at, is_wanted in enumerate(wanted.tolist()):
+            if is_resized or is_wanted != bool(self.units[at]) or at in self.targets:
+                self.targets[at] = self.p.exposure / count if is_wanted else 0.0
 
 
 class BuyAndHold(_Baseline):
@@ -21,9 +35,8 @@ class BuyAndHold(_Baseline):
 
     params = (("exposure", 0.99),)
 
-    def decide(self, now: float) -> None:
-        if not self.units:
-            self.move_to(self.p.exposure)
+    def decide(self, row: int) -> None:
+        self.hold(self.is_listed[row], row)
 
 
 class SmaCross(_Baseline):
@@ -34,12 +47,22 @@ class SmaCross(_Baseline):
     def __init__(self) -> None:
         super().__init__()
         periods = [whole_number(name, getattr(self.p, name), 1) for name in ("fast", "slow")]
-        self._fast, self._slow = (bt.indicators.SMA(period=period) for period in periods)
+        closes = [market.prices["close"] for market in self.portfolio]
+        if max(periods) > (bars := max(map(len, closes))):
+            raise UnsuitedError(
+                f"The averages of sma-cross need {max(periods):,} bars; the data has {bars:,}."
+            )
+        fast, slow = (
+            self.portfolio.aligned([close.rolling(period).mean().to_numpy() for close in closes])
+            for period in periods
+        )
+        self._rising = (fast > slow) & self.is_listed
+        is_ready = ~np.isnan(fast + slow) & self.is_listed
+        self._counts = is_ready.sum(axis=1).tolist()
+        self.first_row = int(is_ready.any(axis=1).argmax())
 
-    def decide(self, now: float) -> None:
-        rising = self._fast[0] > self._slow[0]
-        if rising != bool(self.units):
-            self.move_to(self.p.exposure if rising else 0.0)
+    def decide(self, row: int) -> None:
+        self.hold(self._rising[row], row)
 
 
 class TakeProfit(_Baseline):
@@ -51,15 +74,23 @@ class TakeProfit(_Baseline):
         super().__init__()
         check_range("target", self.p.target, 0, 10)
         check_range("stop", self.p.stop, 0, 1)
-        self._bracket: list[Any] = []
+        self._brackets: list[list[Any]] = [[] for _ in self.feeds]
 
-    def decide(self, now: float) -> None:
-        if self.units or any(order.alive() for order in self._bracket):
+    def decide(self, row: int) -> None:
+        flat = [
+            at
+            for at, has_bar in enumerate(self.has_bar[row].tolist())
+            if has_bar and not self.units[at]
+            if not any(order.alive() for order in self._brackets[at])
+        ]
+        if not flat:
             return
-        if size := self.units_to(self.p.exposure):
-            close = self.data.close[0]
-            self._bracket = self.buy_bracket(
-                size=size,
+        sizes, _ = self.orders_for(dict.fromkeys(flat, self.p.exposure / self._counts[row]))
+        for at in filter(sizes.get, flat):
+            close = self.feeds[at].close[0]
+            self._brackets[at] = self.buy_bracket(
+                self.feeds[at],
+                size=sizes[at],
                 exectype=bt.Order.Market,
                 limitprice=close + abs(close) * self.p.target,
                 stopprice=close - abs(close) * self.p.stop,

@@ -1,20 +1,28 @@
-"""Trade long and short from a Bayesian model of the market's features."""
+"""Trade long and short from a Bayesian model of each market's features."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from btscore._backtrader import parameters_of
-from btscore.data.clock import time_labels, to_numbers
-from btscore.data.market import Market
-from btscore.errors import InputError
-from btscore.strategies import signals, sizing
+from btscore.arrays import Bools, Floats
+from btscore.data.clock import time_labels
+from btscore.data.portfolio import Portfolio
+from btscore.strategies import allocation, signals, sizing
+from btscore.strategies.allocation import Allocation, rebalancing_rows, share_exposure
 from btscore.strategies.base import WeightStrategy
+from btscore.strategies.signals import Model, UnsuitedError
+from btscore.strategies.sizing import Sizing
+from btscore.text import listed
 
 
 class BayesStrategy(WeightStrategy):
     """Long when P(up) is above 0.5 and short below, sized by the probability.
 
-    It decides after the close and fills at the next open. Its first feed must come from a
-    `Market`, which carries the features. Each forecast is trained on earlier bars only.
+    It decides after the close and fills at the next open. It trades every feed that comes from a
+    `Market`, which carries the features. Each instrument has its own model, trained on earlier
+    bars only, and an equal share of `max_exposure`.
 
     Args:
         model: "gaussian", "joint", "kde", "discrete", "student", a `BayesClassifier`, or any
@@ -26,6 +34,8 @@ class BayesStrategy(WeightStrategy):
         window: train on only this many of the latest bars. By default on all.
         refit_every: fit the model once in this many bars.
         calibrate: shrink forecasts towards the base rate, as far as their record calls for.
+        labels: what the model learns: "direction" or "triple-barrier".
+        barrier: for triple-barrier labels, in standard deviations over `horizon`.
         start: the first trading date. By default the end of the warm-up.
         sizing: the rule from probability to size: "linear" (2p - 1), "z-score" or "kelly".
         kelly_fraction: the share of Kelly's size to take, under that rule.
@@ -33,9 +43,14 @@ class BayesStrategy(WeightStrategy):
         step: round sizes to this share of the full size; 0 for no rounding.
         volatility_target: scale a full-size position to this yearly volatility, such as 0.1.
         long_only: take no short positions.
-        max_exposure: the full size and the cap, as a share of the account's value.
+        max_exposure: the full size and the cap on all positions together, as a share of the
+            account's value.
         band: make no order for a change under this share of the account, unless the side changes.
         whole_units: round units towards zero.
+        rebalance: trade once in this many bars, or after the first bar of each week ("weekly")
+            or month ("monthly").
+        long: hold only this many instruments, the likeliest to rise, each at full size.
+        short: likewise, sell short this many of the likeliest to fall.
 
     Example:
         >>> import backtrader as bt, btscore
@@ -46,68 +61,129 @@ class BayesStrategy(WeightStrategy):
         True
     """
 
-    params: Any = (*signals.DEFAULTS.items(), *sizing.DEFAULTS.items())
+    params: Any = (
+        *signals.DEFAULTS.items(),
+        *sizing.DEFAULTS.items(),
+        *allocation.DEFAULTS.items(),
+    )
 
     def __init__(self) -> None:
         super().__init__()
-        self._market = market = _market_of(self.data)
-        given = parameters_of(self)
-        self._model, self._sizing = signals.Model.of(given), sizing.Sizing.of(given)
+        given, portfolio = parameters_of(self), self.portfolio
+        model, rule, self._allocation = Model.of(given), Sizing.of(given), Allocation.of(given)
+        self._allocation.require_fit(rule, len(portfolio))
+        self._model, self._sizing = model, rule
+        self._cap, self._whole = rule.max_exposure, rule.whole_units
+        self._first_rows = first_rows(model, portfolio)
+        self.first_row = min(self._first_rows.values())
         # Each row depends on earlier rows only, so computing all at once sees no future.
-        p_up = self._model.forecasts(market)
-        self._weights = self._model.weights(market, p_up, self._sizing).tolist()
-        self._p_ups, self.first_row = p_up.tolist(), self._model.first_row(market)
-        times = to_numbers(market.prices.index.to_numpy()).tolist()
-        self._rows = {time: row for row, time in enumerate(times)}
+        p_ups = [
+            model.forecasts(market) if at in self._first_rows else np.full(len(rows), np.nan)
+            for at, (market, rows) in enumerate(zip(portfolio, portfolio.rows, strict=True))
+        ]
+        self._p_up, self._weights = portfolio_weights(
+            portfolio, p_ups, model, rule, self._allocation, self.is_listed
+        )
+        self._sharing = (~np.isnan(self._p_up)).sum(axis=1).clip(1).tolist()
+        self._rebalances: list[bool] = []
         self._row: int | None = None
-        self._log.features = set(self._model.feature_names(market))
+        suited = [portfolio.markets[at] for at in self._first_rows]
+        self._log.features = {name for market in suited for name in model.feature_names(market)}
+        if others := [x.name for at, x in enumerate(portfolio) if at not in self._first_rows]:
+            names = listed(others).replace("{", "{{").replace("}", "}}")
+            self._log.notes[f"Left out {names}: too few bars with features for the warm-up."] = 1
 
     def note_start(self) -> None:
         """Its report starts with its first forecast instead."""
 
-    def prenext(self) -> None:
-        if len(self.data):  # other feeds need not have started
-            self.next()
+    def decide(self, row: int) -> None:
+        if self._row is None:
+            times = self.portfolio.index.to_numpy()
+            self._rebalances = rebalancing_rows(times, self._allocation.rebalance, row).tolist()
+        self._row, log, horizon = row, self._log, self._model.horizon
+        p_ups, has_bar = self._p_up[row].tolist(), self.has_bar[row].tolist()
+        stood_aside = False
+        for at, first_row in self._first_rows.items():
+            if has_bar[at] and row >= first_row:
+                if (p_up := p_ups[at]) == p_up:
+                    log.state(self._feed_numbers[at], p_up, horizon)
+                else:
+                    stood_aside = True
+        if stood_aside:
+            log.notes["Stood aside on {count} bars: every feature was too old."] += 1
+        if self._rebalances[row]:
+            self.targets = self._targets_after(row)
 
-    def decide(self, now: float) -> None:
-        row = self._rows.get(now)
-        if row is None or row < self.first_row:
-            return
-        self._row, p_up = row, self._p_ups[row]
-        if p_up == p_up:
-            self._log.state(0, p_up, self._model.horizon)
-        else:
-            self._log.notes["Stood aside on {count} bars: every feature was too old."] += 1
-        self.move_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
+    def _targets_after(self, row: int) -> dict[int, float]:
+        self._band = self._sizing.band / (self._allocation.picks or self._sharing[row])
+        return dict(enumerate(self._weights[row].tolist()))
+
+    def order_keywords(self, at: int, row: int, size: float) -> dict[str, Any]:
+        """An order that waited out a holiday has no forecast on its row to take a chance from."""
+        if self.has_bar[row, at] or np.isnan(p_up := float(self._p_up[row, at])):
+            return {}
+        return {"probability": p_up if size > 0 else 1 - p_up}
 
     def stop(self) -> None:
-        row = self._row
-        if row is not None and self._log.step >= 0:  # a report is being recorded
-            self._log.feature_gains = self._model.feature_gains(self._market, row)
         if self.wiped_out:
             self._log.note_wipe_out()
-        elif row is not None and self._p_ups[row] == self._p_ups[row]:
-            order = self.units_to(self._weights[row], self._sizing.band, self._sizing.whole_units)
-            self._log.next_call = {
-                "after": time_labels(self._market.prices.index.to_numpy(), [row])[0],
-                "horizon": int(self._model.horizon),
-                "p_up": self._p_ups[row],
-                "target_weight": self._weights[row],
-                "target_units": self.units + order,
-                "log_odds": self._model.explain(self._market, row),
+        if (row := self._row) is None:
+            return
+        markets, bars = self.portfolio.markets, self.portfolio.bars_through(row)
+        begun = [at for at, first_row in self._first_rows.items() if first_row <= row]
+        if self._log.step >= 0:  # a report is being recorded
+            gains = (self._model.feature_gains(markets[at], bars[at] - 1) for at in begun)
+            self._log.feature_gains = [gain for own in gains for gain in own]
+        stated = [at for at in begun if not np.isnan(self._p_up[row, at])]
+        if self.wiped_out or not stated:
+            return
+        targets = self._targets_after(row)
+        orders, _ = self.orders_for({at: x for at, x in targets.items() if self.is_listed[row, at]})
+        when: dict[str, Any] = {
+            "after": time_labels(self.portfolio.index.to_numpy(), [row])[0],
+            "horizon": int(self._model.horizon),
+        }
+        if self._allocation.rebalance != 1:
+            when["rebalances"] = self._rebalances[row]
+        calls: dict[str, dict[str, Any]] = {
+            markets[at].name: {
+                "p_up": float(self._p_up[row, at]),
+                "target_weight": targets[at],
+                "target_units": self.units[at] + orders[at],
+                "log_odds": self._model.explain(markets[at], bars[at] - 1),
             }
+            for at in stated
+        }
+        name = max(calls, key=lambda name: abs(calls[name]["target_weight"]))
+        several = {"instrument": name, "instruments": calls} if markets[1:] else {}
+        self._log.next_call = when | calls[name] | several
 
 
-def _market_of(feed: Any) -> Any:
-    market = feed.__dict__.get("market")
-    if not isinstance(market, Market):
-        raise InputError(
-            "BayesStrategy needs features, and its first feed has none. "
-            "Use btscore.Market(prices, features).feed()."
-        )
-    if feed.resampling or feed.replaying or feed.p.tzinput:
-        raise InputError(
-            "BayesStrategy needs its Market's own bars. Resample or convert the prices before "
-            "making the Market, not the feed."
-        )
-    return market
+def first_rows(model: Model, portfolio: Portfolio) -> dict[int, int]:
+    """The row of the first forecast, by number of instrument, for those that can have one."""
+    rows, errors = {}, []
+    for at, market in enumerate(portfolio):
+        try:
+            model.feature_names(market)
+            rows[at] = int(portfolio.rows[at][model.first_row(market)])
+        except UnsuitedError as error:
+            errors.append(error)
+    if not rows:
+        raise errors[0]
+    return rows
+
+
+def portfolio_weights(
+    portfolio: Portfolio,
+    p_ups: Sequence[Floats],
+    model: Model,
+    rule: Sizing,
+    picks: Allocation,
+    is_listed: Bools | bool = True,
+) -> tuple[Floats, Floats]:
+    """From each market's forecasts, tables of P(up) and of target weights on the common clock."""
+    bets = [np.where(np.isnan(p_up), np.nan, 1.0) for p_up in p_ups] if picks.picks else p_ups
+    alone = [model.weights(market, bet, rule) for market, bet in zip(portfolio, bets, strict=True)]
+    p_up = np.where(is_listed, portfolio.aligned(p_ups), np.nan)
+    weights = portfolio.aligned(alone)
+    return p_up, share_exposure(weights, p_up, picks.long, picks.short, rule.min_confidence)

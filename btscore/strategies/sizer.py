@@ -59,7 +59,7 @@ class ProbabilitySizer(bt.Sizer):
 
     def _getsizing(self, comminfo: Any, cash: float, data: Any, isbuy: bool) -> float:
         direction = 1 if isbuy else -1
-        position, value = _committed(self.broker, data, direction), self.broker.getvalue()
+        position, value = committed(self.broker, data, direction), self.broker.getvalue()
         if value <= 0:
             self._wiped_out = True
             log_of(self.strategy).note_wipe_out()
@@ -113,13 +113,19 @@ class ProbabilitySizer(bt.Sizer):
         return float(weights[-1])
 
 
-def _committed(broker: Any, data: Any, direction: int) -> float:
+def committed(broker: Any, data: Any, direction: int) -> float:
     """The position after the market orders under way, and the resting ones that would add to it."""
     position, resting = broker.getposition(data).size, 0.0
-    for order in (*submitted_orders(broker), *pending_orders(broker)):
-        if order is not None and order.data is data and order.parent is None:
+    for order in live_orders(broker):
+        if order.p.data is data:
             if order.exectype in (bt.Order.Market, bt.Order.Close):
                 position += order.executed.remsize
             elif order.executed.remsize * direction > 0:
                 resting += order.executed.remsize
     return position + resting * (position * direction >= 0)
+
+
+def live_orders(broker: Any) -> list[Any]:
+    """The orders under way, but for the exits of brackets."""
+    orders = (*submitted_orders(broker), *pending_orders(broker))
+    return [order for order in orders if order is not None and order.p.parent is None]

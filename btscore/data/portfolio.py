@@ -1,0 +1,146 @@
+"""Several markets on one clock."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Bools, Floats, Ints
+from btscore.data.clock import step, unit_and_count
+from btscore.data.market import Market
+from btscore.data.sample import load_sample
+from btscore.errors import DataError, InputError
+from btscore.text import counted, listed, numbered
+
+
+class Portfolio:
+    """Instruments to trade in one account. Each may have its own holidays, first bar and last.
+
+    Args:
+        markets: a list of `Market`s or frames of prices, or a dict of them by name. They become a
+            strategy's feeds, in this order and under their names.
+        name: what a sweep calls them together.
+
+    Attributes:
+        markets: the `Market`s. A repeated name has been numbered.
+        index: the clock: every time at which any of them has a bar.
+
+    Raises:
+        DataError: their bars are not all of one length.
+
+    Example:
+        >>> days = pd.bdate_range("2024-01-08", periods=4)
+        >>> old, new = pd.Series([50, 51, 49], days[:3]), pd.Series([20, 21, 23], days[1:])
+        >>> Portfolio({"old": old, "new": new})
+        <Portfolio old and new: 2 instruments, 4 bars>
+    """
+
+    def __init__(
+        self, markets: Iterable[Any] | Mapping[str, Any], *, name: str | None = None
+    ) -> None:
+        if isinstance(markets, Mapping):
+            made = [_named(_market(item, str(key)), str(key)) for key, item in markets.items()]
+        elif isinstance(markets, Iterable) and not isinstance(markets, _NO_LISTS):
+            made = [_market(item) for item in markets]
+        else:
+            made = [_market(markets)]
+        if not made:
+            raise InputError("A portfolio needs at least one market.")
+        names = numbered(market.name for market in made)
+        self.markets = tuple(map(_named, made, names))
+        self.name = name or listed(names, 30)
+        _require_one_bar_length(self.markets)
+        self.index: Any = made[0].prices.index
+        if not all(market.prices.index.equals(self.index) for market in made[1:]):
+            times = np.concatenate([market.prices.index.to_numpy() for market in made])
+            self.index = pd.DatetimeIndex(np.unique(times))
+
+    @classmethod
+    def of(cls, given: Any) -> "Portfolio":
+        """`given` as a portfolio, whether it is one, a market or several. None is the sample."""
+        return given if isinstance(given, cls) else cls([load_sample()] if given is None else given)
+
+    @cached_property
+    def rows(self) -> list[Ints]:
+        """For each market, where its bars stand on the clock."""
+        clock = self.index.to_numpy()
+        return [clock.searchsorted(market.prices.index.to_numpy()) for market in self.markets]
+
+    @cached_property
+    def has_bar(self) -> Bools:
+        """By row of the clock and by market."""
+        present = np.zeros((len(self.index), len(self)), dtype=np.bool_)
+        for column, rows in enumerate(self.rows):
+            present[rows, column] = True
+        return present
+
+    def aligned(self, series: Sequence[Floats]) -> Floats:
+        """A value for each bar of each market, as a table by row of the clock and by market.
+
+        A value stands through its market's holidays. Before the first bar and after the last
+        there is NaN.
+        """
+        table = np.full((len(self.index), len(self)), np.nan)
+        for column, (rows, values) in enumerate(zip(self.rows, series, strict=True)):
+            lasting = np.diff(rows, append=rows[-1] + 1)
+            table[rows[0] : rows[-1] + 1, column] = np.repeat(values, lasting)
+        return table
+
+    def bars_through(self, row: int) -> list[int]:
+        """How many bars each market has had, up to and with that row of the clock."""
+        return [int(rows.searchsorted(row, side="right")) for rows in self.rows]
+
+    def require_settled_splits(self, first_row: int = 0) -> None:
+        """Refuse a gap in any market, after that row of the clock, that may be a split."""
+        for market, bars in zip(self.markets, self.bars_through(first_row), strict=True):
+            market.require_settled_splits(max(bars - 1, 0))
+
+    def __len__(self) -> int:
+        return len(self.markets)
+
+    def __iter__(self) -> Iterator[Market]:
+        return iter(self.markets)
+
+    def __repr__(self) -> str:
+        size = f"{counted(len(self), 'instrument')}, {counted(len(self.index), 'bar')}"
+        return f"<Portfolio {self.name}: {size}>"
+
+
+_NO_LISTS = (str, pd.DataFrame, pd.Series)
+
+
+def bar_length(market: Market) -> tuple[str, int]:
+    """A unit and a count, such as ("minute", 5)."""
+    return unit_and_count(step(market.prices.index.to_numpy()))
+
+
+def _market(item: Any, name: str | None = None) -> Market:
+    if isinstance(item, pd.DataFrame | pd.Series):
+        return Market(item, name=name)
+    if not isinstance(item, Market):
+        raise InputError(
+            f"Expected a btscore.Market or a frame of prices, not {item!r:.60}. "
+            "For a file, use btscore.read_prices(path)."
+        )
+    return item
+
+
+def _named(market: Market, name: str) -> Market:
+    if market.name != name:
+        market = copy.copy(market)
+        market.name = name
+    return market
+
+
+def _require_one_bar_length(markets: Sequence[Market]) -> None:
+    """A long bar that is dated by its start would show its close while short ones still ran."""
+    lengths = {bar_length(market): market.name for market in markets if len(market.prices) > 2}
+    if len(lengths) > 1:
+        first, second, *_ = (f"{x} {counted(n, unit)}" for (unit, n), x in lengths.items())
+        raise DataError(
+            f"Instruments in one account need bars of one length, and these differ: {first}, "
+            f"{second}. Resample the finer prices, or give the slower as features (--features)."
+        )
