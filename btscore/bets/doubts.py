@@ -271,6 +271,15 @@ def _with(record: Record, instruments: Iterable[Instrument]) -> Record:
     return replace(record, instruments=tuple(instruments))
 
 
+def slippage(instrument: Instrument) -> Floats:
+    """Each fill's price less its quote, where that went against it."""
+    fills, bar = instrument.fills, instrument.fills["bar"]
+    quoted = [previous(instrument.close, np.nan)[bar], instrument.open[bar], fills["quote"]]
+    quote = np.choose(np.minimum(fills["phase"], Phase.INSIDE), quoted)
+    slip = np.nan_to_num(fills["price"] - quote)
+    return slip * (slip * fills["size"] > 0)
+
+
 def _repriced(instrument: Instrument) -> Instrument:
     """Each doubtful fill at the first price that could truly be had, with the slippage it paid.
 
@@ -280,9 +289,7 @@ def _repriced(instrument: Instrument) -> Instrument:
     if not (doubted := fills["doubt"] > 0).any():
         return instrument
     bar, phase, kind = fills["bar"], fills["phase"], fills["doubt"]
-    quoted = [previous(instrument.close, np.nan)[bar], instrument.open[bar], fills["quote"]]
-    slip = np.nan_to_num(fills["price"] - np.choose(np.minimum(phase, Phase.INSIDE), quoted))
-    slip *= slip * fills["size"] > 0
+    slip = slippage(instrument)
 
     own_bars: Ints = np.append(np.flatnonzero(~np.isnan(instrument.open)), len(instrument.open) - 1)
     waits = (kind == doubt_code(Kind.AT_CLOSE)) & (bar < own_bars[-2:][0])

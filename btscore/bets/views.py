@@ -62,6 +62,7 @@ class Legs:
     instrument: int
     position: Instrument
     trades: Ints  # for each leg in turn, its row in the table of trades
+    bets: Bets  # each leg as a bet of its own
 
 
 def legs_of(record: Record) -> list[Legs]:
@@ -84,7 +85,7 @@ def _legs(record: Record) -> tuple[list[Legs], Bets, Ints]:
         numbers = spread_numbers(legs.opened, legs.closed, legs.instrument, legs.side, groups)
         rows = np.unique(numbers, return_inverse=True)[1][np.argsort(order)]
     each = zip(parts, np.split(rows, np.cumsum(counts)[:-1]), strict=True)
-    return [Legs(index, part, own) for (index, _, part, _), own in each], legs, numbers
+    return [Legs(index, part, own, bets) for (index, _, part, bets), own in each], legs, numbers
 
 
 def trade_bets(record: Record) -> Bets:

@@ -39,6 +39,7 @@ Examples:
 @options.judging_options
 @portfolio_options
 @options.output_options
+@options.details_option
 def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
     """Backtest strategies over the same dates, and score them.
 
@@ -49,6 +50,7 @@ def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: 
     from btscore.running.backtest import run_together
     from btscore.running.loading import BUILT_IN
 
+    details = options.take_details(given, as_json)
     with output.stdout_kept_clean(as_json):
         specs, market, account = _parts_of_a_run(list(dict.fromkeys(strategies or BUILT_IN)), given)
         settings = Settings.of(**options.take(given, ("risk_free", "benchmark", "start")))
@@ -64,7 +66,7 @@ def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: 
         output.exit_quickly()
     for reason in left_out:
         output.note(reason)
-    output.publish(reports, out, as_json)
+    output.publish(reports, out, as_json, details)
 
 
 def _parts_of_a_run(strategies: list[str], given: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -126,6 +128,7 @@ Examples:
     help="What the script's add_cash means: money paid in or out, or dividends and fees.",
 )
 @options.output_options
+@options.details_option
 def attach_command(
     script: str, args: tuple[str, ...], out: Path, as_json: bool, **given: Any
 ) -> None:
@@ -136,13 +139,14 @@ def attach_command(
     from btscore.running.attach import run_script
     from btscore.running.vetting import vetted
 
+    details = options.take_details(given, as_json)
     folder = out.resolve()  # the script may change the working folder
     output.prepare(folder)
     with output.stdout_kept_clean(as_json):
         reports, exit_code = run_script(script, args, **given)
     if reports:
         reports = vetted(reports, folder)
-        output.publish(reports, out if out.resolve() == folder else folder, as_json)
+        output.publish(reports, out if out.resolve() == folder else folder, as_json, details)
     elif not exit_code:
         raise InputError(f"{script} ran no Backtrader strategy, so there is nothing to score.")
     sys.exit(exit_code)
@@ -210,6 +214,7 @@ Examples:
 @click.argument("reports", metavar="REPORT.json...", nargs=-1, required=True)
 @options.judging_options
 @options.output_options
+@options.details_option
 def compare_command(
     reports: tuple[str, ...], out: Path, as_json: bool, **given: str | None
 ) -> None:
@@ -221,6 +226,7 @@ def compare_command(
     from btscore.reports.comparison import compare
     from btscore.reports.serialization import dumps
 
+    details = options.take_details(given, as_json)
     comparison = compare(reports, **given)
     if as_json:
         output.print_json(dumps(comparison.to_dict()))
@@ -229,7 +235,7 @@ def compare_command(
     from btscore.views.terminal import comparison_screen
 
     output.prepare(out)
-    comparison_screen(comparison, None).print()
+    comparison_screen(comparison, None, details=details).print()
     click.echo(f"\n{output.save_page(comparison, out)}")
 
 

@@ -53,6 +53,9 @@ output_options = _all(
     ),
     json_option,
 )
+details_option = click.option(
+    "--details", is_flag=True, help="Print every table, verdict and note, and not only 40 lines."
+)
 end_option = click.option("--end", metavar="DATE", help="Last date, included.")
 date_options = _all(
     click.option("--start", metavar="DATE", help="First trading date. Earlier rows still train."),
@@ -93,6 +96,12 @@ strategy_options = _parameter_options(
 trading_options = _parameter_options(
     "A parameter of sizing, such as long_only=true. Repeatable.", "model", "window", "warmup"
 )
+
+
+def take_details(options: dict[str, Any], as_json: bool) -> bool:
+    if (details := options.pop("details")) and as_json:
+        raise click.UsageError("--json prints everything already, so --details cannot apply.")
+    return bool(details)
 
 
 def take(options: dict[str, Any], names: Any) -> dict[str, str]:

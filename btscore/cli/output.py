@@ -13,7 +13,7 @@ import click
 
 from btscore.errors import InputError
 from btscore.storage import write_new
-from btscore.text import file_stem, printable
+from btscore.text import file_stem, listed, printable
 
 if TYPE_CHECKING:
     from btscore.reports.comparison import Comparison
@@ -63,7 +63,7 @@ def stdout_kept_clean(active: bool) -> Iterator[None]:
         atexit.register(os.dup2, 2, 1)  # runs before any that users' code registered
 
 
-def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:
+def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool = False) -> None:
     """Save each report, then print them as JSON, or as tables with a page beside them."""
     from btscore.reports.serialization import encode
 
@@ -87,7 +87,9 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool) -> None:
         click.echo(f"{saved}\nThat is too many to compare at once. btscore sweep ranks more.")
         return
     comparison = compare(reports)
-    print_run(comparison)
+    print_run(comparison, details=details)
+    if not details:
+        saved = printable(f"Reports saved in {out}: {listed([path.name for path in paths], 32)}")
     click.echo(f"\n{saved}\n{save_page(comparison, out)}")
 
 

@@ -40,6 +40,7 @@ Examples:
 @options.judging_options
 @market_options
 @options.output_options
+@options.details_option
 def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
     """Score FILE, a table of forecasts or of fills, against prices.
 
@@ -55,6 +56,7 @@ def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
     from btscore.running.loading import parse_values
     from btscore.running.vetting import vetted
 
+    details = options.take_details(given, as_json)
     _refuse(given, ("features", "lag", "transforms", "max_age"), "btscore score fits no model")
     rows = read_rows(file, **{key: given[key] for key in _READING})
     is_fills = holds_fills(rows)
@@ -76,7 +78,7 @@ def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
     folder = output.prepare(out)
     score: Any = btscore.score_fills if is_fills else btscore.score_forecasts
     report = _between(score(rows, markets, **own, **settings), given["start"], given["end"])
-    output.publish(vetted([report], folder), out, as_json)
+    output.publish(vetted([report], folder), out, as_json, details)
 
 
 _LEARN_EXAMPLES = """\b

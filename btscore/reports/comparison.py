@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,17 +21,20 @@ from btscore.reports.pairwise import (
     rank_reversals,
 )
 from btscore.reports.report import Report
-from btscore.reports.result import Result
+from btscore.reports.result import Judged
 from btscore.reports.serialization import load_report
 from btscore.stats.timing import LEVEL
 from btscore.text import numbered, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_SHOWN = 20
 MOST_REPORTS = 2000  # every pair is tested
 Source = Report | str | os.PathLike[str]
 
 
-class Comparison(Result):
+class Comparison(Judged):
     """Verdicts on some reports. Statistics are computed when a view first asks for them.
 
     Example:
@@ -139,9 +142,30 @@ class Comparison(Result):
 
         return comparison_json(self)
 
+    def to_frame(self) -> "pd.DataFrame":
+        """The figures and verdicts as a tidy frame.
+
+        Returns:
+            A row for each strategy: its performance and statistics, its Sharpe ratio's interval
+            and gap to holding, its verdicts, its scores as `VIEW_SCORE`, and its `doubts`.
+
+        Example:
+            >>> import backtrader as bt, btscore
+            >>> cerebro = bt.Cerebro(stdstats=False)
+            >>> _ = cerebro.adddata(btscore.load_sample().feed())
+            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
+            >>> cerebro.addanalyzer(btscore.Scorecard)
+            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> compare(report).to_frame()["skill"].to_dict()
+            {'BayesStrategy': 'not found'}
+        """
+        from btscore.views.export import comparison_frame
+
+        return comparison_frame(self)
+
     def html(self) -> str:
         """One page that needs no other file and makes no request."""
-        from btscore.views.html import comparison_page
+        from btscore.views.page import comparison_page
 
         return comparison_page(self)
 
@@ -209,19 +233,25 @@ def _sole_best(p_best: dict[str, float]) -> str | None:
 
 
 def qualified_names(reports: Sequence[Report]) -> list[str]:
-    """Namesakes get the instruments and parameters in which they differ."""
-    traits = [
-        {"data": "+".join(item.name for item in report.record.instruments), **report.parameters}
-        for report in reports
-    ]
-    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for report, own in zip(reports, traits, strict=True):
-        for key, value in own.items():
-            seen[report.name, key].add(str(value))
-    names = []
-    for report, own in zip(reports, traits, strict=True):
-        differing = [
-            f"{key}={value}" for key, value in own.items() if len(seen[report.name, key]) > 1
-        ]
-        names.append(f"{report.name}({', '.join(differing)})" if differing else report.name)
+    """Namesakes get the instruments, parameters and costs in which they differ, or their dates."""
+
+    def settings(report: Report) -> dict[str, Any]:
+        instruments = "+".join(item.name for item in report.record.instruments)
+        return {"data": instruments, **report.costs, **report.parameters}
+
+    def dates(report: Report) -> dict[str, Any]:
+        return {key: report.data[key] or "no bars" for key in ("start", "end")}
+
+    names = [report.name for report in reports]
+    for traits_of in (settings, dates):
+        namesakes: dict[str, list[int]] = defaultdict(list)
+        for row, name in enumerate(names):
+            namesakes[name].append(row)
+        for name, rows in namesakes.items():
+            traits = [traits_of(reports[row]) for row in rows] if len(rows) > 1 else []
+            keys = {key for own in traits for key in own}
+            varied = {key for key in keys if len({str(own.get(key)) for own in traits}) > 1}
+            for row, own in zip(rows, traits, strict=False):
+                if differing := [f"{key}={x}" for key, x in own.items() if key in varied]:
+                    names[row] = f"{name}({', '.join(differing)})"
     return names

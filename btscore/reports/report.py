@@ -14,17 +14,24 @@ import btscore
 from btscore.bets.doubts import Doubt, as_income, doubts_in, may_be_fees, other_readings
 from btscore.bets.performance import Curve, curve_of, performance
 from btscore.bets.record import Record
+from btscore.bets.risk import exposures, worst_drawdowns
 from btscore.bets.scores import SCORES, Scores, score, why_undefined
-from btscore.bets.views import VIEWS, Bets, bets_of, check_view
+from btscore.bets.trades import trade_details
+from btscore.bets.views import VIEWS, Bets, Legs, bets_of, check_view, legs_of
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import is_intraday, median_step, period, time_labels, trading_days
 from btscore.data.rates import NO_RATE, Rate
+from btscore.errors import whole_number
 from btscore.reports.feature_gains import GAIN_COLUMNS, corrected_gains
-from btscore.reports.result import Result
+from btscore.reports.groups import groups_of
+from btscore.reports.result import Judged
+from btscore.reports.run import doubt_kinds
+from btscore.reports.statistics import Statistics, statistics_of
+from btscore.reports.stress import Stress, stress_of
 from btscore.stats.multiple_testing import max_statistic
 from btscore.stats.timing import LEVEL, TOO_FEW, Timing, timing_test
 from btscore.storage import write_unless_other
-from btscore.text import Note, spreadsheet_cell
+from btscore.text import Note, listed, spreadsheet_cell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +67,7 @@ class Span(TypedDict):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Result):
+class Report(Judged):
     """One strategy's run: all that is needed to score and compare it later.
 
     Figures are computed from `record` when first asked for. Print a report for its verdicts.
@@ -68,6 +75,7 @@ class Report(Result):
     Attributes:
         scores: every score, under "trade", "bar" and "forecast". An undefined one is None.
         performance: `final_value`, `total_return`, `cagr`, `sharpe` and `max_drawdown`.
+        statistics: further figures, such as the profit factor and the peak exposure.
         skill: the verdict on timing skill, with its evidence.
         doubts: what in the run may be unreal.
         notes: what a reader must know before trusting the numbers.
@@ -107,6 +115,10 @@ class Report(Result):
         return {view: bets_of(self.record, view) for view in VIEWS}
 
     @cached_property
+    def legs(self) -> list[Legs]:
+        return legs_of(self.record)
+
+    @cached_property
     def scores(self) -> dict[str, Scores]:
         unassigned = self.accounting["unassigned"]
         return {
@@ -135,6 +147,11 @@ class Report(Result):
             final = record.value_before[0] + self.curve.pnl.sum()
         rest = performance(record.time, self.curve, self.bars_per_year)
         return {"final_value": float(final), **rest}
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """Further figures: volatility, Sortino ratio, profit factor, turnover and exposure."""
+        return statistics_of(self)
 
     @property
     def return_with_interest(self) -> float:
@@ -307,6 +324,104 @@ class Report(Result):
         import pandas as pd
 
         return pd.DataFrame(self.bet_columns(view))
+
+    @cached_property
+    def trade_columns(self) -> dict[str, Any]:
+        bets, columns = self.tables["trade"], self.bet_columns("trade")
+        legs: dict[int, dict[str, None]] = {}
+        for part in self.legs:
+            for row in part.trades[bets.instrument[part.trades] < 0].tolist():
+                legs.setdefault(row, {})[part.position.name] = None
+        columns["instrument"][list(legs)] = [listed(names, 40) for names in legs.values()]
+        return columns | {"bars": bets.closed - bets.opened} | trade_details(self.legs, len(bets))
+
+    def trades(self) -> "pd.DataFrame":
+        """`bets("trade")` with each trade's prices, costs, and largest moves against and for it.
+
+        Returns:
+            A row for each trade. docs/money.md explains the columns.
+
+        Example:
+            >>> import backtrader as bt, btscore
+            >>> cerebro = bt.Cerebro(stdstats=False)
+            >>> _ = cerebro.adddata(btscore.load_sample().feed())
+            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
+            >>> cerebro.addanalyzer(btscore.Scorecard)
+            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> worst = report.trades().nsmallest(1, "pnl").iloc[0]
+            >>> bool(worst["largest_move_against"] < 0 <= worst["largest_move_in_favour"])
+            True
+        """
+        return self._frame(self.trade_columns)
+
+    def by(self, key: Any, view: str = "trade") -> "pd.DataFrame":
+        """The scores and the P&L of each group of bets. Counts and P&L add up to the report's.
+
+        Args:
+            key: "year", "month", "side", "instrument", "confidence", or a Series of labels, each
+                of which holds from its date until the next.
+            view: the bets to score: "trade", "bar" or "forecast".
+
+        Returns:
+            A row for each group. A bet is scored in the period in which it opened, while a
+            period's `pnl` and `return` are what the account made during it.
+
+        Raises:
+            InputError: the key or the view is unknown.
+
+        Example:
+            >>> import backtrader as bt, btscore
+            >>> cerebro = bt.Cerebro(stdstats=False)
+            >>> _ = cerebro.adddata(btscore.load_sample().feed())
+            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
+            >>> cerebro.addanalyzer(btscore.Scorecard)
+            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> report.by("year").index.tolist()
+            [2016, 2017]
+        """
+        groups = groups_of(self, key, view)
+        name = key if isinstance(key, str) else key.name
+        return self._frame(groups.columns, groups.labels).rename_axis([name])
+
+    def drawdowns(self, count: int = 5) -> "pd.DataFrame":
+        """The deepest falls from a high: `peak`, `trough`, `recovered` or NaT, and `depth`."""
+        falls = worst_drawdowns(self.curve, whole_number("count", count, 1))
+        time = np.append(self.record.time, np.datetime64("NaT"))
+        bars = {key: [getattr(x, key) for x in falls] for key in ("peak", "trough", "recovered")}
+        dates = {key: time[[-1 if x is None else x for x in own]] for key, own in bars.items()}
+        return self._frame(dates | {"depth": [fall.depth for fall in falls]})
+
+    def holdings(self) -> "pd.DataFrame":
+        """Each instrument's share of the account at each close, negative for a short."""
+        import pandas as pd
+
+        names = [item.name for item in self.record.instruments]
+        return pd.DataFrame(exposures(self.record, self.curve).T, self.record.time, names)
+
+    def stress(self) -> Stress:
+        """Whether the result would survive higher costs, later fills and less luck, with no rerun.
+
+        Returns:
+            The break-even cost, and the return and Sharpe ratio of each scenario. Print it.
+
+        Example:
+            >>> import backtrader as bt, btscore
+            >>> cerebro = bt.Cerebro(stdstats=False)
+            >>> _ = cerebro.adddata(btscore.load_sample().feed())
+            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
+            >>> cerebro.addanalyzer(btscore.Scorecard)
+            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> stress = report.stress()
+            >>> stress.as_run.sharpe == report.performance["sharpe"], stress.first_half.end[:4]
+            (True, '2016')
+        """
+        return stress_of(self)
+
+    def _frame(self, columns: dict[str, Any], index: Any = None) -> "pd.DataFrame":
+        """A frame of results, with the kinds of doubt beside each row."""
+        import pandas as pd
+
+        return pd.DataFrame(columns, index).assign(doubts=doubt_kinds(self.doubts))
 
     def returns(self, *, daily: bool = True) -> "pd.Series":
         """The returns after costs, as quantstats and empyrical take them.

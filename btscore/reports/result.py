@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class Result:
@@ -35,3 +35,38 @@ class Result:
         from btscore.views.export import notebook_view
 
         return notebook_view(self)
+
+
+class Judged(Result):
+    """A report or a comparison."""
+
+    def details(self) -> str:
+        """All that `--details` prints: every table, every strategy's verdicts, and every note."""
+        from btscore.views.export import text
+
+        return text(self, details=True)
+
+    def plot(self) -> Any:
+        """Draw equity, drawdown and position, and for one strategy in one instrument its trades.
+
+        Returns:
+            A `plotly.graph_objects.Figure`.
+
+        Example:
+            >>> import backtrader as bt, btscore
+            >>> cerebro = bt.Cerebro(stdstats=False)
+            >>> _ = cerebro.adddata(btscore.load_sample().feed())
+            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
+            >>> cerebro.addanalyzer(btscore.Scorecard)
+            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> report.plot().layout.yaxis2.title.text
+            'Drawdown'
+        """
+        from btscore.views.export import plot
+
+        return plot(self)
+
+    def _ipython_display_(self) -> None:
+        from btscore.views.export import display
+
+        display(self)

@@ -1,14 +1,11 @@
-"""The charts of a comparison, as Plotly figures. One with nothing to draw is left out."""
+"""Charts of scores and probabilities, as Plotly figures."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from btscore.arrays import Floats, trailing_sum
 from btscore.bets.scores import score_terms
-from btscore.reports.baselines import holding_of
 from btscore.reports.evaluation import Evaluation
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
@@ -24,12 +21,11 @@ from btscore.views.figures import (
     downsampled_line,
     labelled,
     level,
-    line_style,
     panel,
     titled,
 )
 from btscore.views.format import score_title
-from btscore.views.notes import contributions, forecast_sentence
+from btscore.views.next_call import contributions
 
 _MOST_FEATURES = 12
 _SIDE_BY_SIDE = (
@@ -42,11 +38,8 @@ _SIDE_BY_SIDE = (
 )
 
 
-def charts_of(shown: Sequence[Evaluation]) -> list[Chart]:
-    styled = [(x, line_style(index)) for index, x in enumerate(shown) if len(x.report.record)]
-    makers = (_intervals, _equity, rolling, reliability, outcomes, _positions, _contributions)
-    charts = [make(styled) for make in makers]
-    return [chart for chart in charts if chart.panels or (chart.figure and chart.figure["data"])]
+def score_charts(styled: Styled) -> list[Chart]:
+    return [make(styled) for make in (_intervals, rolling, reliability, outcomes)]
 
 
 def _intervals(styled: Styled) -> Chart:
@@ -57,7 +50,7 @@ def _intervals(styled: Styled) -> Chart:
     ]
     groups = {"Sharpe ratio": sharpes}
     for view, key in _SIDE_BY_SIDE:
-        groups[f"{score_title(key)} per {view}"] = [
+        groups[f"{score_title(key, view)} per {view}"] = [
             (x, style, score, score.always_long)
             for x, style in styled
             if (score := x.scores[view][key]).count >= FEW_BETS
@@ -66,11 +59,12 @@ def _intervals(styled: Styled) -> Chart:
     for title, group in groups.items():
         if len(panels) == 6 or not (rows := [row for row in group if row[2].low is not None]):
             continue
-        traces = []
-        for row, (evaluation, style, interval, long) in enumerate(rows):
+        traces, marked = [], group is sharpes
+        names = [x.name + "?" * (marked and bool(x.report.doubts)) for x, *_ in rows]
+        for row, (_, style, interval, long) in enumerate(rows):
             traces.append(
                 {
-                    "name": evaluation.name,
+                    "name": names[row],
                     "x": [interval.low, interval.value, interval.high],
                     "y": [row] * 3,
                     "hoverinfo": "x+name",
@@ -79,7 +73,7 @@ def _intervals(styled: Styled) -> Chart:
                 }
             )
             if long is not None:
-                tick = {"symbol": "line-ns-open", "size": 13, "color": "#1c2430"}
+                tick = {"symbol": "line-ns-open", "size": 15, "color": GREY, "line": {"width": 2}}
                 traces.append(
                     {
                         "name": "always long",
@@ -92,83 +86,24 @@ def _intervals(styled: Styled) -> Chart:
         layout = {
             "height": 50 + 24 * len(rows),
             "xaxis": {"hoverformat": ".2f"} if group is sharpes else PERCENT,
-            "yaxis": labelled([evaluation.name for evaluation, *_ in rows]),
+            "yaxis": labelled(names),
         }
         panels[title] = {"data": traces, "layout": layout}
     caption = (
         "A dot is the score and its line the 95% interval: the longer the line, the more could be "
-        "luck. A black tick is what always being long got on the same bets, or for the "
+        "luck. A grey tick is what always being long got on the same bets, or for the "
         f"Sharpe ratio what holding got. Scores of under {FEW_BETS} bets are left out."
     )
     return Chart("Scores side by side", caption, panels=panels)
 
 
-def _equity(styled: Styled) -> Chart:
-    curves = [
-        (
-            x.name + " (in doubt)" * bool(x.report.doubts),
-            x.report.record.time,
-            x.report.curve,
-            style,
-        )
-        for x, style in styled
-    ]
-    holdings = [holding_of(x.report.record, x.report.benchmark) for x, _ in styled]
-    if (
-        holdings
-        and (first := holdings[0]) is not None
-        and all(
-            x and x.returns.shape == first.returns.shape and np.allclose(x.returns, first.returns)
-            for x in holdings
-        )
-    ):
-        report = styled[0][0].report
-        held = replace(report.curve, growth=np.cumprod(np.append(1.0, 1 + first.returns)))
-        curves.insert(0, (f"{first.name}, at no cost", report.record.time, held, GUIDE))
-    traces = []
-    for name, time, curve, style in curves:
-        traces.append(downsampled_line(time, curve.growth, name=name, line=style))
-        traces.append(downsampled_line(time, -curve.drawdown, name=name, line=style, yaxis="y2"))
-    # A log scale cannot show an account at or below zero, and only blurs a narrow range.
-    lowest = min((x.growth.min() for _, _, x, _ in curves), default=1.0)
-    logarithmic = bool(lowest > 0) and any(x.growth.max() > 20 * lowest for _, _, x, _ in curves)
-    layout = {
-        "height": 480,
-        "xaxis": DATES | {"anchor": "y2"},
-        "yaxis": titled("Growth of 1" + ", log scale" * logarithmic)
-        | {"domain": [0.36, 1], "type": "log" if logarithmic else "linear"},
-        "yaxis2": titled("Drawdown") | PERCENT | {"domain": [0, 0.3]},
-    }
-    caption = (
-        "Above, what one unit of money became after costs; below, how far it stood under its "
-        "highest point. A curve can be higher just for taking more risk, so read the two together."
-    )
-    return Chart("Equity and drawdown", caption, {"data": traces, "layout": layout})
-
-
-def _positions(styled: Styled) -> Chart:
+def call_chart(styled: Styled) -> Chart:
     panels = {}
     for evaluation, style in styled:
-        line = {"color": style["color"], "width": 1, "shape": "hv"}
-        curve = downsampled_line(
-            evaluation.report.record.time, evaluation.report.curve.exposure, line=line
-        )
-        layout = {"xaxis": DATES, "yaxis": PERCENT | {"rangemode": "tozero"}}
-        panels[evaluation.name] = panel([curve | {"hoverinfo": "x+y"}], layout)
-    caption = (
-        "The net position at each close, as a share of the account: long above zero, short below. "
-        "Each panel has its own scale, and a position opened and closed within a bar does not show."
-    )
-    return Chart("Position over time", caption, panels=panels)
-
-
-def _contributions(styled: Styled) -> Chart:
-    panels = {}
-    for evaluation, style in styled:
-        split, call = contributions(evaluation.report), forecast_sentence(evaluation.report)
-        if split is None or split[0] is None or call is None:
+        split = contributions(evaluation.report)
+        if split is None or split[0] is None:
             continue
-        terms = [("prior", split[0]), *split[1][:_MOST_FEATURES]]
+        terms = [("past rises and falls", split[0]), *split[1][:_MOST_FEATURES]]
         if rest := split[1][_MOST_FEATURES:]:
             terms.append((counted(len(rest), "other"), sum(term for _, term in rest)))
         names = [name for name, _ in terms]
@@ -182,11 +117,9 @@ def _contributions(styled: Styled) -> Chart:
             "marker": {"color": [GREY, *[style["color"]] * (len(terms) - 1)]},
         }
         layout = {"height": 70 + 22 * len(terms), "yaxis": labelled(names)}
-        panels[f"{evaluation.name}: {call}"] = panel(
-            [bars], layout | {"xaxis": titled("Log-odds of a rise")}
-        )
+        panels[evaluation.name] = panel([bars], layout | {"xaxis": titled("Log-odds of a rise")})
     caption = (
-        "Bars to the right argue for a rise and bars to the left for a fall. With the prior they "
+        "Bars to the right argue for a rise and bars to the left for a fall. They "
         "add up to the log-odds of the call. They explain the model, not the market."
     )
     return Chart("What drove the call for the next bar", caption, panels=panels)
@@ -203,25 +136,24 @@ def rolling(styled: Styled) -> Chart:
         window, terms = max(FEW_BETS, len(bets) // 10), score_terms(bets)
         time = evaluation.report.record.time[np.maximum.accumulate(bets.closed)[window - 1 :]]
         lines = {
-            "accuracy": {"color": "#aab2be", "width": 2.5},
+            "accuracy": {"color": "rgba(138, 148, 163, 0.6)", "width": 2.5},
             "return_weighted_accuracy": {"color": style["color"], "width": 1.6},
-            "pwa" if terms["pwa"][1].any() else "size_weighted_accuracy": GUIDE
-            | {"color": "#1c2430"},
+            "pwa" if terms["pwa"][1].any() else "size_weighted_accuracy": GUIDE,
         }
         traces = [
             downsampled_line(
-                time, _moving_mean(*terms[key], window), 300, name=score_title(key), line=line
+                time, _moving_mean(*terms[key], window), 0, name=score_title(key, view), line=line
             )
             for key, line in lines.items()
         ]
         layout = {"xaxis": DATES, "yaxis": PERCENT, "shapes": [level(0.5)]}
         panels[f"{evaluation.name}: last {counted(window, view)}"] = panel(traces, layout)
     caption = (
-        "Grey is accuracy, colour is return-weighted accuracy, and dots are PWA (size-weighted "
-        "accuracy where no probability was stated). Where colour runs below grey, the losses were "
-        "larger than the wins."
+        "Grey is the win rate, or the accuracy of forecasts. Colour is return-weighted accuracy, "
+        "and dots are PWA (size-weighted accuracy where no probability was stated). Where colour "
+        "runs below grey, the losses were larger than the wins."
     )
-    return Chart("Rolling accuracy against the weighted scores", caption, panels=panels)
+    return Chart("The scores over time", caption, panels=panels)
 
 
 def reliability(styled: Styled) -> Chart:

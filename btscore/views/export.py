@@ -7,12 +7,15 @@ from typing import Any
 import orjson
 
 import btscore
+from btscore.bets.scores import SCORES
 from btscore.errors import InputError, ReportError
 from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation
 from btscore.reports.report import Report
+from btscore.reports.run import doubt_kinds
 from btscore.reports.serialization import dumps, encode
 from btscore.storage import write_unless_other
+from btscore.views.bottom_line import bottom_line
 from btscore.views.notes import assumptions, common_span, counted_apart
 from btscore.views.verdicts import verdicts
 
@@ -39,25 +42,70 @@ def content(result: Any, suffix: str) -> bytes:
     return result.html().encode()
 
 
-def text(result: Any) -> str:
+def text(result: Any, *, details: bool = False) -> str:
     from btscore.views import terminal
 
     if isinstance(result, Report | Comparison):
-        return terminal.comparison_screen(_as_comparison(result)).text()
+        return terminal.comparison_screen(_as_comparison(result), details=details).text()
     return _own_view(result).screen(result).text()
 
 
 def notebook_view(result: Any) -> str:
-    from btscore.views import html
+    from btscore.views import notebook
 
     if isinstance(result, Report | Comparison):
-        return html.notebook_view(_as_comparison(result))
+        return notebook.notebook_view(_as_comparison(result))
     return _own_view(result).notebook_view(result)
 
 
 def _own_view(result: Any) -> Any:
     """The module that shows a sweep, or what was learnt. Each is slow to import."""
     return import_module(f"btscore.views.{result._view}")
+
+
+def plot(result: Any) -> Any:
+    from btscore.views import notebook
+
+    return notebook.plotly_figure(_as_comparison(result))
+
+
+def display(result: Any) -> None:
+    from btscore.views import notebook
+
+    comparison = _as_comparison(result)
+    notebook.display(comparison, text(comparison))
+
+
+def comparison_frame(comparison: Comparison) -> Any:
+    import pandas as pd
+
+    rows = {item.name: _strategy_row(item) for item in comparison.evaluations}
+    frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("strategy")
+    blank = frame.columns[frame.isna().all()].difference(["start", "end", "peak_exposure_date"])
+    return frame.astype(dict.fromkeys(blank, float))
+
+
+def _strategy_row(item: Evaluation) -> dict[str, Any]:
+    report, gap = item.report, item.holding.difference
+    questions = ("skill", "selection", "probabilities", "holding")
+    return {
+        "start": report.data["start"],
+        "end": report.data["end"],
+        **report.performance,
+        "doubts": doubt_kinds(report.doubts),
+        "sharpe_low": item.sharpe.low,
+        "sharpe_high": item.sharpe.high,
+        "sharpe_minus_holding": gap.value,
+        "sharpe_minus_holding_low": gap.low,
+        "sharpe_minus_holding_high": gap.high,
+        **{question: str(getattr(item, question).verdict) for question in questions},
+        **{key: value for key, value in vars(report.statistics).items() if key != "doubts"},
+        **{
+            f"{view}_{key}": scores[key]
+            for view, scores in report.scores.items()
+            for key in ("count", *(key for key in SCORES if view in SCORES[key].views))
+        },
+    }
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
@@ -67,6 +115,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "span": common_span(comparison),
         "tries": comparison.tries,
         "assumptions": assumptions(comparison),
+        "bottom_line": bottom_line(comparison),
         "verdicts": verdicts(comparison),
         "strategies": list(map(_strategy_json, comparison.evaluations)),
         "pairs": comparison.pairs,
@@ -87,6 +136,7 @@ def _strategy_json(evaluation: Evaluation) -> dict[str, Any]:
             key: getattr(evaluation, key)
             for key in ("sharpe", "skill", "probabilities", "holding", "selection")
         },
+        "statistics": report.statistics,
         "counted_apart": list(counted_apart(report)),
     }
 

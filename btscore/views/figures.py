@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Floats, Ints, Times
+from btscore.data.clock import is_intraday, median_step
 from btscore.reports.evaluation import Evaluation
 
 Figure = dict[str, Any]  # Plotly's `data` and `layout`, as lists, dicts and arrays
 
-# Okabe and Ito's colours, then Paul Tol's. Nobody can tell twenty apart, so dashes help.
+# Okabe and Ito's colours, then others that show on light and dark. Dashes help to tell them apart.
 _COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#332288"),
-    *("#882255", "#117733", "#999933", "#AA4499", "#44AA99", "#CC6677", "#004488"),
-    *("#997700", "#6699CC", "#663333", "#EE7733", "#225555", "#EE3377"),
+    *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#7766CC"),
+    *("#BB4477", "#339944", "#999933", "#AA4499", "#44AA99", "#CC6677", "#4477AA"),
+    *("#997700", "#6699CC", "#AA6655", "#EE7733", "#558888", "#EE3377"),
 )
 _DASHES = ("solid", "dash", "dot")
 
@@ -26,6 +27,8 @@ GUIDE = {"color": GREY, "width": 1, "dash": "dot"}
 PERCENT = {"tickformat": ".1~%", "hoverformat": ".1%"}
 DATES = {"type": "date"}
 _PANEL_HEIGHT = 200
+MOST_POINTS = 24_000  # in one chart, unless the bars are daily or slower
+_FEWEST_POINTS = 1200
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,15 @@ class Chart:
     """A figure, or small figures by their titles, with a sentence on how to read it.
 
     Named lines get a legend that hides and shows them. Every string in a figure is shown as
-    typed, except a `hovertemplate`: never put users' text in one.
+    typed, except a `hovertemplate`: never put users' text in one. Figures whose x axis is `DATES`
+    show one period, which the reader picks.
     """
 
     title: str
     caption: str
     figure: Figure | None = None
     panels: dict[str, Figure] = field(default_factory=dict)
+    wide: bool = False  # one panel to a row
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -47,9 +52,35 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[index % len(_COLOURS)], "dash": _DASHES[index // 7 % 3], "width": 1.6}
 
 
-def downsampled_line(time: Times, values: Floats, most: int = 1200, **trace: Any) -> Figure:
-    rows = extremes(values, most)
-    return {"x": time[rows], "y": values[rows].astype(np.float32), "mode": "lines", **trace}
+def styled(shown: Sequence[Evaluation]) -> Styled:
+    return [(x, line_style(index)) for index, x in enumerate(shown) if len(x.report.record)]
+
+
+def downsampled_line(
+    time: Times, values: Floats, most: int = MOST_POINTS, *, rebase: bool = False, **trace: Any
+) -> Figure:
+    """Every value, or for over `most` intraday ones a band that holds them all.
+
+    With `rebase`, the page divides the values by the last one before the period that it shows.
+    """
+    most, meta = max(most, _FEWEST_POINTS), dict[str, Any](rebase=rebase)
+    if len(values) > most and is_intraday(median_step(time)):
+        starts = np.arange(0, len(values), -(-4 * len(values) // most))
+        if rebase:
+            meta["base"] = {"x": time[starts], "y": values[starts].astype(np.float32)}
+        time, values = _envelope(time, values, starts)
+        line = trace.get("line", {}) | {"shape": "linear", "dash": "solid", "width": 0.7}
+        trace |= {"line": line, "fill": "toself", "hoveron": "points"}
+    return {"x": time, "y": values.astype(np.float32), "mode": "lines", "meta": meta, **trace}
+
+
+def _envelope(time: Times, values: Floats, starts: Ints) -> tuple[Times, Floats]:
+    """An outline: forth along the highest value of each stretch, and back along the lowest."""
+    edges = time[np.column_stack([starts, np.append(starts[1:], len(time) - 1)])].ravel()
+    high, low = (np.repeat(pick.reduceat(values, starts), 2) for pick in (np.fmax, np.fmin))
+    known = ~np.isnan(high)
+    edges, high, low = edges[known], high[known], low[known]
+    return np.append(edges, edges[::-1]), np.append(high, low[::-1])
 
 
 def panel(traces: list[Figure], layout: dict[str, Any]) -> Figure:
@@ -76,15 +107,3 @@ def titled(text: str) -> dict[str, Any]:
 def level(y: float) -> dict[str, Any]:
     line = {"color": GREY, "width": 1}
     return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": line}
-
-
-def extremes(values: Floats, most: int = 1200) -> Ints:
-    """The rows to draw: both ends, and the lowest and highest of each of many equal stretches."""
-    if len(values) <= most:
-        return np.arange(len(values))
-    width = -(-len(values) // (most // 2 - 1))
-    stretches = np.pad(values, (0, -len(values) % width), constant_values=np.nan).reshape(-1, width)
-    missing, starts = np.isnan(stretches), np.arange(0, len(values), width)
-    lowest = np.where(missing, np.inf, stretches).argmin(axis=1)
-    highest = np.where(missing, -np.inf, stretches).argmax(axis=1)
-    return np.unique(np.concatenate([[0, len(values) - 1], starts + lowest, starts + highest]))

@@ -1,5 +1,6 @@
 """Numbers and lists as people read them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,27 @@ def change(share: Any) -> str:
     return f"{share:+z.1%}" if abs(share) < 10 else f"{share:+,.0%}"
 
 
+def fine_change(share: Any) -> str:
+    return f"{share:+z.2%}" if abs(share) < 10 else change(share)
+
+
+def money(amount: Any) -> str:
+    return f"{amount:+z,.2f}"
+
+
+def price(value: Any) -> str:
+    """Two decimals, or as many as show five digits."""
+    return f"{value:z,.{max(2, 4 - math.floor(math.log10(abs(value) or 1)))}f}"
+
+
+def basis_points(share: Any) -> str:
+    return f"{share * 1e4:z,.{1 if share < 0.01 else 0}f} bp"
+
+
+def or_dash(value: Any, show: Format, mark: str = "") -> str:
+    return "-" if value is None or not math.isfinite(value) else show(value) + mark
+
+
 def ratio(value: Any) -> str:
     return f"{value:z.2f}"
 
@@ -32,11 +54,15 @@ def loss(value: Any) -> str:
 
 
 def p_value(p: Any) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+    """Past a half, the figure says nothing more."""
+    if not 0.001 <= p <= 0.5:
+        return "<0.001" if p < 0.001 else ">0.5"
+    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def p_equals(p: Any) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+    text = p_value(p)
+    return f"p {text[0]} {text[1:]}" if text[0] in "<>" else f"p = {text}"
 
 
 def score_format(key: str) -> Format:
@@ -46,13 +72,16 @@ def score_format(key: str) -> Format:
     return {"sharpe": ratio, "max_drawdown": percent}.get(key, change)
 
 
-def score_name(key: str) -> str:
+def score_name(key: str, view: str = "forecast") -> str:
     """The name inside a sentence."""
+    if key == "accuracy" and view != "forecast":
+        return "win rate"
     return SCORES[key].name if key in SCORES else "Sharpe ratio"
 
 
-def score_title(key: str) -> str:
-    return score_name(key)[0].upper() + score_name(key)[1:]
+def score_title(key: str, view: str = "forecast") -> str:
+    name = score_name(key, view)
+    return name[0].upper() + name[1:]
 
 
 def ends(interval: Interval, show: Format) -> str:
@@ -61,5 +90,14 @@ def ends(interval: Interval, show: Format) -> str:
     return f"{show(interval.low)} to {show(interval.high)}"
 
 
-def with_interval(interval: Interval, show: Format) -> str:
-    return f"{show(interval.value)} ({ends(interval, show)})"
+def negated(interval: Interval) -> Interval:
+    """People see the negative log loss everywhere, so a gap in log loss is turned round."""
+    ends = (interval.value, interval.high, interval.low)
+    return Interval(*(None if end is None else -end for end in ends))
+
+
+def with_margin(interval: Interval, show: Format, mark: str = "") -> str:
+    """A value whose interval is as wide on both sides."""
+    if interval.value is None or interval.high is None:
+        return or_dash(interval.value, show, mark)
+    return f"{show(interval.value)}{mark} +/-{show(interval.high - interval.value)}"

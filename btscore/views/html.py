@@ -1,8 +1,8 @@
 """One HTML page that needs no other file, makes no request, and keeps users' text as text."""
 
 import html
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,17 +10,31 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup, escape
 
 import btscore
-from btscore.reports.comparison import Comparison
+from btscore.data.clock import time_labels
 from btscore.reports.serialization import dumps
-from btscore.text import listed, printable
-from btscore.views import tables
-from btscore.views.charts import charts_of
-from btscore.views.figures import Chart
-from btscore.views.notes import assumptions, bets_apart
+from btscore.text import printable
+from btscore.views.figures import Chart, Figure
 from btscore.views.tables import Table
-from btscore.views.verdicts import Verdict, reversal_sentence, verdicts
+from btscore.views.terms import MEANINGS, terms_in
+from btscore.views.verdicts import Verdict
+
+_TERM = Markup('<button type="button" class="term" popovertarget="{}" title="{}">{}</button>')
+_SHARED_FROM = 500  # values, from which an array that several charts use is stored once
+
+
+@dataclass(frozen=True)
+class Section:
+    """Paragraphs, tables and charts under a title. One inside another can be folded away."""
+
+    title: str
+    blocks: Sequence["Block"]
+    folded: bool = False
+
+
+Block = str | Table | Chart | Section
 
 
 def render_page(
@@ -31,46 +45,117 @@ def render_page(
     *,
     verdicts: Sequence[Verdict] = (),
     appendix: Sequence[Table] = (),
+    lead: Section | None = None,
+    sections: Sequence[Section] = (),
 ) -> str:
-    """The page, in the order verdicts, paragraphs, tables, charts, appendix."""
-    figures = [figure for chart in charts for figure in (chart.figure, *chart.panels.values())]
-    content = dumps([_as_text(figure) for figure in figures if figure]).decode()
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            title=title,
-            verdicts=verdicts,
-            paragraphs=paragraphs,
-            tables=tables,
-            charts=charts,
-            appendix=appendix,
-            figures=content.replace("<", "\\u003c"),
-            plotly=_plotly_script() if charts else "",
-            version=btscore.__version__,
-        )
+    """The page, in the order lead, verdicts, paragraphs, tables, charts, sections, appendix.
+
+    The title of `lead` is the bottom line. Whatever is empty is left out.
+    """
+    return _render(
+        "page.html",
+        title=title,
+        lead=lead,
+        verdicts=verdicts,
+        paragraphs=paragraphs,
+        blocks=[*tables, *charts, *sections, *appendix],
+        plotly=_plotly_script,
+        version=btscore.__version__,
     )
 
 
 def render_fragment(
-    paragraphs: Sequence[str], tables: Sequence[Table], verdicts: Sequence[Verdict] = ()
+    paragraphs: Sequence[str],
+    tables: Sequence[Table],
+    verdicts: Sequence[Verdict] = (),
+    *,
+    lead: Section | None = None,
 ) -> str:
     """The top of the page with no script, for a notebook's cell."""
-    template = _templates().get_template("fragment.html")
-    return template.render(verdicts=verdicts, paragraphs=paragraphs, tables=tables)
+    parts = {"lead": lead, "verdicts": verdicts, "paragraphs": paragraphs, "blocks": tables}
+    return _render("fragment.html", **parts)
 
 
-def _as_text(value: Any) -> Any:
-    """Plotly reads tags and entities in any label, so escape them all."""
+def _render(template: str, **parts: Any) -> str:
+    return _templates().get_template(template).render(page=_Contents(), **parts)
+
+
+class _Contents:
+    """The terms and figures that a page has used so far, which it gives at its end."""
+
+    def __init__(self) -> None:
+        self.terms: dict[str, str] = {}
+        self.figures: list[Figure] = []
+        self._series: dict[tuple[str, bytes], tuple[int, Any]] = {}
+
+    def explained(self, text: str, label: str | None = None) -> Markup:
+        """`text` with each term as a button that opens its meaning, or those buttons alone."""
+        pieces = []
+        for piece, term in terms_in(printable(text)):
+            if term is not None:
+                self.terms[term] = MEANINGS[term]
+                pieces.append(_TERM.format(_term_id(term), MEANINGS[term], label or piece))
+            elif label is None:
+                pieces.append(escape(piece))
+        return Markup().join(pieces)
+
+    def place(self, figure: Figure) -> int:
+        self.figures.append(as_text(figure, self._array))
+        return len(self.figures) - 1
+
+    def json(self, part: str) -> Markup:
+        content = self.figures if part == "figures" else [x for _, x in self._series.values()]
+        return Markup(dumps(content).decode().replace("<", "\\u003c"))
+
+    def _array(self, values: Any) -> Any:
+        key = values.dtype.str, values.tobytes()
+        if key not in self._series:
+            plain = time_labels(values) if values.dtype.kind == "M" else values
+            if values.ndim > 1 or len(values) < _SHARED_FROM:
+                return plain
+            self._series[key] = len(self._series), plain
+        return {"series": self._series[key][0]}
+
+
+def as_text(value: Any, array: Callable[[Any], Any] = np.asarray) -> Any:
+    """Plotly reads tags and entities in any label, so escape them all. Arrays go to `array`."""
     if isinstance(value, dict):
-        return {key: x if key == "hovertemplate" else _as_text(x) for key, x in value.items()}
-    if isinstance(value, np.ndarray) and value.dtype.kind == "M":
-        return np.datetime_as_string(value, unit="auto").tolist()
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
-        return _as_text(value.tolist())
+        return {k: x if k == "hovertemplate" else as_text(x, array) for k, x in value.items()}
+    if isinstance(value, np.ndarray):
+        return as_text(value.tolist()) if value.dtype.kind in "OUT" else array(value)
     if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
+        return [as_text(item, array) for item in value]
     return html.escape(printable(value), quote=False) if isinstance(value, str) else value
+
+
+def _term_id(term: str) -> str:
+    return f"btscore-term-{list(MEANINGS).index(term)}"
+
+
+def _rows(table: Table) -> Markup:
+    """The table's body. A template would take several times as long over a list of trades."""
+
+    def cell(tag: str, text: str) -> str:
+        first, *rest = (html.escape(printable(line), quote=False) for line in text.split("\n"))
+        shade = {"+": ' class="gain"', "-": ' class="loss"'}.get(first[:1], "")
+        shade *= table.shaded and first.strip("+-0.%?") != ""
+        return f"<{tag}{shade}>{first}{''.join(f'<small>{line}</small>' for line in rest)}</{tag}>"
+
+    rows = (cell("th", row[0]) + "".join(cell("td", x) for x in row[1:]) for row in table.rows)
+    return Markup("".join(f"<tr>{row}</tr>\n" for row in rows))
+
+
+def _is_empty(block: Block) -> bool:
+    if isinstance(block, Section):
+        return all(map(_is_empty, block.blocks))
+    if isinstance(block, Chart):
+        return not block.panels and not (block.figure and block.figure["data"])
+    return not (block.rows if isinstance(block, Table) else block)
+
+
+def _is_dated(chart: Chart) -> bool:
+    figures = [figure for figure in (chart.figure, *chart.panels.values()) if figure]
+    return any(x.get("layout", {}).get("xaxis", {}).get("type") == "date" for x in figures)
 
 
 def _legend(chart: Chart) -> dict[str, dict[str, Any]]:
@@ -87,7 +172,11 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(printable=printable, legend=_legend)
+    environment.filters.update(printable=printable, legend=_legend, rows=_rows, term_id=_term_id)
+    environment.tests.update(empty=_is_empty, dated=_is_dated)
+    environment.tests.update(
+        table=lambda x: isinstance(x, Table), chart=lambda x: isinstance(x, Chart)
+    )
     return environment
 
 
@@ -97,33 +186,3 @@ def _plotly_script() -> str:
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError("Charts need plotly: pip install plotly")
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
-
-
-def comparison_page(comparison: Comparison) -> str:
-    names = list(comparison.reports)
-    appendix = _score_tables(comparison)
-    if appendix:
-        appendix[-1] = replace(appendix[-1], notes=[*appendix[-1].notes, *bets_apart(comparison)])
-    if comparison.pairs:
-        pairs = tables.pair_table(comparison)
-        reversals = map(reversal_sentence, comparison.rank_reversals)
-        appendix.append(replace(pairs, notes=[*pairs.notes, *reversals]))
-    return render_page(
-        listed(names) if len(names) < 3 else f"{len(names):,} strategies compared",
-        assumptions(comparison),
-        [tables.performance_table(comparison)],
-        charts_of(comparison.shown),
-        verdicts=verdicts(comparison),
-        appendix=appendix,
-    )
-
-
-def notebook_view(comparison: Comparison) -> str:
-    """Verdicts and tables. Charts would add Plotly's five megabytes to every cell."""
-    shown = [tables.performance_table(comparison), *_score_tables(comparison)]
-    return render_fragment(assumptions(comparison), shown, verdicts(comparison))
-
-
-def _score_tables(comparison: Comparison) -> list[Table]:
-    every = (tables.score_table(comparison.shown, view) for view in ("forecast", "trade", "bar"))
-    return [table for table in every if table.rows]

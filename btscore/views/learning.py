@@ -14,9 +14,18 @@ from btscore.reports.report import Report
 from btscore.reports.serialization import dumps
 from btscore.text import counted, listed
 from btscore.views import notes
-from btscore.views.charts import charts_of
-from btscore.views.format import change, loss, p_equals, p_value, percent, ratio, with_interval
+from btscore.views.format import (
+    change,
+    loss,
+    negated,
+    p_equals,
+    p_value,
+    percent,
+    ratio,
+    with_margin,
+)
 from btscore.views.html import render_fragment, render_page
+from btscore.views.page import charts_of
 from btscore.views.tables import Table
 from btscore.views.terminal import WIDTH, Screen
 from btscore.views.verdicts import Verdict
@@ -119,7 +128,7 @@ def _resizing(learnt: Learnt) -> Verdict:
         own, original = (x.performance["sharpe"] or 0 for x in (learnt.resized, learnt.baseline))
         details.append(
             f"Sharpe {ratio(own)} against {ratio(original)} for the same trades at their own "
-            f"sizes, after costs: a difference of {with_interval(evidence.difference, ratio)}."
+            f"sizes, after costs: a difference of {with_margin(evidence.difference, ratio)}."
         )
         if original < 0 and evidence.verdict == Outcome.NOT_SHOWN:
             details.append("The original lost to cash, so resizing must also beat cash.")
@@ -129,9 +138,10 @@ def _resizing(learnt: Learnt) -> Verdict:
 def _probabilities(learnt: Learnt) -> Verdict:
     evidence, details = learnt.probabilities, []
     if evidence.verdict in _PROBABILITIES and not evidence.withheld:
-        excess = with_interval(evidence.log_loss_minus_base_rate, loss)
+        excess = with_margin(negated(evidence.log_loss_minus_base_rate), loss)
         details = [
-            f"Log loss minus the win rate's, on {counted(evidence.count, 'trade')}: {excess}."
+            f"Negative log loss minus the win rate's, on {counted(evidence.count, 'trade')}: "
+            f"{excess}."
         ]
     elif evidence.withheld and not learnt.resizing.withheld:
         details = [f"The cause: {evidence.reason}."]

@@ -1,21 +1,20 @@
 """What a reader must know beside the figures: data, costs, caveats and the latest forecast."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
-from btscore.bets.doubts import as_income, may_be_fees
+from btscore.bets.doubts import Doubt, Kind, as_income, may_be_fees
 from btscore.bets.performance import curve_of
+from btscore.bets.risk import exposures, largest_exposure
 from btscore.data.clock import time_labels
 from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.text import Note, NoteKind, counted, listed, printable
-from btscore.views.format import change, percent
+from btscore.views.format import change
 
-_DRIVERS = 3
+_HIGH_EXPOSURE = 2.0
 
 
 def common_span(comparison: Comparison) -> dict[str, str] | None:
@@ -26,17 +25,45 @@ def common_span(comparison: Comparison) -> dict[str, str] | None:
     return {"start": max(x["start"] for x in dated), "end": max(x["end"] for x in dated)}
 
 
-def assumptions(comparison: Comparison) -> list[str]:
+def assumptions(comparison: Comparison, *, doubts: bool = True) -> list[str]:
     """All that a reader must know before trusting the verdicts, in sentences."""
+    kinds = [kind for kind in NoteKind if doubts or kind != NoteKind.DOUBT]
+    return [*basis(comparison), *_interest(comparison), *notes_of(comparison, *kinds)]
+
+
+def basis(comparison: Comparison) -> list[str]:
+    """The data, the costs, the short rate and the number of tries."""
     return [
         *_by_strategy(comparison, _data, "Data"),
         *_differences(comparison),
         *_by_strategy(comparison, _costs, "Costs"),
         *_cash(comparison),
-        *_tries(comparison),
-        # From the whole runs: a wipe-out after the common span must still be told.
-        *_by_strategy(comparison, lambda report: report.notes, "Note", comparison.given),
+        _tries(comparison),
     ]
+
+
+def notes_of(comparison: Comparison, *kinds: NoteKind) -> list[str]:
+    """From the whole runs: a wipe-out after the common span must still be told."""
+
+    def texts(report: Report) -> list[Note]:
+        return [note for note in report.notes if getattr(note, "kind", NoteKind.RUN) in kinds]
+
+    return _by_strategy(comparison, texts, "Note", comparison.given)
+
+
+def doubt_sentences(comparison: Comparison) -> list[str]:
+    """One for each kind of doubt: whose it is, its cause, its first date and its cure."""
+    kinds: dict[Kind, dict[str, Doubt]] = defaultdict(dict)
+    for name, report in comparison.given.items():
+        for doubt in report.doubts:
+            kinds[doubt.kind].setdefault(name, doubt)
+    sentences = []
+    for kind, doubts in kinds.items():
+        first = min(doubt.first_date for doubt in doubts.values())
+        whose = f" for {listed(doubts, 40)}" * (len(comparison.given) > 1)
+        count = sum(doubt.count for doubt in set(doubts.values()))
+        sentences.append(f"In doubt{whose}: {Doubt(kind, first, count)}.")
+    return sentences
 
 
 def bets_apart(comparison: Comparison) -> list[str]:
@@ -55,31 +82,43 @@ def _costs(report: Report) -> list[str]:
     return [", ".join(f"{kind} {amount}" for kind, amount in report.costs.items()) + "."]
 
 
+def _with_returns(comparison: Comparison) -> dict[str, Report]:
+    return {item.name: item.report for item in comparison.shown if len(item.report.record) > 1}
+
+
 def _cash(comparison: Comparison) -> Iterable[str]:
-    reports = {item.name: item.report for item in comparison.shown if len(item.report.record) > 1}
-    if not reports:
-        return
-    first = next(iter(reports.values()))
-    if not first.record.cash_return.any():
-        yield "Cash: taken to earn nothing. --risk-free sets a rate."
-        return
-    rate = first.risk_free.name
-    if len(first.risk_free.days) > 1:
-        rate += f" ({first.record.cash_return[1:].mean() * (first.bars_per_year or 0):.1%} a year)"
-    totals = [f"{name} {change(report.return_with_interest)}" for name, report in reports.items()]
-    yield (
-        f"Cash: Sharpe ratios and verdicts count the excess over {printable(rate)}. Returns with "
-        f"that paid on idle cash: {listed(totals, 120)}."
-    )
+    for first in list(_with_returns(comparison).values())[:1]:
+        if not first.record.cash_return.any():
+            yield "Cash: taken to earn nothing. --risk-free sets a rate."
+            return
+        rate = printable(first.risk_free.name)
+        if len(first.risk_free.days) > 1:
+            yearly = first.record.cash_return[1:].mean() * (first.bars_per_year or 0)
+            rate += f" ({yearly:.1%} a year)"
+        yield f"Cash: Sharpe ratios count the excess over {rate}."
 
 
-def _tries(comparison: Comparison) -> Iterable[str]:
+def _interest(comparison: Comparison) -> Iterable[str]:
+    if totals := [
+        f"{name} {change(report.return_with_interest)}" + " (in doubt)" * bool(report.doubts)
+        for name, report in _with_returns(comparison).items()
+        if report.record.cash_return.any()
+    ]:
+        yield f"Returns with the short rate paid on idle cash: {listed(totals, 120)}."
+
+
+def _tries(comparison: Comparison) -> str:
+    count = len(comparison.reports)
     searched = sum(report.searched for report in comparison.reports.values())
-    if searched > len(comparison.reports):
-        yield f"Tries: verdicts allow for the {searched:,} settings that these were picked from."
+    these = f"these {count:,} strategies" if count > 1 else "this run"
+    if searched > count:
+        these = (
+            f"the {searched:,} settings that {'these were' if count > 1 else 'it was'} picked from"
+        )
     if earlier := comparison.tries - searched:
         tries = f"{earlier:,} earlier {'tries' if earlier > 1 else 'try'}"
-        yield f"Tries: verdicts allow for {tries} on the same prices, in the output folder."
+        return f"Tries: verdicts allow for {these}, and for {tries} on the same prices."
+    return f"Tries: verdicts allow for {these}. No earlier tries were counted."
 
 
 def _differences(comparison: Comparison) -> Iterable[str]:
@@ -149,6 +188,13 @@ def _account_notes(report: Report) -> Iterator[str]:
         ruin = np.argmax((curve.growth <= 0) | np.isnan(curve.returns))
         date = time_labels(report.record.time, [ruin])[0]
         yield f"The account was wiped out on {date}. Later bets have no return to weigh."
+    if (largest := largest_exposure(record, curve)).max(initial=0) > _HIGH_EXPOSURE:
+        bar = largest.argmax()
+        held = np.nan_to_num(exposures(record, curve)[:, bar])
+        sides = {"long": held.max() > 0, "short": held.min() < 0}
+        side = " and ".join(side for side, taken in sides.items() if taken) or "within the bar"
+        date = time_labels(record.time, [bar])[0]
+        yield f"Its exposure reached {largest[bar]:,.1f} times the account, {side}, on {date}."
     if refused := accounting["refused_orders"]:
         yield f"The broker refused {counted(refused, 'order')}."
     if abs(unassigned := accounting["unassigned"]) >= 0.005:
@@ -180,43 +226,3 @@ def counted_apart(report: Report) -> Iterator[str]:
     ):
         if count:
             yield f"{counted(int(count), noun)} {fate}"
-
-
-def forecast_sentence(report: Report) -> str | None:
-    call = report.next_call or {}
-    p_up, weight = _number(call.get("p_up")), _number(call.get("target_weight"))
-    if p_up is None or weight is None:
-        return None
-    horizon = int(_number(call.get("horizon")) or 1)
-    target = f"{'long' if weight > 0 else 'short'} {percent(abs(weight))} of the account"
-    return (
-        f"P(up) {percent(p_up)} over the {counted(horizon, 'bar').removeprefix('1 ')} after "
-        f"{printable(call.get('after'))}. Target: {target if weight else 'no position'}."
-    )
-
-
-def contributions(report: Report) -> tuple[float | None, list[tuple[str, float]]] | None:
-    """The log-odds of the prior, None if infinite, and of each feature, largest first."""
-    split = (report.next_call or {}).get("log_odds")
-    if not isinstance(split, dict) or not isinstance(split.get("features"), dict):
-        return None
-    terms = [(printable(name), _number(term) or 0.0) for name, term in split["features"].items()]
-    return _number(split.get("prior")), sorted(terms, key=lambda term: -abs(term[1]))
-
-
-def drivers_sentence(report: Report) -> str | None:
-    if (split := contributions(report)) is None:
-        return None
-    prior, terms = split
-    if prior is None:
-        return "The model has seen only one outcome, so the prior decides."
-    if not any(term for _, term in terms):
-        return f"Log-odds: prior {prior:+z.2f}. The features carry no weight."
-    parts = [f"{name} {term:+z.2f}" for name, term in [("prior", prior), *terms[:_DRIVERS]]]
-    if rest := terms[_DRIVERS:]:
-        parts.append(f"{counted(len(rest), 'other')} {sum(term for _, term in rest):+z.2f}")
-    return f"Log-odds: {', '.join(parts)}."
-
-
-def _number(value: Any) -> float | None:
-    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None

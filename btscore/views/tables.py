@@ -1,14 +1,15 @@
 """The tables of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from btscore.bets.scores import SCORES
 from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation
 from btscore.reports.evidence import Outcome, ScoreInterval
+from btscore.reports.report import Report
 from btscore.stats.bootstrap import Interval
-from btscore.stats.timing import FEW_BETS, TOO_FEW
+from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted
 from btscore.views import format as wording
 from btscore.views.format import Format, change, percent, ratio, score_title
@@ -16,7 +17,8 @@ from btscore.views.format import Format, change, percent, ratio, score_title
 _OF_TRADES = [key for key, item in SCORES.items() if item.is_hit_rate]
 _OF_BARS = [key for key, item in SCORES.items() if "bar" in item.views]
 _OF_FORECASTS = ("accuracy", "return_weighted_accuracy", "pwa", "neg_log_loss", "brier")
-_MOST_PAIRS = 30
+_MOST_PAIRS, _NAME_WIDTH = 30, 24
+IN_DOUBT = "A question mark: in doubt, as said above."
 _BASELINES = {"always_long": "always long", "base_rate": "base rate"}
 
 
@@ -32,6 +34,17 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = field(default_factory=list)
+    shaded: bool = False  # on a page, gains and losses are tinted
+    lists_trades: bool = False  # on a page it can be sorted. Its first two columns are dates
+
+
+def doubt_mark(report: Report) -> str:
+    """What follows a return or a Sharpe ratio that has doubts."""
+    return "?" * bool(report.doubts)
+
+
+def doubt_notes(reports: Iterable[Report]) -> list[str]:
+    return [IN_DOUBT] * any(report.doubts for report in reports)
 
 
 class _Gaps:
@@ -46,9 +59,8 @@ class _Gaps:
         return "-"
 
     def mark(self, evaluation: Evaluation) -> str:
-        """What follows the return or Sharpe ratio of a strategy that has doubts."""
         self._doubted |= bool(evaluation.report.doubts)
-        return "?" * bool(evaluation.report.doubts)
+        return doubt_mark(evaluation.report)
 
     def too_few(self) -> str:
         self._few = True
@@ -89,7 +101,7 @@ class _Gaps:
     def notes(self, *first: str) -> list[str]:
         few = [f"Under {FEW_BETS} bets are {TOO_FEW}."] * self._few
         dashes = [f"A dash: {'; '.join(self._reasons)}."] * bool(self._reasons)
-        doubts = ["A question mark: in doubt, as the notes say."] * self._doubted
+        doubts = [IN_DOUBT] * self._doubted
         return [text] if (text := " ".join([*first, *few, *dashes, *doubts])) else []
 
     def _score(self, score: ScoreInterval, show: Format, in_full: bool) -> str:
@@ -126,7 +138,7 @@ def forecast_table(shown: Sequence[Evaluation]) -> Table:
         "Count",
         "Accuracy",
         "Return-\nweighted",
-        "PWA",
+        "Forecast\nPWA",
         "Negative\nlog loss",
         "Brier",
     )
@@ -140,45 +152,68 @@ def trade_table(shown: Sequence[Evaluation]) -> Table:
         trades, bars = (
             counted(evaluation.report.scores[view]["count"] or 0, view) for view in ("trade", "bar")
         )
-        results = [
-            gaps.performance(evaluation, *column)
-            for column in (("total_return", change), ("sharpe", ratio), ("max_drawdown", percent))
-        ]
-        rows.append(
-            [evaluation.name, trades, *gaps.scores(evaluation, "trade", _OF_TRADES), *results]
-        )
-        rows.append(["", bars, *gaps.scores(evaluation, "bar", _OF_BARS), "", "", "", ""])
+        rows.append([evaluation.name, trades, *gaps.scores(evaluation, "trade", _OF_TRADES)])
+        rows.append(["", bars, *gaps.scores(evaluation, "bar", _OF_BARS), ""])
     headers = (
         "Trades",
         "Count",
-        "Accuracy",
-        "Return-\nwtd",
-        "Size-\nwtd",
-        "PWA",
-        "Return",
-        "Sharpe",
+        "Win\nrate",
+        "Return-\nweighted",
+        "Size-\nweighted",
+        "Trade\nPWA",
     )
-    return Table("", (*headers, "Draw-\ndown"), rows, gaps.notes())
+    key = "Return-weighted accuracy is the profit factor PF in another form: PF / (1 + PF)."
+    return Table("", headers, rows, gaps.notes(key))
 
 
-def summary_table(comparison: Comparison) -> Table:
-    """The one table of the terminal."""
-    gaps, rows = _Gaps(), []
-    for evaluation in comparison.shown:
-        rows.append(
-            [
-                evaluation.name,
-                *gaps.scores(evaluation, "trade", ("accuracy", "return_weighted_accuracy")),
-                *gaps.scores(evaluation, evaluation.probabilities.view, ["pwa"]),
-                gaps.sharpe(evaluation, evaluation.sharpe, "margin"),
-                gaps.sharpe(evaluation, evaluation.holding.difference, "margin"),
-                gaps.skill(evaluation),
-            ]
-        )
-    headers = ("Strategy", "Trade\naccuracy", "Return-\nweighted", "PWA", "Sharpe")
-    key = "+/- is a 95% interval. PWA is of forecasts if there are any, else of trades."
-    notes = gaps.notes(key, *_correction(comparison))
-    return Table("", (*headers, "Sharpe minus\nholding's", "Skill\np"), rows, notes)
+def summary_table(shown: Sequence[Evaluation], width: int = 200) -> Table:
+    """The one table under the bottom line. Lesser columns go, where it would not fit `width`."""
+    gaps = _Gaps()
+
+    def scored(view: str, key: str) -> list[str]:
+        return [gaps.scores(item, view, [key])[0] for item in shown]
+
+    def pwa(view: str) -> list[str]:
+        return [
+            gaps.scores(x, view, ["pwa"])[0]
+            if x.report.scores[view]["count_with_probability"]
+            else ""
+            for x in shown
+        ]
+
+    views = {x.probabilities.view for x in shown if x.probabilities.count}
+    rivals = {item.holding.against for item in shown if item.holding.against}
+    rival = "holding's" if rivals <= {"holding"} else "benchmark's"
+    columns = {
+        "Strategy": [item.name for item in shown],
+        "Return": [gaps.performance(item, "total_return", change) for item in shown],
+        "Draw-\ndown": [gaps.performance(item, "max_drawdown", percent) for item in shown],
+        "Sharpe": [gaps.performance(item, "sharpe", ratio) for item in shown],
+        f"Sharpe minus\n{rival}": [gaps.sharpe(x, x.holding.difference, "margin") for x in shown],
+        "Trades": [f"{item.report.scores['trade']['count']:,}" for item in shown],
+        "Win\nrate": scored("trade", "accuracy"),
+        "Return-\nweighted": scored("trade", "return_weighted_accuracy"),
+        **{f"{view.title()}\nPWA": pwa(view) for view in sorted(views)},
+    }
+
+    def needed() -> int:
+        widths = [max(map(len, [*key.split("\n"), *cells])) for key, cells in columns.items()]
+        return min(widths[0], _NAME_WIDTH) + sum(widths[1:]) + len(widths) - 1
+
+    for lesser in ("Trades", *["Trade\nPWA"] * (len(views) > 1)):
+        if needed() > width:
+            del columns[lesser]
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    if len(held := {tuple(_holding_row(item)) for item in shown} - {()}) == 1:
+        rows.append([*held.pop(), *[""] * len(columns)][: len(columns)])
+    return Table("", list(columns), rows, gaps.notes("+/- is the 95% margin."))
+
+
+def _holding_row(item: Evaluation) -> list[str]:
+    held = item.holding
+    if held.total_return is None or held.sharpe.high is None:
+        return []
+    return [f"({held.against})", change(held.total_return), "", ratio(held.sharpe.value)]
 
 
 def performance_table(comparison: Comparison) -> Table:
@@ -186,7 +221,7 @@ def performance_table(comparison: Comparison) -> Table:
     for evaluation in comparison.shown:
         sharpe = gaps.sharpe(evaluation, evaluation.sharpe, "ends")
         held, skill = evaluation.holding.total_return, gaps.skill(evaluation)
-        if comparison.tries > 1 and not evaluation.skill.reason:
+        if comparison.tries > 1 and (evaluation.skill.p_value or 1) < LEVEL:
             skill += f"\nalone {gaps.skill(evaluation, 'p_value')}"
         rows.append(
             [
@@ -195,7 +230,9 @@ def performance_table(comparison: Comparison) -> Table:
                 + ("" if held is None else f"\n{evaluation.holding.against} {change(held)}"),
                 gaps.performance(evaluation, "max_drawdown", percent),
                 sharpe,
-                wording.confidence(evaluation.sharpe.probabilistic) if "\n" in sharpe else sharpe,
+                wording.confidence(evaluation.sharpe.probabilistic) + gaps.mark(evaluation)
+                if "\n" in sharpe
+                else sharpe,
                 gaps.sharpe(evaluation, evaluation.holding.difference, "ends"),
                 skill,
             ]
@@ -208,7 +245,10 @@ def performance_table(comparison: Comparison) -> Table:
     )
     notes = gaps.notes(key, *_correction(comparison))
     return Table(
-        "Results after costs", (*headers, "Sharpe minus holding's", "Skill p"), rows, notes
+        "Results, with their intervals",
+        (*headers, "Sharpe minus holding's", "Skill p"),
+        rows,
+        notes,
     )
 
 
@@ -226,7 +266,7 @@ def score_table(shown: Sequence[Evaluation], view: str) -> Table:
         if len(item.report.tables[view])
     ]
     key = "Under each score: its 95% interval, and what a rule with no foresight got on those bets."
-    headers = ("Strategy", f"{view.title()}s", *(score_title(key) for key in keys))
+    headers = ("Strategy", f"{view.title()}s", *(score_title(key, view) for key in keys))
     return Table(f"Scores per {view}", headers, rows, gaps.notes(key))
 
 
@@ -235,11 +275,12 @@ def pair_table(comparison: Comparison) -> Table:
     rows = []
     for pair in sorted(pairs, key=lambda pair: pair.score, reverse=True):
         show, difference = wording.score_format(pair.score), pair.difference
+        doubted = any(comparison.reports[name].doubts for name in (pair.higher, pair.lower))
         rows.append(
             [
                 f"{pair.higher}\nminus {pair.lower}",
                 score_title(pair.score) + f"\nper {pair.view}" * (pair.score != "sharpe"),
-                f"{show(difference.value)}\n{wording.ends(difference, show)}",
+                f"{show(difference.value)}{'?' * doubted}\n{wording.ends(difference, show)}",
                 f"{wording.p_value(pair.p_corrected)}\nalone {wording.p_value(pair.p_value)}",
             ]
         )

@@ -1,11 +1,13 @@
 """The answers in plain words. None may claim more than its test shows."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from btscore.reports.comparison import Comparison
-from btscore.reports.evaluation import Evaluation, SkillEvidence
+from btscore.reports.evaluation import FAVOURABLE, Evaluation, SkillEvidence
 from btscore.reports.evidence import Outcome
 from btscore.reports.pairwise import RankReversal
 from btscore.stats.selection import FEWEST_FEEDS
@@ -15,17 +17,20 @@ from btscore.views.format import (
     change,
     ends,
     loss,
+    negated,
     p_equals,
     percent,
     ratio,
     score_name,
-    with_interval,
+    score_title,
+    with_margin,
 )
 
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
 _HEADLINE = 30  # characters of names in an answer
 _WITHHELD = "Not tested: the result is in doubt."
 _FAULTS = (Outcome.OVERCONFIDENT, Outcome.UNDERCONFIDENT, Outcome.BELOW_BASE_RATE)
+_UNTESTED = (Outcome.NOT_TESTED, Outcome.TOO_FEW, Outcome.NO_POSITION, Outcome.SAME)
 _PROBABILITIES = {
     **{fault: fault.value for fault in _FAULTS},
     Outcome.NOT_TESTED: "not tested, as {}",
@@ -36,7 +41,7 @@ _PROBABILITIES = {
 _HOLDING = {
     Outcome.BETTER: "better than luck explains",
     Outcome.WORSE: "worse than luck explains",
-    Outcome.NOT_SHOWN: "the gap could be luck",
+    Outcome.NOT_SHOWN: "it could be luck",
     Outcome.SAME: "amounts to holding",
     Outcome.WIPED_OUT: "the account was wiped out",
     Outcome.NO_POSITION: "no position was taken",
@@ -50,6 +55,12 @@ class Verdict:
     question: str
     answer: str
     details: list[str]
+    gist: str | None = None  # one sentence, for where the details have no room
+
+
+def rival_of(everyone: Sequence[Evaluation]) -> str:
+    rivals = {item.holding.against for item in everyone if item.holding.against}
+    return rivals.pop() if len(rivals) == 1 else "holding"
 
 
 def verdicts(comparison: Comparison) -> list[Verdict]:
@@ -64,9 +75,11 @@ def what_could_be_seen(skill: SkillEvidence) -> str:
     """What a test that found no skill rules out, and what it would have found."""
     if skill.detectable_edge is None:
         return ""
+    most = skill.edge_at_most or 0.0
+    bound = f"adds at most {change(most)}" if most >= 0 else f"costs at least {percent(-most)}"
     return (
-        f". Timing adds at most {change(skill.edge_at_most)} a year; this run would usually "
-        f"show {percent(skill.detectable_edge)} or more"
+        f". Timing {bound} a year; this run would usually show an edge of "
+        f"{percent(skill.detectable_edge)} or more"
     )
 
 
@@ -95,7 +108,8 @@ def _skill(everyone: Sequence[Evaluation], tries: int) -> Verdict:
         answer = _WITHHELD
     else:
         answer = "Too few to tell." if named[Outcome.TOO_FEW] else "Nothing to test."
-    return Verdict("Is there timing skill, before costs?", answer, details)
+    gist = _gist(everyone, "skill", line, details[len(_lines(everyone, line)) :])
+    return Verdict("Is there timing skill, before costs?", answer, details, gist)
 
 
 def _selection(choosers: Sequence[Evaluation]) -> Verdict:
@@ -112,11 +126,12 @@ def _selection(choosers: Sequence[Evaluation]) -> Verdict:
     if found := named[Outcome.FOUND]:
         answer = f"Found in {listed(found, _HEADLINE)}."
         details.append("The test cannot tell if the feeds or picks were chosen with hindsight.")
-    return Verdict("Is there skill in picking instruments, before costs?", answer, details)
+    gist = _gist(choosers, "selection", line, details[-1:] * bool(found), alone=False)
+    return Verdict("Is there skill in picking instruments, before costs?", answer, details, gist)
 
 
 def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
-    def line(evaluation: Evaluation) -> str:
+    def line(evaluation: Evaluation, brief: bool = False) -> str:
         finding = evaluation.probabilities
         text = _PROBABILITIES[finding.verdict]
         if finding.withheld:
@@ -125,15 +140,18 @@ def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
             return f"{text}, as the bets overlap or bunch together"
         if len(stating) > _MOST_DETAILED or finding.verdict == Outcome.TOO_FEW:
             return text
-        if bold := finding.boldest:
+        if (bold := finding.boldest) and not (brief and finding.verdict != Outcome.OVERCONFIDENT):
             rate = bold.hit_rate
             text += (
                 f". Its {counted(bold.count, finding.view)} above {bold.above:.0%} were "
                 f"right {rate.value:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
             )
             text += ": wrong more often than not" * ((rate.value or 0) < 0.5)
-        excess = with_interval(finding.log_loss_minus_base_rate, loss)
-        return f"{text}. Log loss minus the base rate's: {excess}"
+        excess = finding.log_loss_minus_base_rate
+        if (brief and bold and finding.verdict == Outcome.OVERCONFIDENT) or excess.value is None:
+            return text
+        gain = negated(excess)
+        return f"{text}. Negative log loss minus the base rate's: {with_margin(gain, loss)}"
 
     named = _by_verdict(everyone, "probabilities")
     stating = [item for item in everyone if item.probabilities.verdict != Outcome.NONE_STATED]
@@ -150,7 +168,12 @@ def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
         answer = "Not as stated."
     else:
         answer = "No evidence of an edge in them."
-    return Verdict("Can the probabilities be trusted?", answer, _lines(stating, line))
+    return Verdict(
+        "Can the probabilities be trusted?",
+        answer,
+        _lines(stating, line),
+        _gist(stating, "probabilities", partial(line, brief=True), alone=len(everyone) == 1),
+    )
 
 
 def _holding(everyone: Sequence[Evaluation]) -> Verdict:
@@ -170,7 +193,8 @@ def _holding(everyone: Sequence[Evaluation]) -> Verdict:
         if finding.alpha is not None:
             text += f". Alpha {change(finding.alpha)} a year, beta {ratio(finding.beta)}"
         sharpe = ratio(evaluation.sharpe.value) + " (in doubt)" * bool(evaluation.report.doubts)
-        return f"Sharpe {sharpe} against {ratio(held)}{against}; {text}"
+        gap = with_margin(finding.difference, ratio)
+        return f"Sharpe {sharpe} against {ratio(held)}{against}, a gap of {gap}: {text}"
 
     named = _by_verdict(everyone, "holding")
     if named[Outcome.BETTER]:
@@ -182,10 +206,8 @@ def _holding(everyone: Sequence[Evaluation]) -> Verdict:
     else:
         answer = "Nothing to test." if len(named[Outcome.NO_POSITION]) == len(everyone) else "No."
     subject = "any" if len(everyone) > 1 else "it"
-    rivals = {item.holding.against for item in everyone if item.holding.against}
-    rival = rivals.pop() if len(rivals) == 1 else "holding"
-    question = f"Is {subject} better than {rival}, after costs?"
-    return Verdict(question, answer, _lines(everyone, line))
+    question = f"Is {subject} better than {rival_of(everyone)}, after costs?"
+    return Verdict(question, answer, _lines(everyone, line), _gist(everyone, "holding", line))
 
 
 def _best(comparison: Comparison) -> Verdict:
@@ -213,15 +235,18 @@ def _best(comparison: Comparison) -> Verdict:
         details.append(f"Left out, as in doubt: {listed(doubted)}.")
     if p_best and (absent := [x for x in comparison.reports if x not in {*p_best, *doubted}]):
         details.append(f"Left out, with too few bets or no Sharpe ratio: {listed(absent)}.")
+    gist = f"Ruled out: {listed(beaten, _HEADLINE)}." if beaten else ""
+    if comparison.withheld_best:
+        gist = f"{comparison.withheld_best[0]} leads only as it was filled."
     details += map(reversal_sentence, comparison.rank_reversals[:1])
-    return Verdict("Is one better than the others?", answer, details)
+    return Verdict("Is one better than the others?", answer, details, gist)
 
 
 def reversal_sentence(reversal: RankReversal) -> str:
     (first, second), view = reversal.names, reversal.view
     plain, weighted = (" to ".join(map(percent, x)) for x in (reversal.accuracy, reversal.weighted))
     return (
-        f"Accuracy per {view} ranks {first} above {second}, {plain}; "
+        f"{score_title('accuracy', view)} per {view} ranks {first} above {second}, {plain}; "
         f"{score_name(reversal.score)} ranks it below, {weighted}."
     )
 
@@ -231,6 +256,35 @@ def _by_verdict(everyone: Sequence[Evaluation], question: str) -> dict[Outcome, 
     for evaluation in everyone:
         named[getattr(evaluation, question).verdict].append(evaluation.name)
     return named
+
+
+def _gist(
+    everyone: Sequence[Evaluation],
+    question: str,
+    line: Callable[[Evaluation], str],
+    caveats: Sequence[str] = (),
+    *,
+    alone: bool | None = None,
+) -> str:
+    """The line of the strategy that most needs one: praised, in doubt, or else the best tested."""
+
+    def notability(item: Evaluation) -> tuple[bool, bool, bool, bool, float]:
+        found, sharpe = getattr(item, question), item.report.performance["sharpe"]
+        is_tested = found.verdict not in _UNTESTED
+        ranks = found.verdict in FAVOURABLE, found.withheld, found.verdict in _FAULTS, is_tested
+        return *ranks, -math.inf if sharpe is None else sharpe
+
+    if not everyone:
+        return ""
+    alone = len(everyone) == 1 if alone is None else alone
+    item = max(everyone, key=notability)
+    finding = getattr(item, question)
+    text = "withheld for the doubt above" if finding.withheld else line(item)
+    if finding.verdict == Outcome.TOO_FEW or text == Outcome.NOT_FOUND:
+        return ""  # the answer has said it
+    text = text.replace(f"{Outcome.NOT_FOUND}. Timing", "timing")
+    named = f"{text[0].upper()}{text[1:]}." if alone else f"{item.name}: {text}."
+    return " ".join([named, *caveats])
 
 
 def _lines(everyone: Sequence[Evaluation], line: Callable[[Evaluation], str]) -> list[str]:

@@ -45,3 +45,20 @@ def on_dates(item, time):
 def words(view):
     """The text without its line breaks."""
     return " ".join(str(view).split())
+
+
+CALL = {
+    "after": "2001-02-23",
+    "horizon": 5,
+    "p_up": 0.4,
+    "target_weight": -0.19,
+    "log_odds": {"prior": 0.1, "features": {"a": 0.01, "b": -0.6, "c": 0.02, "d": 0.1, "e": -0.04}},
+}
+
+
+def marked_up():
+    """A report with markup wherever a user can type."""
+    call = CALL | {"log_odds": {"prior": 0.1, "features": {MARKUP: 0.2, "<b>bold</b>": 0.1}}}
+    report = guesser(market(300), name=MARKUP, stated=0.6, remarks=[MARKUP], next_call=call)
+    instrument = replace(report.record.instruments[0], name=MARKUP)
+    return replace(report, record=replace(report.record, instruments=(instrument,)))

@@ -15,7 +15,6 @@ from btscore.reports.evidence import _hit_rate as hit_rate
 from btscore.stats.bootstrap import Blocks
 from btscore.stats.multiple_testing import confidence_set, corrected
 from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
-from btscore.views.figures import extremes
 
 
 def test_probabilistic_sharpe_matches_the_paper():
@@ -112,11 +111,3 @@ def test_holding_is_by_exposure_and_needs_positive_prices():
     np.testing.assert_allclose(baselines.holding_of(both).returns, expected)
     second.instruments[0].close[9] = -1
     assert baselines.holding_of(both) is None
-
-
-def test_thinning_keeps_ends_and_extremes():
-    values = np.random.default_rng(0).normal(size=100_003).cumsum()
-    values[40_000:41_000] = np.nan
-    rows = extremes(values, 500)
-    assert len(rows) <= 500
-    assert {0, 100_002, np.nanargmin(values), np.nanargmax(values)} <= set(rows)

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -138,7 +139,7 @@ def test_accuracy_that_ranks_differently_is_pointed_out():
         made.report(M, 0, name, p_up=0.5 + x * on_small)
         for name, x in (("often", 0.1), ("big", -0.1))
     ]
-    assert "Accuracy per forecast ranks often above big" in words(compare(pair))
+    assert "Accuracy per forecast ranks often above big" in words(compare(pair).details())
 
 
 def test_under_thirty_bets_people_see_no_score_and_json_does():
@@ -186,9 +187,16 @@ def test_every_view_copes_with_an_awkward_report(case, company, capsys):
     comparison = compare([case[1], made.guesser(made.market(90), seed=5)][: 1 + company])
     json.dumps(comparison.to_dict(), allow_nan=False)
     print_run(comparison)
-    views = capsys.readouterr().out + comparison.html().split("<script")[0]
+    report = case[1]
+    views = capsys.readouterr().out + comparison.details() + str(report.stress())
+    views += re.sub("<.*?>", " ", comparison.html().split("<script")[0])
+    for key in ("month", "side", "instrument", "confidence"):
+        assert report.by(key)["count"].sum() == len(report.trades())
+    assert len(report.drawdowns()) <= 5
+    assert len(comparison.to_frame()) == 1 + company
+    assert bool(report.plot().data) == bool(len(report.record))
     assert not {"nan", "None", "inf"} & set(
-        views.replace("None found", "").replace("%", " ").split()
+        re.findall("[A-Za-z]+", re.sub("None (found|of its)", "", views))
     )
     assert max(map(len, str(comparison).splitlines())) <= 80
     assert not any(item.answer.startswith(("Yes", "Found")) for item in comparison.verdicts)

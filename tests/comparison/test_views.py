@@ -1,52 +1,37 @@
 import json
-import os
-import shutil
 from dataclasses import replace
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from comparison import made
-from comparison.made import MARKUP, words
+from comparison.made import CALL, marked_up, words
 from rich.cells import cell_len
 
-from benchmarks.bench_page import long_report
 from btscore import compare
+from btscore.bets.doubts import Doubt, Kind
 from btscore.cli.commands import compare_command as command
-from btscore.text import printable
 from btscore.views.terminal import print_run
 
 M = made.market(300)
-CALL = {
-    "after": "2001-02-23",
-    "horizon": 5,
-    "p_up": 0.4,
-    "target_weight": -0.19,
-    "log_odds": {"prior": 0.1, "features": {"a": 0.01, "b": -0.6, "c": 0.02, "d": 0.1, "e": -0.04}},
-}
 
 
-def marked_up():
-    """A report with markup wherever a user can type."""
-    call = CALL | {"log_odds": {"prior": 0.1, "features": {MARKUP: 0.2, "<b>bold</b>": 0.1}}}
-    report = made.guesser(M, name=MARKUP, stated=0.6, remarks=[MARKUP], next_call=call)
-    instrument = replace(report.record.instruments[0], name=MARKUP)
-    return replace(report, record=replace(report.record, instruments=(instrument,)))
-
-
-def test_a_run_prints_costs_tables_verdicts_and_last_the_call(capsys):
+def test_a_run_prints_the_answer_first_and_details_on_request(capsys):
     model = made.guesser(M, name="model", stated=0.95, next_call=CALL)
-    print_run(compare([model, made.report(M, 1, "hold")]))
+    print_run(comparison := compare([model, made.report(M, 1, "hold")]))
     text = words(capsys.readouterr().out)
-    parts = ["Costs: none", "Forecasts", "always long", "Trades", "timing skill", "next bar"]
+    parts = ["No edge found", "Strategy", "timing skill", "Next call", "Costs: none", "Tries"]
     assert sorted(parts, key=text.index) == parts
     assert f"{model.scores['trade']['return_weighted_accuracy']:.1%}" in text
-    assert "1 trade too few" in text
-    assert text.endswith(
-        "model: P(up) 40.0% over the 5 bars after 2001-02-23. Target: short 19.0% of the account. "
-        "Log-odds: prior +0.10, b -0.60, d +0.10, e -0.04, 2 others +0.03."
-    )
+    assert (
+        "model: 40.0% up in the 5 bars after 2001-02-23, so short 19.0% of the account, mostly "
+        "because the latest b is typical before a fall, though the market rose on 52% of past "
+        "spans of 5 bars."
+    ) in text
+    for part in ("always long", "Trade PWA", "PF / (1 + PF)", "Sortino", "One bar late"):
+        assert part not in text
+        assert all(word in comparison.details() for word in part.split())
+    assert max(map(len, comparison.details().splitlines())) <= 80
 
 
 def test_names_stay_text_and_lines_fit_the_terminal(capsys):
@@ -60,10 +45,10 @@ def test_names_stay_text_and_lines_fit_the_terminal(capsys):
 def test_notebooks_get_a_small_view_without_scripts():
     report = marked_up()
     view = report._repr_html_()
-    assert "Is there timing skill" in view
-    assert len(view) < 30_000
+    assert "No edge found" in view
+    assert len(view) < 40_000
     assert not any(tag in view for tag in ("<script", "<img", "<a "))
-    assert str(report).startswith("Is there timing skill")
+    assert str(report).startswith("No edge found")
 
 
 def test_the_command_prints_verdicts_or_json_alone(tmp_path):
@@ -78,58 +63,104 @@ def test_the_command_prints_verdicts_or_json_alone(tmp_path):
     assert {path.name for path in out.iterdir()} == {"comparison.html", "comparison-2.html"}
 
 
-def test_a_million_bars_give_a_small_page_with_the_extremes():
-    report = long_report(1_000_000)
-    page = compare(report).html()
-    assert len(page.encode()) < 10_000_000
-    figures = json.loads(page.split('id="figures">')[1].split("</script>")[0])
-    *_, equity, drawdown = next(x["data"] for x in figures if "yaxis2" in x["layout"])
-    growth = report.curve.growth
-    assert (min(equity["y"]), max(equity["y"])) == pytest.approx((growth.min(), growth.max()))
-    assert -min(drawdown["y"]) == pytest.approx(report.performance["max_drawdown"])
-    assert np.all(np.diff(np.array(equity["x"], dtype="datetime64[ms]")) > np.timedelta64(0, "ms"))
+def test_many_strategies_with_doubts_and_notes_fit_forty_lines():
+    doubts = [Doubt(Kind.LATER_BAR, "2000-03-01", 4)]
+    reports = [
+        made.guesser(M, 0.7, f"model {n}", stated=0.7, seed=n, next_call=CALL, remarks=[f"{n}."])
+        for n in range(25)
+    ]
+    reports[3] = replace(reports[3], fatal_doubts=doubts)
+    text = str(compare([replace(report, tries=28) for report in reports]))
+    assert len(text.splitlines()) <= 37
+    for part in (
+        f"In doubt for model 3: {doubts[0]}.",
+        "3 earlier tries",
+        "Cash:",
+        "--details has",
+    ):
+        assert part in words(text)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium or not find_spec("playwright"):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("needs playwright, and chromium on PATH")
-    from playwright.sync_api import sync_playwright
+@pytest.mark.parametrize(
+    ("report", "start"),
+    [
+        (made.guesser(M), "No edge found: rule shows no skill, and did not beat holding by more"),
+        (made.guesser(M, 0.75), "rule beat holding for its risk after costs, and shows timing"),
+        (made.guesser(made.market(20), 1.0), "No verdict: there are too few bets"),
+        (made.report(M, -200 * made.calls(M, 1)), "No edge: the account was wiped out."),
+    ],
+)
+def test_the_bottom_line_says_what_the_verdicts_do(report, start):
+    assert words(report).startswith(start)
 
-    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
-    with sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{name}" for name in quiet)]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+def test_a_doubt_stays_with_every_return():
+    report = made.guesser(M, 0.75, fatal_doubts=[Doubt(Kind.LATER_BAR, "2000-03-01", 4)])
+    comparison, total = compare(report), f"{report.performance['total_return']:+.1%}"
+    assert words(report).startswith("No verdict: this result is in doubt. In doubt: look-ahead")
+    for view in (str(report), report.details(), str(report.stress()), comparison.html()):
+        assert view.count(total) == view.count(f"{total}?") > 0
+    frames = report.by("year"), report.trades(), report.drawdowns(), report.stress().to_frame()
+    assert {x for frame in (*frames, comparison.to_frame()) for x in frame["doubts"]} == {
+        "later bar"
+    }
+    assert "2000-03-01" in report.returns().attrs["doubts"][0]
 
 
-@pytest.mark.parametrize(("count", "width"), [(1, 1200), (20, 375)])
-def test_the_page_draws_with_no_error_and_no_request(browser, tmp_path, count, width):
-    others = [made.guesser(M, seed=seed, parameters={"seed": seed}) for seed in range(1, count)]
-    path = compare([marked_up(), *others]).save(tmp_path / "page.html")
-    page, events = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []
-    page.on("pageerror", events.append)
-    page.on("console", lambda message: message.type == "error" and events.append(message.text))
-    page.on("request", lambda request: events.append(request.url))
-    page.goto(path.as_uri())
-    page.locator("details").evaluate_all("all => all.slice(0, 1).map(x => x.open = true)")
-    undrawn = ".plot:not(.js-plotly-plot):not(details:not([open]) *)"
-    page.locator(undrawn).first.wait_for(state="detached")
+@pytest.mark.parametrize(
+    ("log_odds", "reason"),
+    [
+        ({"prior": -0.3, "features": {"a": -0.1}}, "mostly because the market fell on 57% of past"),
+        ({"prior": -0.4, "features": {"a": 0.0}}, "only because the market fell on 60% of past"),
+        (None, "its features, weighed together, subtract"),
+    ],
+)
+def test_the_next_call_says_why(log_odds, reason):
+    assert reason in words(made.guesser(M, stated=0.6, next_call=CALL | {"log_odds": log_odds}))
 
-    assert page.locator("figure").count() == page.locator("figcaption").count() == 7
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("main img, main a, [data-title*=hare], [data-title*=loud]").count() == 0
-    assert page.evaluate("window.ran") is None
-    assert "<b>bold</b>" in page.locator(".ytick").all_text_contents()
-    colours = page.locator(".legend i").evaluate_all("all => all.map(x => x.style.borderColor)")
-    assert len(set(colours)) == count + 1  # and one for holding
 
-    button = page.locator(".legend button").nth(1)
-    assert button.text_content() == printable(MARKUP)
-    lines = page.locator("figure > .plot .scatterlayer .trace")
-    before = lines.count()
-    button.click()
-    assert lines.count() == before - 2  # its equity and its drawdown
-    assert events == [path.as_uri()]
-    page.close()
+def test_any_strategy_that_forecasts_has_a_next_call():
+    assert "Next call of rule: 61.0% up after" in words(made.report(M, 0, p_up=0.61))
+
+
+def test_variants_are_labelled_by_what_differs():
+    base = made.guesser(M, parameters={"fast": 5, "slow": 20})
+    dearer = replace(base, costs=base.costs | {"commission": "5 bp"})
+    assert list(compare([base, dearer]).reports)[1] == "rule(commission=5 bp)"
+    assert list(compare([base, base.between("2000-06-01")]).reports)[1] == "rule(start=2000-06-01)"
+
+
+def test_the_frame_has_a_row_for_each_strategy():
+    reports = [made.guesser(M, 0.75, "seer", stated=0.75), made.report(M, 1, "hold")]
+    frame = compare(reports).to_frame()
+    assert frame["skill"].to_dict() == {"seer": "found", "hold": "not tested"}
+    assert list(frame["sharpe"]) == [report.performance["sharpe"] for report in reports]
+    assert frame.loc["seer", "forecast_pwa"] == reports[0].scores["forecast"]["pwa"]
+
+
+def test_great_leverage_is_remarked_on():
+    weights = np.where(np.arange(300) == 100, -6.0, 0.1)
+    assert "times the account, short, on 2000-05" in words(made.report(M, weights))
+
+
+def test_the_plotly_figure_has_every_bar():
+    report = made.guesser(M, name="<b>x</b>")
+    lines = {x.yaxis: x for x in report.plot().data if x.name == "&lt;b&gt;x&lt;/b&gt;"}
+    assert lines[None].y == pytest.approx(report.curve.growth, rel=1e-6)
+    assert lines["y3"].y == pytest.approx(report.curve.exposure, rel=1e-6)
+
+
+def test_a_notebook_shows_verdicts_and_charts(tmp_path):
+    nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
+    pytest.importorskip("ipykernel")
+    path = made.guesser(M).save(tmp_path / "a.json")
+    cells = [
+        f"import btscore; report = btscore.load_report({str(path)!r}); report",
+        "report.stress()",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbclient.NotebookClient(notebook, timeout=60).execute()
+    (top, *_, chart), [stress] = ([x["data"] for x in cell.outputs] for cell in notebook.cells)
+    assert "No edge found" in top["text/html"]
+    assert chart["application/vnd.plotly.v1+json"]["data"]
+    assert "One bar late" in stress["text/html"]

@@ -1,46 +1,89 @@
-const figures = JSON.parse(document.getElementById("figures").textContent);
-const plots = [...document.querySelectorAll(".plot")];
-const axis = { automargin: true, gridcolor: "#e9ecf1", zerolinecolor: "#8a94a3" };
-const template = {
-  layout: {
-    font: { family: "system-ui, sans-serif", size: 12, color: "#1c2430" },
-    margin: { l: 40, r: 12, t: 10, b: 28 },
-    hoverlabel: { namelength: 40 },
-    showlegend: false,
-    xaxis: axis,
-    yaxis: axis,
-  },
-};
-const touch = matchMedia("(pointer: coarse)").matches;
+// Sorts the lists of trades, places the meanings of terms, and lays the page out for paper.
+function sortKey(cell) {
+  const text = cell.firstChild?.textContent ?? "";
+  const number = Number(text.replace(/[,%?]/g, ""));
+  return text === "-" ? null : Number.isNaN(number) ? text : number;
+}
 
-function draw() {
-  plots.forEach((plot, index) => {
-    if (plot.data || plot.closest("details:not([open])")) return;
-    const { data, layout: { height = 380, ...layout } = {} } = figures[index];
-    const small = plot.closest(".panels") !== null;
-    plot.style.height = `${height}px`;
-    // On a touch screen a drag must scroll the page, not zoom the chart.
-    Plotly.newPlot(plot, data, { template, dragmode: touch ? false : "zoom", ...layout }, {
-      responsive: true,
-      displaylogo: false,
-      showSendToCloud: false,
-      displayModeBar: small || touch ? false : "hover",
-      modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
-    });
+function sortBy(header) {
+  const body = header.closest("table").tBodies[0];
+  const sign = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  for (const other of header.parentNode.cells) other.removeAttribute("aria-sort");
+  header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  const rows = [...body.rows].map((row) => [sortKey(row.cells[header.cellIndex]), row]);
+  rows.sort(([a], [b]) =>
+    a === null || b === null ? (a === null) - (b === null) : sign * ((a > b) - (a < b)),
+  );
+  body.replaceChildren(...rows.map(([, row]) => row));
+  body.closest(".scroll").scrollTop = 0;
+}
+
+function showTrade(row) {
+  const [opened, closed] = [0, 1].map((column) => instant(sortKey(row.cells[column])));
+  const margin = Math.max((closed - opened) / 2, (whole[1] - whole[0]) / 400, 1000);
+  show([opened - margin, closed + margin]);
+  row.closest("details")?.querySelector("figure")?.scrollIntoView({ block: "nearest" });
+}
+
+for (const list of document.querySelectorAll(".trades")) {
+  for (const cell of list.querySelectorAll("tbody th")) {
+    const button = Object.assign(document.createElement("button"), { type: "button" });
+    button.append(...cell.childNodes);
+    cell.append(button);
+  }
+  list.addEventListener("click", ({ target }) => {
+    if (target.matches(".sort")) sortBy(target.parentNode);
+    else if (target.matches("tbody button")) showTrade(target.closest("tr"));
   });
 }
 
-for (const figure of document.querySelectorAll("figure")) {
-  const plot = figure.querySelector(".plot");
-  figure.querySelectorAll(".legend button").forEach((button, position) => {
-    button.addEventListener("click", () => {
-      const visible = button.getAttribute("aria-pressed") === "false";
-      const names = new Set(plot.data.filter((x) => "name" in x && x.line).map((x) => x.name));
-      const name = [...names][position];
-      button.setAttribute("aria-pressed", visible);
-      Plotly.restyle(plot, { visible }, plot.data.flatMap((x, i) => (x.name === name ? [i] : [])));
-    });
+// The browser opens a meaning in the middle of the window. Move it beside its term.
+main.addEventListener("click", ({ target }) => {
+  if (!target.matches(".term")) return;
+  const { left, top, bottom } = target.getBoundingClientRect();
+  const below = bottom < innerHeight / 2;
+  Object.assign(target.popoverTargetElement.style, {
+    margin: 0,
+    left: `${Math.max(8, Math.min(left, main.parentNode.clientWidth - 380))}px`,
+    top: below ? `${bottom + 6}px` : "auto",
+    bottom: below ? "auto" : `${innerHeight - top + 6}px`,
   });
+});
+
+function layOut(which = plots) {
+  const printing = main.classList.contains("printing");
+  for (const box of document.querySelectorAll(".scroll")) {
+    const table = box.firstElementChild;
+    table.style.zoom = "";
+    box.classList.toggle("overflows", table.offsetWidth > box.clientWidth + 1);
+    if (printing && box.matches(".overflows")) {
+      table.style.zoom = (0.98 * box.clientWidth) / table.offsetWidth;
+    }
+  }
+  which.forEach(draw);
 }
-document.addEventListener("toggle", draw, true);
-draw();
+
+let unfolded = [];
+function forPaper(printing) {
+  if (main.classList.contains("printing") === printing) return;
+  if (printing) unfolded = [...document.querySelectorAll("details:not([open])")];
+  for (const details of unfolded) details.open = printing;
+  main.classList.toggle("printing", printing);
+  layOut();
+}
+
+let width = main.clientWidth;
+addEventListener("resize", () => {
+  if (width !== main.clientWidth && !main.matches(".printing")) layOut();
+  width = main.clientWidth;
+});
+addEventListener("beforeprint", () => forPaper(true));
+addEventListener("afterprint", () => forPaper(false));
+matchMedia("print").addEventListener("change", ({ matches }) => forPaper(matches));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => layOut());
+document.addEventListener(
+  "toggle",
+  ({ target }) => target.open && layOut([...target.querySelectorAll(".plot")]),
+  true,
+);
+layOut();

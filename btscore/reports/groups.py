@@ -1,0 +1,88 @@
+"""A report's scores and P&L by year, month, side, instrument, confidence or the user's labels."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from btscore.arrays import Floats, Ints, sum_by
+from btscore.bets.scores import score_terms
+from btscore.bets.views import Bets, check_view
+from btscore.errors import InputError, unknown
+from btscore.reports.run import Run
+
+KEYS = ("year", "month", "side", "instrument", "confidence")
+_EDGES = (0.5, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
+_CONFIDENCE = ["up to 50%", *(f"{a:.0%} to {b:.0%}" for a, b in pairwise(_EDGES)), "none stated"]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A label for each group, and columns with a value for each."""
+
+    labels: list[Any]
+    columns: dict[str, Any]
+
+
+def groups_of(run: Run, key: Any, view: str = "trade") -> Groups:
+    """See `Report.by`."""
+    check_view(view)
+    bets, curve, money = run.tables[view], run.curve, {}
+    if isinstance(key, str) and key not in KEYS:
+        raise unknown("group", key, KEYS)
+    if isinstance(key, str) and key not in ("year", "month"):
+        labels, group, pnl = _by_bet(run, key, bets)
+        kept = (np.bincount(group, minlength=len(labels)) > 0) | (np.nan_to_num(pnl) != 0)
+        if view == "forecast" and key != "instrument":
+            pnl = np.full(len(labels), np.nan)
+        rest = curve.pnl.sum() - pnl.sum()
+        labels, money["pnl"] = [*labels, "unassigned"], np.append(pnl, rest)
+        kept = np.append(kept, abs(rest) >= 0.005)
+    else:
+        labels, of_bar = _by_bar(run, key)
+        group, growth = of_bar[bets.opened], np.ones(len(labels))
+        np.multiply.at(growth, of_bar, 1 + curve.returns)
+        money = {"pnl": sum_by(of_bar, curve.pnl, len(labels)), "return": growth - 1}
+        kept = np.bincount(of_bar[int(run.carried_over) :], minlength=len(labels)) > 0
+    columns = {"count": np.bincount(group[~bets.sideless], minlength=len(labels)), **money}
+    for name, (values, weights) in score_terms(bets).items():
+        total, weight = (sum_by(group, x, len(labels)) for x in (values * weights, weights))
+        columns[name] = total / np.where(weight > 0, weight, np.nan)
+    rows = np.flatnonzero(kept)
+    return Groups([labels[row] for row in rows], {name: x[rows] for name, x in columns.items()})
+
+
+def _by_bet(run: Run, key: str, bets: Bets) -> tuple[list[Any], Ints, Floats]:
+    """The labels, each bet's place among them, and each group's P&L."""
+    if key == "instrument":  # whose P&L is its own, also where it was the leg of a spread
+        items = run.record.instruments
+        pnl = np.array([*(item.pnl.sum() for item in items), 0.0])
+        return [*(item.name for item in items), "several"], bets.instrument % len(pnl), pnl
+    if key == "side":
+        labels, group = ["long", "short", "neither"], np.array([2, 0, 1])[bets.side]
+    else:
+        labels, group = _CONFIDENCE, np.searchsorted(_EDGES, bets.probability)  # NaN sorts last
+    return labels, group, sum_by(group, bets.pnl, len(labels))
+
+
+def _by_bar(run: Run, key: Any) -> tuple[list[Any], Ints]:
+    """The labels, and each bar's place among them."""
+    time = run.record.time
+    if isinstance(key, str):
+        periods, of_bar = np.unique(
+            time.astype(f"datetime64[{key[0].upper()}]"), return_inverse=True
+        )
+        return [int(str(x)) if key == "year" else str(x) for x in periods], of_bar
+
+    import pandas as pd
+
+    if not isinstance(key, pd.Series) or not isinstance(key.index, pd.DatetimeIndex):
+        raise InputError(
+            f"Group by one of {', '.join(KEYS)}, or by a Series of labels with dates as its "
+            f"index, not by this {type(key).__name__}."
+        )
+    dated = key.tz_localize(None)[key.index.notna()].sort_index(kind="stable")
+    codes, labels = pd.factorize(dated, sort=True)
+    latest = np.searchsorted(dated.index.to_numpy(), time, side="right")
+    return [*labels, "no label"], np.append(-1, codes)[latest] % (len(labels) + 1)

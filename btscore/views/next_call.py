@@ -1,0 +1,96 @@
+"""A model's call for the next bar, and the reason for it in words."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from btscore.data.clock import frequency, median_step, time_labels
+from btscore.reports.report import Report
+from btscore.text import counted, printable
+from btscore.views.format import percent
+
+
+def call_sentence(report: Report) -> str | None:
+    """The latest forecast, the position that it asks for, and why. None if there is none."""
+    call = report.next_call or _last_forecast(report)
+    if (p_up := _number(call.get("p_up"))) is None:
+        return None
+    horizon, weight = int(_number(call.get("horizon")) or 1), _number(call.get("target_weight"))
+    subject = f" for {printable(call['instrument'])}" if call.get("instrument") else ""
+    span = f"in the {horizon:,} bars after" if horizon > 1 else "after"
+    text = f"{percent(p_up)} up{subject} {span} {printable(call.get('after'))}"
+    if weight:
+        text += f", so {'long' if weight > 0 else 'short'} {percent(abs(weight))} of the account"
+    elif weight is not None:
+        text += ", so no position"
+    return f"{text}{_reason(report, call, p_up, horizon)}."
+
+
+def contributions(report: Report) -> tuple[float | None, list[tuple[str, float]]] | None:
+    """The log-odds of the prior, None if infinite, and of each feature, largest first."""
+    split = (report.next_call or {}).get("log_odds")
+    if not isinstance(split, dict) or not isinstance(split.get("features"), dict):
+        return None
+    terms = [(printable(name), _number(term) or 0.0) for name, term in split["features"].items()]
+    return _number(split.get("prior")), sorted(terms, key=lambda term: -abs(term[1]))
+
+
+def _last_forecast(report: Report) -> dict[str, Any]:
+    """The boldest of those stated on the last bar."""
+    record = report.record
+    stated = [
+        (float(row["p_up"]), int(row["horizon"]), item.name)
+        for item in record.instruments
+        for row in item.forecasts[item.forecasts["bar"] == len(record) - 1]
+    ]
+    if not stated:
+        return {}
+    p_up, horizon, name = max(stated, key=lambda call: abs(call[0] - 0.5))
+    call = {"after": time_labels(record.time, [-1])[0], "p_up": p_up, "horizon": horizon}
+    return call | {"instrument": name} if len(record.instruments) > 1 else call
+
+
+def _reason(report: Report, call: dict[str, Any], p_up: float, horizon: int) -> str:
+    cases = "days" if frequency(median_step(report.record.time)) == "1 day" else "bars"
+    cases = cases if horizon == 1 else f"spans of {counted(horizon, 'bar')}"
+
+    def history(rises: float) -> str:
+        verb = "rose" if rises >= 0.5 else "fell"
+        verb += " to its barrier first" * (report.parameters.get("labels") == "triple-barrier")
+        return f"the market {verb} on {max(rises, 1 - rises):.0%} of past {cases}"
+
+    if (split := contributions(report)) is None:
+        return _beside_the_past(report, call, p_up, cases)
+    prior, terms = split
+    if prior is None:
+        return ", because the model has seen only one outcome"
+    past, side = history(0.5 + math.tanh(prior / 2) / 2), 1 if p_up >= 0.5 else -1
+    if not any(term for _, term in terms):
+        return f", only because {past}"
+    if side * prior >= side * sum(term for _, term in terms):
+        return f", mostly because {past}"
+    name = max(terms, key=lambda term: side * term[1])[0]
+    text = (
+        f", mostly because the latest {name} is typical before a {'fall' if side < 0 else 'rise'}"
+    )
+    return text + f", though {past}" * (side * prior < 0)
+
+
+def _beside_the_past(report: Report, call: dict[str, Any], p_up: float, cases: str) -> str:
+    """For a model whose call has no terms: how far it is from what usually happened."""
+    bets, names = report.tables["forecast"], [item.name for item in report.record.instruments]
+    own = bets.instrument == (names.index(x) if (x := call.get("instrument")) in names else 0)
+    if not own.any():
+        return ""
+    rises = float(np.mean((bets.hit ^ (bets.side < 0))[own]))
+    source = "its features, weighed together," if "log_odds" in call else "the model"
+    verb = ("add" if p_up >= rises else "subtract") + "s" * ("log_odds" not in call)
+    return (
+        f", because the market rose on {rises:.0%} of past {cases} and {source} {verb} "
+        f"{abs(p_up - rises) * 100:.1f} points"
+    )
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
