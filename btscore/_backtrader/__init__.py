@@ -49,7 +49,7 @@ def require_internals(cerebro: Any) -> None:
         (bt.brokers.BackBroker, "_try_exec _execute _ocoize _process_order_history"),
         (bt.order.OrderData, "iterpending"),
         (cerebro.datas[0], "_name _timeframe _compression _tz _tzinput _compensate _filters"),
-        (cerebro.datas[0].lines.close, "array _idx bindings mode lencount"),
+        (cerebro.datas[0].lines.datetime, "array _idx bindings mode lencount"),
     ]
     for strategy in getattr(cerebro, "runningstrats", ())[:1]:
         needs.append((strategy, "_id _minperiods _lineiterators _slave_analyzers _next_analyzers"))
@@ -90,7 +90,7 @@ def copy_into_lines(feed: Any, lines: list[Any], columns: Iterable[Any]) -> bool
 def bar_field(feed: Any, name: str) -> float:
     """A value of the bar that the broker fills in: under replay, of the latest piece of it."""
     tick = feed.__dict__.get(f"tick_{name}")
-    return getattr(feed.lines, name)[0] if tick is None else tick
+    return getattr(feed.lines, name, [float("nan")])[0] if tick is None else tick
 
 
 def order_keywords() -> dict[str, Any]:

@@ -79,7 +79,7 @@ class Ledger:
         # Per step and feed: its row if the feeds are loaded whole, and else each of _FIELDS.
         self._seen, self._preloaded = array("d"), bool(is_preloaded(cerebro))
         fields = _FIELDS[:1] if self._preloaded else _FIELDS
-        self._lines = [getattr(feed.lines, name) for feed in self.feeds for name in fields]
+        self._lines = [getattr(feed.lines, name, None) for feed in self.feeds for name in fields]
         self.watch = LookAheadWatch(cerebro)
         self._lines_are_current = False
         self._cash = 0.0
@@ -131,6 +131,9 @@ class Ledger:
         prices = np.empty(rows.shape, [(name, np.float64) for name in _FIELDS])
         for index, feed in enumerate(self.feeds):
             for name in _FIELDS:
+                if not hasattr(feed.lines, name):  # a feed may replace the usual lines by its own
+                    prices[name][:, index] = np.nan
+                    continue
                 values = np.append(line_values(getattr(feed.lines, name)), np.nan)
                 prices[name][:, index] = values[rows[:, index]]
         return prices
@@ -175,7 +178,7 @@ class Ledger:
         for feed in self.feeds:  # one that has not started would show its last row
             if len(feed):
                 self._seen.extend(
-                    getattr(feed, name)[0]
+                    getattr(feed.lines, name, [math.nan])[0]
                     if name in ("datetime", "close")
                     else bar_field(feed, name)
                     for name in _FIELDS
@@ -183,6 +186,7 @@ class Ledger:
             else:
                 self._seen.extend([math.nan] * len(_FIELDS))
         self._lines_are_current = all(len(feed) and not feed.replaying for feed in self.feeds)
+        self._lines_are_current &= all(line is not None for line in self._lines)
 
     def _read_broker(self, earlier_notices: int) -> None:
         fills: list[tuple[StrategyLog, Any, Any, float]] = []  # each with its closing fee

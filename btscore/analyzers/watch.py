@@ -52,7 +52,8 @@ class LookAheadWatch:
     def _open_bar(self) -> None:
         for index, feed in enumerate(self._feeds):
             if len(feed) != self._lengths[index] or feed.replaying:
-                self.hidden += [getattr(feed.lines, name) for name in _UNKNOWN_AT_THE_OPEN]
+                lines = (getattr(feed.lines, name, None) for name in _UNKNOWN_AT_THE_OPEN)
+                self.hidden += [line for line in lines if line is not None]
             self._lengths[index] = len(feed)
         for line in self.hidden:
             line.known = -1
