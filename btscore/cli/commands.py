@@ -99,6 +99,7 @@ _ATTACH_EXAMPLES = """\b
 Examples:
   btscore attach my_script.py
   btscore attach --json --out scores my_script.py --its-own-option 20
+  btscore attach my_notebook.ipynb
   btscore attach --p-up prediction my_model_script.py
 """
 
@@ -112,7 +113,7 @@ Examples:
 @click.argument("script", type=click.Path(exists=True, dir_okay=False))
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 @options.p_up_option
-@click.option("--horizon", metavar="BARS", type=int, default=1, help="That P(up) looks ahead: 1.")
+@click.option("--horizon", metavar="BARS", type=int, help="That P(up) looks ahead: 1.")
 @options.judging_options
 @click.option(
     "--opens",
@@ -134,7 +135,8 @@ def attach_command(
 ) -> None:
     """Run SCRIPT as `python SCRIPT ARGS` would, and score every strategy that it runs.
 
-    Put btscore's options before SCRIPT. Everything after it goes to the script.
+    Put btscore's options before SCRIPT. Everything after it goes to the script, which may also be
+    a Jupyter notebook.
     """
     from btscore.running.attach import run_script
     from btscore.running.vetting import vetted
@@ -143,13 +145,18 @@ def attach_command(
     folder = out.resolve()  # the script may change the working folder
     output.prepare(folder)
     with output.stdout_kept_clean(as_json):
-        reports, exit_code = run_script(script, args, **given)
-    if reports:
-        reports = vetted(reports, folder)
+        attached = run_script(script, args, **given)
+    for sentence in attached.unscored:
+        output.note(sentence)
+    if attached.reports:
+        reports = vetted(attached.reports, folder)
         output.publish(reports, out if out.resolve() == folder else folder, as_json, details)
-    elif not exit_code:
-        raise InputError(f"{script} ran no Backtrader strategy, so there is nothing to score.")
-    sys.exit(exit_code)
+    elif not attached.exit_code:
+        lack = "no strategy that can be scored" if attached.unscored else "no Backtrader strategy"
+        raise InputError(f"{script} ran {lack}, so there is nothing to score.")
+    if attached.refusal and not attached.exit_code:
+        raise InputError(f"{attached.refusal} The reports were saved without it.")
+    sys.exit(attached.exit_code)
 
 
 _CHECK_EXAMPLES = """\b

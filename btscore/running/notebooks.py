@@ -68,7 +68,6 @@ def _rejected_row(lines: list[str]) -> int | None:
         ast.parse("\n".join(lines))
     except SyntaxError as error:
         row = min(error.lineno or 1, len(lines)) - 1
-        # An odd quote in a later shell line is reported before an earlier magic, which is harmless.
         while row and lines[row - 1].endswith("\\"):
             row -= 1
         return row

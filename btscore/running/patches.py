@@ -34,13 +34,8 @@ def plots_off_screen() -> Iterator[None]:
         print(printable(f"btscore: skipped cerebro.plot() ({reason})."), file=sys.stderr)
         return [[_Nothing()]]
 
-    backend, os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND"), "Agg"
-    try:
-        with patched(bt.Cerebro, plot=plot):
-            yield
-    finally:
-        os.environ.pop("MPLBACKEND", None)
-        os.environ.update({} if backend is None else {"MPLBACKEND": backend})
+    with patched(bt.Cerebro, plot=plot), environment(MPLBACKEND="Agg"):
+        yield
 
 
 class _Nothing:
@@ -62,3 +57,15 @@ def patched(owner: Any, **values: Any) -> Iterator[None]:
             undo.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, value)
         yield
+
+
+@contextmanager
+def environment(**values: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)

@@ -20,7 +20,7 @@ import __future__  # isort: skip
 import backtrader as bt
 
 from btscore.errors import InputError
-from btscore.running.patches import patched
+from btscore.running.patches import environment, patched
 from btscore.running.slicing import Step
 from btscore.running.snapshot import Snapshot, UncopyableError
 from btscore.running.sources import Sources
@@ -145,12 +145,11 @@ class Project(MetaPathFinder, Loader):
             return plain_run(cerebro, **options)
 
         sys.path.insert(0, self._folders[0])
-        has_backend = "MPLBACKEND" in os.environ
-        os.environ.setdefault("MPLBACKEND", "Agg")
         try:
             with (
                 patched(sys, argv=[str(file)]),
                 patched(bt.Cerebro, run=run),
+                environment(MPLBACKEND=os.environ.get("MPLBACKEND", "Agg")),
                 chdir(file.parent) if file.suffix == ".ipynb" else nullcontext(),
             ):
                 yield
@@ -159,8 +158,6 @@ class Project(MetaPathFinder, Loader):
                 f"{file.name} exits when imported. Run it with btscore attach."
             ) from None
         finally:
-            if not has_backend:
-                os.environ.pop("MPLBACKEND", None)
             new = [x for x in dict.fromkeys(sys.path) if x not in path]
             self._folders, self._added = self._folders + new, self._added + new
             sys.path[:] = path + new

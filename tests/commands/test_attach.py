@@ -1,8 +1,11 @@
 import json
+import os
+import subprocess
+import sys
 import textwrap
 
 import pytest
-from helpers import command, random_bars
+from helpers import ROOT, command, random_bars
 
 PREAMBLE = """
 import sys
@@ -24,6 +27,11 @@ def make():
     frame = pd.read_csv("prices.csv", index_col=0, parse_dates=True)
     cerebro.adddata(bt.feeds.PandasData(dataname=frame))
     return cerebro
+
+def backtest(period):
+    cerebro = make()
+    cerebro.addstrategy(Cross, period=period)
+    cerebro.run()
 
 if __name__ == "__main__":
 """
@@ -72,7 +80,7 @@ def test_a_script_runs_as_under_python_and_cannot_tell(attach, tmp_path):
     assert (tmp_path / "btscore-reports/Cross.json").exists()
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_every_strategy_of_every_cerebro_and_optimisation(attach, method):
     done = attach(
         f"""
@@ -136,3 +144,102 @@ def test_a_script_goes_on_after_a_plot_that_was_skipped(attach):
     )
     assert (done.returncode, len(json.loads(done.stdout))) == (0, 1)
     assert "skipped cerebro.plot()" in done.stderr
+
+
+def periods(done):
+    return [report["parameters"]["period"] for report in json.loads(done.stdout)]
+
+
+def test_runs_in_child_processes_are_scored_however_they_start(attach):
+    done = attach(
+        """
+        import joblib, multiprocessing, subprocess
+        from concurrent.futures import ProcessPoolExecutor
+        with multiprocessing.get_context("forkserver").Pool(1) as pool:
+            pool.map(backtest, [3, 2])
+        import script
+        joblib.Parallel(2)([joblib.delayed(script.backtest)(4)])
+        child = "import sys; sys.path.append('code'); import script; script.backtest(5)"
+        subprocess.run([sys.executable, "-c", child])
+        pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+        pool.submit(backtest, 6).result()
+        multiprocessing.get_context("spawn").Process(target=backtest, args=[7]).start()
+        backtest(9)
+        """
+    )
+    assert (done.returncode, periods(done)) == (0, [9, 2, 3, 4, 5, 6, 7]), done.stderr
+
+
+def test_runs_that_cannot_be_scored_are_named_and_count_as_tries(attach):
+    done = attach(
+        """
+        import subprocess
+        child = "import sys; sys.modules['btscore'] = None; sys.path.append('code'); import script"
+        subprocess.run([sys.executable, "-c", child + "; [*map(script.backtest, (2, 3, 4))]"])
+        backtest(9)
+        """
+    )
+    [report] = json.loads(done.stdout)
+    assert (done.returncode, report["tries"], report["searched"]) == (0, 4, 4)
+    assert "Not scored: 3 runs of Cross (it ran in a Python without btscore)." in done.stderr
+
+
+def test_a_child_still_gets_the_users_sitecustomize(attach, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("MINE = 1")
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT}{os.pathsep}{tmp_path}")
+    child = "import sitecustomize; print('mine', sitecustomize.MINE)"
+    assert (
+        "mine 1"
+        in attach(f"import subprocess as s; s.run([sys.executable, '-c', {child!r}])").stderr
+    )
+
+
+def test_ctrl_c_keeps_finished_runs(attach):
+    done = attach("backtest(2)\nbacktest(3)\nraise KeyboardInterrupt")
+    assert (done.returncode, periods(done)) == (130, [2, 3])
+
+
+def test_a_traceback_is_pythons_own(attach, tmp_path):
+    done = attach("sys.argvv")
+    script = [sys.executable, tmp_path / "code/script.py"]
+    assert done.stderr == subprocess.run(script, capture_output=True, text=True).stderr
+    assert "Did you mean" in done.stderr
+
+
+def test_a_horizon_needs_a_probability(attach):
+    done = attach("print('started')", options=("--horizon", "5"))
+    assert (done.returncode, done.stdout, "Give --p-up too" in done.stderr) == (2, "", True)
+
+
+def test_a_mistyped_attribute_is_refused_once_the_runs_are_saved(attach):
+    done = attach("backtest(2)\nbacktest(3)", options=("--json", "--p-up", "beleif"))
+    assert (done.returncode, periods(done)) == (2, [2, 3])
+    assert "Did you mean 'belief'?" in done.stderr
+
+
+def test_an_attribute_need_be_in_only_one_strategy(attach):
+    done = attach("make().run()\nbacktest(3)", options=("--json", "--p-up", "belief"))
+    counts = [report["scores"]["forecast"]["count"] for report in json.loads(done.stdout)]
+    assert (done.returncode, counts) == (0, [0, 146])
+
+
+def test_a_notebook(tmp_path):
+    cells = [
+        "!pip install backtrader\n%matplotlib inline\nimport asyncio\nawait asyncio.sleep(0)",
+        "%%writefile knob.py\nPERIOD = 4",
+        "%%bash\ntouch touched",
+        PREAMBLE + "    pass",
+        "%%time\nfrom knob import PERIOD\ndisplay(PERIOD)\nbacktest(PERIOD)",
+        "%time backtest(7)",
+        "bt.Cerebro?\n1 / 0",
+    ]
+    cells = [{"cell_type": "code", "source": x.splitlines(True), "outputs": None} for x in cells]
+    (tmp_path / "book").mkdir()
+    (tmp_path / "book/n.ipynb").write_text(json.dumps({"cells": cells}))
+    random_bars(0, 150).to_csv(tmp_path / "book/prices.csv")
+    done = command("attach", "--json", "book/n.ipynb", cwd=tmp_path)
+    assert (done.returncode, periods(done)) == (1, [4, 7])
+    assert "skipping !pip install backtrader" in done.stderr
+    assert 'File "n.ipynb, cell 7", line 2' in done.stderr
+    assert not (tmp_path / "book/touched").exists()
+    assert len(list(tmp_path.glob("btscore-reports/*.json"))) == 2

@@ -1,0 +1,140 @@
+"""Score every Cerebro that a script runs, in any of its processes, without its knowing."""
+
+import os
+import pickle
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import backtrader as bt
+
+from btscore._backtrader import hide_last_analyzer, is_optimising, strategy_number
+from btscore.analyzers.scorecard import Scorecard
+from btscore.analyzers.strategy_log import log_of
+from btscore.errors import InputError, unknown
+from btscore.reports.report import Report
+from btscore.running import child_startup
+from btscore.running.child_startup import UNSCORED, note_unscored
+from btscore.running.patches import environment, patched
+from btscore.storage import write_atomic
+
+_OPTIONS = "options"  # the file that holds the first process's id, and the scorecard's options
+
+
+@dataclass
+class Runs:
+    """The backtests that a script finished."""
+
+    reports: list[Report] = field(default_factory=list)
+    unscored: Counter[tuple[str, str]] = field(default_factory=Counter)  # by strategy and reason
+    p_up_error: str | None = None  # if no strategy had the attribute
+
+
+@contextmanager
+def scoring_every_run(options: dict[str, Any]) -> Iterator[Runs]:
+    """Gives the runs, which are filled in at the end. Each process leaves its own in one folder."""
+    runs, plain_run = Runs(), bt.Cerebro.run
+    # Only this user can write to the folder, so its pickles are safe to load.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        Path(folder, _OPTIONS).write_bytes(pickle.dumps((os.getpid(), options)))
+        shutil.copy(child_startup.__file__, Path(folder, "sitecustomize.py"))
+        search_path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+
+        def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+            return scored_run(plain_run, folder, self, *args, **kwargs)
+
+        with patched(bt.Cerebro, run=run), environment(PYTHONPATH=search_path):
+            yield runs
+        delivered = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.pickle")]
+        for path in Path(folder).glob(f"*{UNSCORED}"):
+            name, _, reason = path.read_text("utf-8").partition("\n")
+            runs.unscored[name, reason] += 1
+    delivered.sort(key=lambda item: item[0])
+    runs.reports = [report for _, report, _ in delivered]
+    if delivered and all(error for *_, error in delivered):
+        runs.p_up_error = delivered[0][-1]
+
+
+def scored_run(
+    plain_run: Callable[..., Any], folder: str, cerebro: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """`cerebro.run(...)`, with a report of each strategy left in `folder`."""
+    first_process, options = pickle.loads(Path(folder, _OPTIONS).read_bytes())
+    # Other processes start in any order, so their runs go last, sorted by their parameters.
+    started = time.time_ns() if os.getpid() == first_process else None
+    cerebro.addanalyzer(_Unseen, folder=folder, started=started, **options)
+    try:
+        return plain_run(cerebro, *args, **kwargs)
+    finally:
+        cerebro.analyzers[:] = [spec for spec in cerebro.analyzers if spec[0] is not _Unseen]
+
+
+class _Unseen(Scorecard):
+    """A scorecard that the script cannot find among its analyzers, and that its writers omit."""
+
+    params = (("folder", None), ("started", None))
+
+    _unhook: Callable[[], None] | None = None
+    _obstacle = ""  # why the run cannot be scored
+
+    def start(self) -> None:
+        if self._unhook is None:  # and not started again from its new place
+            try:
+                super().start()
+            except InputError as error:
+                self._obstacle = str(error)
+            self._unhook = hide_last_analyzer(self.strategy, self._on_bar)
+
+    def _on_bar(self) -> None:
+        if log_of(self.strategy).first_step is None and not self._obstacle:
+            self.nextstart()
+
+    def stop(self) -> None:
+        assert self._unhook is not None
+        self._unhook()
+        del self._unhook  # an optimisation could not pickle it
+        try:
+            if not self._obstacle:
+                self._deliver()
+        except Exception as error:  # which is no reason to end the script
+            kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            self._obstacle = f"{kind}{error}"
+        self._final = None
+        if self._obstacle:
+            with suppress(OSError):
+                note_unscored(self.p.folder, type(self.strategy).__name__, self._obstacle)
+
+    def _deliver(self) -> None:
+        strategy, started = self.strategy, self.p.started
+        if self._watch is not None:
+            with suppress(InputError):  # another of the script's strategies may have the attribute
+                self._watch.close()
+            self._watch = None
+        super().stop()
+        report = self.report()
+        is_parallel = started is None or is_optimising(strategy.cerebro)
+        keys = [
+            (value, "") if isinstance(value, int | float) else (0, str(value))
+            for value in (report.parameters.values() if is_parallel else ())
+        ]
+        run = (0, started, "") if started else (1, 0, report.name)
+        place = (run, keys, strategy_number(strategy), time.time_ns())
+        content = pickle.dumps((place, report, self._p_up_error()))
+        write_atomic(Path(self.p.folder, f"{os.urandom(8).hex()}.pickle"), content)
+
+    def _p_up_error(self) -> str | None:
+        strategy, name = self.strategy, self.p.p_up
+        if name is None:
+            return None
+        with suppress(AttributeError):
+            attrgetter(name)(strategy)
+            return None
+        own = (key for key in vars(strategy) if not key.startswith(("_", "data", "line")))
+        return str(unknown(f"attribute of {type(strategy).__name__} in --p-up:", name, own))
