@@ -4,13 +4,14 @@ import ast
 import asyncio
 import builtins
 import linecache
-import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
@@ -26,6 +27,7 @@ from btscore.text import Note, counted, printable
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _INTERRUPTED = 130
+_POOLS = ("concurrent.", "joblib.", "loky.")  # whose workers idle for ever
 _streams: list[Any] = []
 
 
@@ -89,7 +91,11 @@ def _execute(script: str, args: Sequence[str]) -> int:
     sys.modules.update(__main__=module, __mp_main__=module)
     search_path = [str(path.resolve().parent), *sys.path[0 if sys.flags.safe_path else 1 :]]
     try:
-        with patched(sys, argv=[script, *args], path=search_path), _until_it_ends():
+        with (
+            patched(sys, argv=[script, *args], path=search_path),
+            _output_returned(),
+            _until_it_ends(),
+        ):
             if notebook is not None:
                 _run_cells(path, notebook, vars(module))
             else:
@@ -141,32 +147,49 @@ def _without_our_frames(first: TracebackType | None) -> TracebackType | None:
 
 
 @contextmanager
-def _until_it_ends() -> Iterator[None]:
-    """Wait for the script's threads and processes, as Python would, and take its output back."""
-    stdout, earlier = sys.stdout, set(threading.enumerate())
-    is_interrupted = False
+def _output_returned() -> Iterator[None]:
+    stdout = sys.stdout
     try:
         yield
-    except KeyboardInterrupt:
-        is_interrupted = True
-        raise
     finally:
         with suppress(ValueError, AttributeError):
             sys.stdout.flush()
+        _streams.append(sys.stdout)  # a wrapper, once dropped, would close the stream under it
+        sys.stdout = stdout
+
+
+@contextmanager
+def _until_it_ends() -> Iterator[None]:
+    """Wait, as Python would, for the script's threads and processes, and for its pools' tasks."""
+    workers: list[Any] = []
+    pending: set[Future[Any]] = set()
+
+    def noting_start(start: Callable[[Any], None]) -> Callable[[Any], None]:
+        def start_and_note(worker: Any) -> None:
+            home = getattr(getattr(worker, "_target", None) or worker, "__module__", None) or ""
+            start(worker)
+            if not worker.daemon and not home.startswith(_POOLS):
+                workers.append(worker)
+
+        return start_and_note
+
+    def noting_tasks(submit: Callable[..., Future[Any]]) -> Callable[..., Future[Any]]:
+        def submit_and_note(*args: Any, **kwargs: Any) -> Future[Any]:
+            pending.add(future := submit(*args, **kwargs))
+            future.add_done_callback(pending.discard)
+            return future
+
+        return submit_and_note
+
+    with ExitStack() as patches:
+        for kind in (threading.Thread, BaseProcess):
+            patches.enter_context(patched(kind, start=noting_start(kind.start)))
+        for pool in (ThreadPoolExecutor, ProcessPoolExecutor):
+            patches.enter_context(patched(pool, submit=noting_tasks(pool.submit)))
         try:
-            while not is_interrupted and (waiting := _still_working(earlier)):
-                waiting[0].join()
+            yield
         finally:
-            _streams.append(sys.stdout)  # a wrapper, once dropped, would close the stream under it
-            sys.stdout = stdout
-
-
-def _still_working(earlier: set[threading.Thread]) -> list[Any]:
-    """Without the workers of pools, which idle for ever."""
-    found = []
-    started: list[Any] = [*set(threading.enumerate()) - earlier, *multiprocessing.active_children()]
-    for each in started:
-        home = getattr(getattr(each, "_target", None) or each, "__module__", None) or ""
-        if not each.daemon and not home.startswith(("concurrent.", "joblib.", "loky.")):
-            found.append(each)
-    return found
+            while (workers or pending) and not isinstance(sys.exception(), KeyboardInterrupt):
+                wait(pending.copy())
+                with suppress(IndexError, ValueError):  # none is left, or it was closed
+                    workers.pop().join()

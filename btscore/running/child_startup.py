@@ -8,13 +8,7 @@ any Python 3, even one that lacks btscore.
 import os
 import sys
 
-UNSCORED = ".unscored"  # the suffix of a file that names one run without a report, and why
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
-
-
-def note_unscored(folder: str, name: str, reason: str) -> None:
-    with open(os.path.join(folder, os.urandom(8).hex() + UNSCORED), "w", encoding="utf-8") as file:
-        file.write(name + "\n" + reason)
 
 
 def _score_runs(backtrader) -> None:  # type: ignore[no-untyped-def]
@@ -33,7 +27,8 @@ def _score_runs(backtrader) -> None:  # type: ignore[no-untyped-def]
         for result in results:
             for each in result if isinstance(result, list) else [result]:
                 name = getattr(each, "strategycls", type(each)).__name__
-                note_unscored(_FOLDER, name, "it ran in a Python without btscore")
+                with open(os.path.join(_FOLDER, os.urandom(8).hex() + ".unscored"), "wb") as file:
+                    file.write((name + "\nit ran in a Python without btscore").encode())
         return results
 
     backtrader.Cerebro.run = run

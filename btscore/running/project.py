@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import inspect
 import io
 import linecache
 import os
@@ -39,7 +40,7 @@ class Project(MetaPathFinder, Loader):
     Sent to another process, it is imported there once, from the same text.
     """
 
-    _active: ClassVar["Project | None"] = None
+    _installed: ClassVar["Project | None"] = None
 
     def __init__(self, sources: Sources, wanted: set[str]) -> None:
         self.sources, self._wanted, self._key = sources, wanted, os.urandom(8).hex()
@@ -116,7 +117,7 @@ class Project(MetaPathFinder, Loader):
                 del sys.modules[name]
 
     def _activate(self) -> None:
-        if (other := Project._active) is self:
+        if (other := Project._installed) is self:
             return
         if other is not None:
             for name, module in other._modules.items():
@@ -129,7 +130,7 @@ class Project(MetaPathFinder, Loader):
         self._added = [folder for folder in self._folders if folder not in sys.path]
         sys.path += self._added  # last, where its files cannot shadow what btscore imports
         sys.meta_path.insert(0, self)
-        Project._active = self
+        Project._installed = self
 
     @contextmanager
     def _importing(self) -> Iterator[None]:
@@ -199,7 +200,7 @@ class Project(MetaPathFinder, Loader):
 
     def _is_asking(self) -> bool:
         """Whether its code is on the stack: what the caller imports later is not its own."""
-        frame: Any = sys._getframe(2)
+        frame: Any = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
         while frame and frame.f_globals.get("__loader__") is not self:
             if frame.f_globals is globals():
                 return True
@@ -215,12 +216,12 @@ class Project(MetaPathFinder, Loader):
         self._modules[name] = module
         try:
             if file := getattr(module, "__file__", None):
-                self._execute(Path(file).resolve(), vars(module))
+                self._run_top_level(Path(file).resolve(), vars(module))
         except BaseException:
             self._modules.pop(name, None)
             raise
 
-    def _execute(self, file: Path, names: dict[str, Any]) -> None:
+    def _run_top_level(self, file: Path, names: dict[str, Any]) -> None:
         if file not in self._code:
             self._code[file] = self._compiled(file)
         may_backtest = self._may_backtest

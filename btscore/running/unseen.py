@@ -20,8 +20,6 @@ from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import log_of
 from btscore.errors import InputError, unknown
 from btscore.reports.report import Report
-from btscore.running import child_startup
-from btscore.running.child_startup import UNSCORED, note_unscored
 from btscore.running.patches import environment, patched
 from btscore.storage import write_atomic
 
@@ -44,7 +42,7 @@ def scoring_every_run(options: dict[str, Any]) -> Iterator[Runs]:
     # Only this user can write to the folder, so its pickles are safe to load.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         Path(folder, _OPTIONS).write_bytes(pickle.dumps((os.getpid(), options)))
-        shutil.copy(child_startup.__file__, Path(folder, "sitecustomize.py"))
+        shutil.copy(Path(__file__).with_name("child_startup.py"), Path(folder, "sitecustomize.py"))
         search_path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
 
         def run(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -53,7 +51,7 @@ def scoring_every_run(options: dict[str, Any]) -> Iterator[Runs]:
         with patched(bt.Cerebro, run=run), environment(PYTHONPATH=search_path):
             yield runs
         delivered = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.pickle")]
-        for path in Path(folder).glob(f"*{UNSCORED}"):
+        for path in Path(folder).glob("*.unscored"):  # each names one run, and gives the reason
             name, _, reason = path.read_text("utf-8").partition("\n")
             runs.unscored[name, reason] += 1
     delivered.sort(key=lambda item: item[0])
@@ -109,7 +107,12 @@ class _Unseen(Scorecard):
         self._final = None
         if self._obstacle:
             with suppress(OSError):
-                note_unscored(self.p.folder, type(self.strategy).__name__, self._obstacle)
+                self._leave(
+                    "unscored", f"{type(self.strategy).__name__}\n{self._obstacle}".encode()
+                )
+
+    def _leave(self, suffix: str, content: bytes) -> None:
+        write_atomic(Path(self.p.folder, f"{os.urandom(8).hex()}.{suffix}"), content)
 
     def _deliver(self) -> None:
         strategy, started = self.strategy, self.p.started
@@ -126,8 +129,7 @@ class _Unseen(Scorecard):
         ]
         run = (0, started, "") if started else (1, 0, report.name)
         place = (run, keys, strategy_number(strategy), time.time_ns())
-        content = pickle.dumps((place, report, self._p_up_error()))
-        write_atomic(Path(self.p.folder, f"{os.urandom(8).hex()}.pickle"), content)
+        self._leave("pickle", pickle.dumps((place, report, self._p_up_error())))
 
     def _p_up_error(self) -> str | None:
         strategy, name = self.strategy, self.p.p_up

@@ -162,7 +162,7 @@ def test_runs_in_child_processes_are_scored_however_they_start(attach):
         child = "import sys; sys.path.append('code'); import script; script.backtest(5)"
         subprocess.run([sys.executable, "-c", child])
         pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
-        pool.submit(backtest, 6).result()
+        pool.submit(backtest, 6)
         multiprocessing.get_context("spawn").Process(target=backtest, args=[7]).start()
         backtest(9)
         """
