@@ -10,7 +10,7 @@ from btscore.arrays import Floats, Ints, sum_by
 from btscore.bets.scores import score_terms
 from btscore.bets.views import Bets, check_view
 from btscore.errors import InputError, unknown
-from btscore.reports.run import Run
+from btscore.reports.protocol import ReportLike
 
 KEYS = ("year", "month", "side", "instrument", "confidence")
 _EDGES = (0.5, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -25,14 +25,14 @@ class Groups:
     columns: dict[str, Any]
 
 
-def groups_of(run: Run, key: Any, view: str = "trade") -> Groups:
+def groups_of(report: ReportLike, key: Any, view: str = "trade") -> Groups:
     """See `Report.by`."""
     check_view(view)
-    bets, curve, money = run.tables[view], run.curve, {}
+    bets, curve, money = report.tables[view], report.curve, {}
     if isinstance(key, str) and key not in KEYS:
         raise unknown("group", key, KEYS)
     if isinstance(key, str) and key not in ("year", "month"):
-        labels, group, pnl = _by_bet(run, key, bets)
+        labels, group, pnl = _by_bet(report, key, bets)
         kept = (np.bincount(group, minlength=len(labels)) > 0) | (np.nan_to_num(pnl) != 0)
         if view == "forecast" and key != "instrument":
             pnl = np.full(len(labels), np.nan)
@@ -40,11 +40,11 @@ def groups_of(run: Run, key: Any, view: str = "trade") -> Groups:
         labels, money["pnl"] = [*labels, "unassigned"], np.append(pnl, rest)
         kept = np.append(kept, abs(rest) >= 0.005)
     else:
-        labels, of_bar = _by_bar(run, key)
+        labels, of_bar = _by_bar(report, key)
         group, growth = of_bar[bets.opened], np.ones(len(labels))
         np.multiply.at(growth, of_bar, 1 + curve.returns)
         money = {"pnl": sum_by(of_bar, curve.pnl, len(labels)), "return": growth - 1}
-        kept = np.bincount(of_bar[int(run.carried_over) :], minlength=len(labels)) > 0
+        kept = np.bincount(of_bar[int(report.carried_over) :], minlength=len(labels)) > 0
     columns = {"count": np.bincount(group[~bets.sideless], minlength=len(labels)), **money}
     for name, (values, weights) in score_terms(bets).items():
         total, weight = (sum_by(group, x, len(labels)) for x in (values * weights, weights))
@@ -53,10 +53,10 @@ def groups_of(run: Run, key: Any, view: str = "trade") -> Groups:
     return Groups([labels[row] for row in rows], {name: x[rows] for name, x in columns.items()})
 
 
-def _by_bet(run: Run, key: str, bets: Bets) -> tuple[list[Any], Ints, Floats]:
+def _by_bet(report: ReportLike, key: str, bets: Bets) -> tuple[list[Any], Ints, Floats]:
     """The labels, each bet's place among them, and each group's P&L."""
     if key == "instrument":  # whose P&L is its own, also where it was the leg of a spread
-        items = run.record.instruments
+        items = report.record.instruments
         pnl = np.array([*(item.pnl.sum() for item in items), 0.0])
         return [*(item.name for item in items), "several"], bets.instrument % len(pnl), pnl
     if key == "side":
@@ -66,9 +66,9 @@ def _by_bet(run: Run, key: str, bets: Bets) -> tuple[list[Any], Ints, Floats]:
     return labels, group, sum_by(group, bets.pnl, len(labels))
 
 
-def _by_bar(run: Run, key: Any) -> tuple[list[Any], Ints]:
+def _by_bar(report: ReportLike, key: Any) -> tuple[list[Any], Ints]:
     """The labels, and each bar's place among them."""
-    time = run.record.time
+    time = report.record.time
     if isinstance(key, str):
         periods, of_bar = np.unique(
             time.astype(f"datetime64[{key[0].upper()}]"), return_inverse=True

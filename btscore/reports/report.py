@@ -24,8 +24,8 @@ from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import whole_number
 from btscore.reports.feature_gains import GAIN_COLUMNS, corrected_gains
 from btscore.reports.groups import groups_of
+from btscore.reports.protocol import doubt_kinds
 from btscore.reports.result import Judged
-from btscore.reports.run import doubt_kinds
 from btscore.reports.statistics import Statistics, statistics_of
 from btscore.reports.stress import Stress, stress_of
 from btscore.stats.multiple_testing import max_statistic

@@ -8,7 +8,7 @@ from btscore.arrays import Floats
 from btscore.bets.doubts import Doubt
 from btscore.bets.risk import exposures, largest_exposure, turnover
 from btscore.data.clock import time_labels
-from btscore.reports.run import Run
+from btscore.reports.protocol import ReportLike
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Statistics:
     doubts: tuple[Doubt, ...]
 
 
-def statistics_of(run: Run) -> Statistics:
-    record, curve, frequency = run.record, run.curve, run.bars_per_year
+def statistics_of(report: ReportLike) -> Statistics:
+    record, curve, frequency = report.record, report.curve, report.bars_per_year
     counted = slice(curve.first_return, None)
     returns, excess = curve.returns[counted], curve.excess[counted]
     volatility = sortino = yearly_turnover = None
@@ -52,11 +52,11 @@ def statistics_of(run: Run) -> Statistics:
         yearly_turnover = float(turnover(record)[counted].mean() * frequency)
         if (downside := np.sqrt(np.mean(np.minimum(excess, 0) ** 2))) > 1e-12:
             sortino = float(excess.mean() / downside * frequency**0.5)
-    results = run.tables["trade"].account_return
+    results = report.tables["trade"].account_return
     wins, losses = results[results > 0], results[results < 0]
     gross, largest = np.abs(exposures(record, curve)).sum(axis=0), largest_exposure(record, curve)
     return Statistics(
-        cagr=run.performance["cagr"],
+        cagr=report.performance["cagr"],
         volatility=volatility,
         sortino=sortino,
         profit_factor=float(wins.sum() / -losses.sum()) if len(losses) else None,
@@ -68,7 +68,7 @@ def statistics_of(run: Run) -> Statistics:
         peak_exposure_date=time_labels(record.time, [largest.argmax()])[0]
         if largest.any()
         else None,
-        doubts=tuple(run.doubts),
+        doubts=tuple(report.doubts),
     )
 
 

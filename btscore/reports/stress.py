@@ -14,7 +14,7 @@ from btscore.bets.risk import traded_worth, turnover
 from btscore.bets.trades import only_trades
 from btscore.bets.views import without_noise
 from btscore.data.clock import time_labels
-from btscore.reports.run import Run, doubt_kinds
+from btscore.reports.protocol import ReportLike, doubt_kinds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,9 +83,9 @@ class Stress:
         return stress_view(self)
 
 
-def stress_of(run: Run) -> Stress:
+def stress_of(report: ReportLike) -> Stress:
     """Each bet keeps its share of the account, so a scenario changes returns and never stakes."""
-    record, curve, bars = run.record, run.curve, len(run.record)
+    record, curve, bars = report.record, report.curve, len(report.record)
 
     def scenario(change: Floats, first: int = curve.first_return, stop: int = bars) -> Scenario:
         if first >= stop:
@@ -96,18 +96,18 @@ def stress_of(run: Run) -> Stress:
         if not (returns > -1).all():  # wiped out, within these bars or before
             return Scenario(start, end, None if np.isnan(returns[0]) else -1.0)
         total = float(np.prod(1 + returns) - 1)
-        return Scenario(start, end, total, sharpe_ratio(excess, run.bars_per_year))
+        return Scenario(start, end, total, sharpe_ratio(excess, report.bars_per_year))
 
-    trades, legs = run.tables["trade"], run.legs
+    trades, legs = report.tables["trade"], report.legs
     best = np.argsort(-np.nan_to_num(trades.account_return), kind="stable")[:BEST_TRADES]
     middle, same = (curve.first_return + bars) // 2, np.zeros(1)
     late = _earned(record, map(_one_bar_late, record.instruments))
     late -= _earned(record, record.instruments)
     paid = np.sum([item.per_bar(_costs(item)) for item in record.instruments], axis=0)
     worth = float(sum(traded_worth(item).sum() for item in record.instruments))
-    own, before_costs = run.performance, curve.excess + record.on_account(paid)
+    own, before_costs = report.performance, curve.excess + record.on_account(paid)
     return Stress(
-        name=run.name,
+        name=report.name,
         cost_paid=float(paid.sum() / worth) if worth else None,
         break_even_cost=None if curve.wiped_out else _break_even(before_costs, turnover(record)),
         as_run=replace(scenario(same), total_return=own["total_return"], sharpe=own["sharpe"]),
@@ -116,7 +116,7 @@ def stress_of(run: Run) -> Stress:
         first_half=scenario(same, stop=middle),
         second_half=scenario(same, first=middle),
         above_volume=_above_volume(record),
-        doubts=tuple(run.doubts),
+        doubts=tuple(report.doubts),
     )
 
 

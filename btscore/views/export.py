@@ -11,8 +11,8 @@ from btscore.bets.scores import SCORES
 from btscore.errors import InputError, ReportError
 from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation
+from btscore.reports.protocol import doubt_kinds
 from btscore.reports.report import Report
-from btscore.reports.run import doubt_kinds
 from btscore.reports.serialization import dumps, encode
 from btscore.storage import write_unless_other
 from btscore.views.bottom_line import bottom_line

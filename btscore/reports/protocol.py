@@ -9,7 +9,7 @@ from btscore.bets.record import Record
 from btscore.bets.views import Bets, Legs
 
 
-class Run(Protocol):
+class ReportLike(Protocol):
     @property
     def name(self) -> str: ...
     @property
