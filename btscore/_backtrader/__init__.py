@@ -15,6 +15,9 @@ from btscore.errors import InputError
 
 STOPS = (bt.Order.Stop, bt.Order.StopTrail, bt.Order.StopLimit, bt.Order.StopTrailLimit)
 
+_BOOKS = {"_orders", "_orderspending", "_trades", "_tradespending", "_minperstatus", "_dlens"}
+_BOOKS |= {"_lineiterators", "_alnames", "lines", "l", "plotinfo", "plotlines", "_btscore_log"}
+
 # Of a Cerebro, during a run.
 running_strategies = attrgetter("runningstrats")
 is_preloaded = attrgetter("_dopreload")
@@ -151,6 +154,30 @@ def call_before_open(cerebro: Any, call: Callable[[], None]) -> Callable[[], Non
     if cerebro.p.cheat_on_open or cerebro.broker.p.coo or early_timers:
         cerebro._check_timers = call_and_check
     return lambda: vars(cerebro).pop("_check_timers", None)
+
+
+def call_before_next(strategy: Any, call: Callable[[], None]) -> Callable[[], None]:
+    """`call` after each bar's notices and before `next`, until the returned function is called.
+
+    Where indicators are computed bar by bar, it is also called after `next`.
+    """
+    bars_to_wait = strategy._getminperstatus
+
+    def call_and_count() -> int:
+        call()
+        return bars_to_wait()
+
+    strategy._getminperstatus = call_and_count
+    return lambda: delattr(strategy, "_getminperstatus")
+
+
+def own_variables(strategy: Any) -> dict[str, Any]:
+    """Those of a strategy, less its lines and the books that Backtrader keeps for it."""
+    return {
+        name: value
+        for name, value in vars(strategy).items()
+        if not isinstance(value, bt.LineRoot | bt.metabase.ItemCollection) and name not in _BOOKS
+    }
 
 
 def indicator_lines(cerebro: Any) -> list[tuple[Any, int]]:

@@ -19,6 +19,8 @@ import backtrader as bt
 import numpy as np
 from backtrader.linebuffer import LinesOperation, PseudoArray, _LineDelay, _LineForward
 
+from btscore._backtrader.lines import is_ours
+
 # The modules whose `once` methods write only their range of one line, and all that these read.
 PURE_MODULES = ("linebuffer", "functions", "indicators.basicops", "indicators.crossover")
 INPUTS = (
@@ -67,6 +69,36 @@ def compute_indicators(strategy: Any) -> None:
             for owner in owners:
                 vars(owner).pop(name, None)
     strategy.reset()
+
+
+def pair_bars_by_date(strategy: Any) -> None:
+    """Before the first bar: have Backtrader compute bar by bar, unless ahead comes to the same.
+
+    Computed ahead, an indicator of feeds on two calendars pairs their bars by number.
+    """
+    calendars: dict[int, bytes | None] = {}  # by id of line
+    for feed in strategy.datas:
+        calendars.update(dict.fromkeys(map(id, feed.lines), feed.datetime.array.tobytes()))
+    for indicator in strategy.getindicators():
+        calendar, nodes = calendars.get(id(indicator._clock.lines[0])), list(_tree(indicator))
+        calendars.update({id(line): calendar for node in nodes for line in node.lines})
+        inputs = {calendars.get(id(x.lines[0])) for node in nodes for x in _lines_read_by(node)}
+        if calendar is None or inputs - {calendar} or any(map(_may_read_anything, nodes)):
+            strategy.cerebro._disable_runonce()
+            return
+
+
+def _lines_read_by(node: Any) -> list[Any]:
+    given = vars(node)
+    values = [*given.get("datas", ()), *given.get("_datas", ()), *map(given.get, INPUTS)]
+    return [x for x in (*values, *node.p._getvalues()) if isinstance(x, bt.LineRoot)]
+
+
+def _may_read_anything(node: Any) -> bool:
+    """Whether a user's code runs for each bar. One that only combines others has none."""
+    hooks = (getattr(node, name) for name in ("prenext", "nextstart", "next", "once"))
+    is_coupler = isinstance(node, bt.lineiterator.SingleCoupler | bt.lineiterator.MultiCoupler)
+    return is_coupler or not all(map(is_ours, hooks))
 
 
 def _tree(node: Any) -> Iterator[Any]:

@@ -33,7 +33,7 @@ from btscore._backtrader.unread import (
 )
 
 _EACH_BAR = "notify_cashvalue notify_fund"
-_STRATEGY_STEPS = "_once _oncepost _getminperstatus _next_observers forward clear"
+_STRATEGY_STEPS = "_once _oncepost _next_observers forward clear"
 
 
 class LeanCerebro(bt.Cerebro):
@@ -71,6 +71,7 @@ class LeanCerebro(bt.Cerebro):
             and not self._event_stop
             and isinstance(self.broker, bt.brokers.BackBroker)
             and is_stock(strategy, bt.Strategy, _STRATEGY_STEPS)
+            and type(strategy)._getminperstatus is bt.Strategy._getminperstatus
             and strategy.lines.fullsize() == 1
             and all(
                 is_stock(feed, bt.AbstractDataBase, "advance advance_peek _tick_fill")
@@ -103,7 +104,7 @@ class LeanCerebro(bt.Cerebro):
         listens = listens or not is_stock(strategy, bt.Strategy, "_notify")
         relays = listens or _hears(strategy, "notify_order notify_trade")
         notify = strategy._notify if relays else partial(deliver_notices, strategy)
-        strategies, waiting = [strategy], 1
+        strategies, attributes, waiting = [strategy], vars(strategy), 1
 
         for step, time in enumerate(times):
             for cursor, rows in calendars:
@@ -129,7 +130,7 @@ class LeanCerebro(bt.Cerebro):
             has_notices = strategy._orderspending
             if has_notices or listens:
                 notify()
-            if waiting >= 0:
+            if waiting >= 0 or "_getminperstatus" in attributes:  # see `call_before_next`
                 waiting = strategy._getminperstatus()
             if waiting < 0:
                 strategy.next()

@@ -18,21 +18,22 @@ ORDER_NAMES = {"orders", "_orders"}
 MOST_NOTICES = 10_000  # that are kept in any case
 
 
+def names_in(code: CodeType) -> Iterator[str]:
+    """The attributes and global variables that a function mentions."""
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from names_in(inner)
+
+
 def mentions(kind: Any, names: set[str]) -> bool:
     """Whether the methods of a strategy class, other than Backtrader's, use such an attribute."""
-
-    def used(code: CodeType) -> Iterator[str]:
-        yield from code.co_names
-        for inner in code.co_consts:
-            if isinstance(inner, CodeType):
-                yield from used(inner)
-
     bases = (base for base in kind.__mro__ if not base.__module__.startswith("backtrader."))
     methods = (
         getattr(x, "fget", x) for base in bases for x in vars(base).values() if x is not None
     )
     codes = (getattr(method, "__code__", None) for method in methods)
-    return any(names.intersection(used(code)) for code in codes if type(code) is CodeType)
+    return any(names.intersection(names_in(code)) for code in codes if type(code) is CodeType)
 
 
 class _NoObservers(bt.metabase.ItemCollection):

@@ -12,6 +12,7 @@ import backtrader as bt
 import numpy as np
 
 from btscore._backtrader import feed_name, running_strategies
+from btscore._backtrader.fallback import on_lean_loop
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.clock import time_labels, time_unit
@@ -22,6 +23,7 @@ from btscore.reports.report import Report
 from btscore.reports.serialization import encode
 from btscore.running.loading import StrategySpec, exit_as_failure
 from btscore.running.mistakes import require_attribute
+from btscore.running.rehearsal import rehearsed
 from btscore.running.setup import cerebro_for, first_row, play, specs_of, time_of, until, warm_rows
 from btscore.running.vetting import checked, vetted
 from btscore.storage import write_new
@@ -31,7 +33,6 @@ from btscore.strategies.bayes import BayesStrategy, first_rows
 from btscore.strategies.signals import Model, UnsuitedError
 from btscore.text import Note, counted, file_stem, listed
 
-_MOST_REHEARSALS = 12
 _LATE_ROWS = 5  # a first bar after these is a late listing, and no mere holiday
 
 
@@ -122,6 +123,7 @@ def run_together(
     return reports, [f"Left out {' and '.join(names)}: {why}" for why, names in skipped.items()]
 
 
+@on_lean_loop
 def backtest(
     spec: StrategySpec,
     market: Market | Portfolio,
@@ -135,13 +137,18 @@ def backtest(
     row, wake_row, index = first_row(market, start), 0, market.index.to_numpy()
     if row and spec.is_built_in:
         spec = replace(spec, parameters={"start": time_labels(index, [row])[0]} | spec.parameters)
-    elif row:
-        wake_row = _wake_row(spec, market, account, row)
-    cerebro = cerebro_for(spec, market, account, start_row=row, wake_row=wake_row)
-    cerebro.addanalyzer(
-        Scorecard, _name="btscore", **spec.scorecard_options, **vars(settings or Settings())
-    )
-    if not (strategies := play(cerebro, spec)):
+
+    def build(wake_row: int) -> Any:
+        cerebro = cerebro_for(spec, market, account, start_row=row, wake_row=wake_row)
+        options = spec.scorecard_options | vars(settings or Settings())
+        cerebro.addanalyzer(Scorecard, _name="btscore", **options)
+        return cerebro
+
+    if row and not spec.is_built_in:
+        cerebro, wake_row = rehearsed(build, spec, market, row)
+    else:
+        play(cerebro := build(0), spec)
+    if not (strategies := running_strategies(cerebro)):
         raise InputError(f"{spec.name} skipped itself with these parameters.")
     require_attribute(strategies[0], spec.p_up)
     report = strategies[0].analyzers.btscore.report()
@@ -184,13 +191,17 @@ def _acts_early(strategy: Any) -> bool:
     return type(strategy).prenext is not bt.Strategy.prenext
 
 
+@on_lean_loop
 def ready_row(spec: StrategySpec, market: Market | Portfolio, account: Account) -> int:
     """The first row on which a strategy could act, found without showing it a bar."""
     market = Portfolio.of(market)
     if spec.strategy is BayesStrategy:  # making one would compute all its forecasts
         rows = first_rows(Model.of(spec.parameters), market).values()
         return max(min(rows), first_row(market, spec.parameters.get("start")))
-    cerebro = _rehearsal(spec, market, account, 0, 0)
+    cerebro = cerebro_for(spec, market, account)
+    cerebro.addanalyzer(_BreakOff)
+    with suppress(_BrokenOff), redirect_stdout(io.StringIO()):
+        play(cerebro, spec)
     if not running_strategies(cerebro):
         return 0
     strategy = running_strategies(cerebro)[0]
@@ -200,46 +211,10 @@ def ready_row(spec: StrategySpec, market: Market | Portfolio, account: Account) 
     return row
 
 
-def _wake_row(spec: StrategySpec, market: Portfolio, account: Account, start_row: int) -> int:
-    """A row from which to call `next`, as early as it can be with no order before `start_row`.
-
-    Rejecting early orders would leave a strategy that tracks its own position believing in one,
-    and calling `next` only from the start would leave one that keeps its own history cold. So
-    rehearse up to the start; if it orders after n bars, try again from n bars before the start.
-    """
-    wake_row = 0
-    for _ in range(_MOST_REHEARSALS):
-        cerebro = _rehearsal(spec, market, account, start_row, wake_row)
-        if not cerebro.broker.turned_away:
-            return wake_row
-        woke = max(warm_rows(running_strategies(cerebro)[0], market))
-        if (bars_awake := cerebro.broker.clock.row - woke) <= 0:
-            break
-        wake_row = start_row - bars_awake
-    return start_row
-
-
-def _rehearsal(
-    spec: StrategySpec, market: Portfolio, account: Account, start_row: int, wake_row: int
-) -> Any:
-    """A Cerebro that has run in silence up to its first order, or to just before `start_row`."""
-    cerebro = cerebro_for(spec, market, account, start_row=start_row, wake_row=wake_row)
-    cerebro.addanalyzer(_BreakOff, rows=start_row)
-    with suppress(_BrokenOff), redirect_stdout(io.StringIO()):
-        play(cerebro, spec)
-    return cerebro
-
-
 class _BrokenOff(Exception):
     pass
 
 
 class _BreakOff(bt.Analyzer):
-    params = (("rows", 0),)
-
-    def next(self) -> None:
-        broker = self.strategy.broker
-        if broker.clock.row + 1 >= self.p.rows or broker.turned_away:
-            raise _BrokenOff
-
-    start = next
+    def start(self) -> None:
+        raise _BrokenOff

@@ -8,6 +8,7 @@ import backtrader as bt
 import numpy as np
 
 from btscore._backtrader import STOPS, HookedBroker, cursor, line_values, running_strategies
+from btscore.arrays import Floats
 from btscore.bets.doubts import price_steps, trades_through
 
 _AT_THE_OPEN, _STOP, _LIMIT, _AT_THE_CLOSE = range(4)
@@ -17,29 +18,37 @@ class Clock:
     """Where a run stands among the times at which any of its preloaded feeds has a bar."""
 
     def __init__(self, feeds: Sequence[Any]) -> None:
-        own = [np.array(line_values(feed.datetime)) for feed in feeds]
-        times, first = np.unique(np.concatenate(own), return_index=True)
-        self.times: list[float] = times.tolist()
-        self.last_rows = [int(times.searchsorted(item[-1])) for item in own]
-        # A row has come once one feed that has a bar on it has that many bars.
-        owners = np.repeat(np.arange(len(feeds)), list(map(len, own)))[first].tolist()
-        bars = np.concatenate([np.arange(len(item)) for item in own])[first].tolist()
-        self._signs = [(feeds[at].datetime, bar) for at, bar in zip(owners, bars, strict=True)]
-        self._signs.append((feeds[0].datetime, len(times)))  # which never comes
+        self._lines = [feed.lines.datetime for feed in feeds]
+        self._own = own = [np.array(line_values(line)) for line in self._lines]
+        self.times: Floats = np.unique(np.concatenate(own))
+        self.last_rows = [int(self.times.searchsorted(item[-1])) for item in own]
+        self._whole = [at for at, item in enumerate(own) if len(item) == len(self.times)][:1]
         self._row = -1
 
     @property
     def row(self) -> int:
         """The present row; -1 before the first."""
+        for at in self._whole:  # a feed with a bar on every row
+            return cursor(self._lines[at])
         line, bar = self._signs[self._row + 1]
         while cursor(line) >= bar:
             self._row += 1
             line, bar = self._signs[self._row + 1]
         return self._row
 
+    @cached_property
+    def _signs(self) -> list[tuple[Any, int]]:
+        """A row has come once one feed that has a bar on it has that many bars."""
+        own, first = self._own, np.unique(np.concatenate(self._own), return_index=True)[1]
+        owners = np.repeat(np.arange(len(own)), list(map(len, own)))[first].tolist()
+        bars = np.concatenate([np.arange(len(item)) for item in own])[first].tolist()
+        signs = [(self._lines[at], bar) for at, bar in zip(owners, bars, strict=True)]
+        return [*signs, (self._lines[0], len(self.times))]  # which never comes
+
     def has_new_bar(self, feed: Any) -> bool:
         line = feed.lines.datetime
-        return cursor(line) >= 0 and line_values(line)[cursor(line)] == self.times[self.row]
+        bar = cursor(line)
+        return bar >= 0 and line_values(line)[bar] == self.times.item(self.row)
 
 
 class Broker(HookedBroker):
@@ -57,6 +66,7 @@ class Broker(HookedBroker):
     def init(self) -> None:
         super().init()
         self.turned_away = self.unlisted = 0
+        self.first_turned_away = -1  # the row
         self.closed_out: list[Any] = []  # feeds that ended with a position
         self._ticks: dict[int, Any] = {}
         self._ended: set[int] = set()
@@ -79,6 +89,8 @@ class Broker(HookedBroker):
     def submit(self, order: Any, check: bool = True) -> Any:
         feed = order.p.data
         if self.p.start_row and self.clock.row < self.p.start_row:
+            if not self.turned_away:
+                self.first_turned_away = self.clock.row
             self.turned_away += 1
         elif cursor(feed.lines.datetime) < 0 or id(feed) in self._ended:
             self.unlisted += 1

@@ -13,10 +13,10 @@ from multiprocessing import current_process
 from typing import Any
 
 import backtrader as bt
-import joblib
 import numpy as np
 
 from btscore._backtrader import feed_name, running_strategies, submitted_orders, warm_up_periods
+from btscore._backtrader.fallback import on_lean_loop
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import (
@@ -107,6 +107,7 @@ class _StopAfter(Scorecard):
     prenext = next
 
 
+@on_lean_loop
 def trace(
     spec: StrategySpec, markets: Portfolio, account: Account, last_row: int, *, wraps: bool = False
 ) -> Trace:
@@ -312,6 +313,8 @@ def _traces(
     warm_up: list[int],
 ) -> Iterator[Trace | None]:
     """The trace of each trial, in order. Only forked workers can be sure to know the strategy."""
+    import joblib  # slow to import, and most runs need no check
+
     jobs = joblib.cpu_count() if sys.platform == "linux" and not current_process().daemon else 1
     tasks = [range(number, number + 1) for number in range(len(trials))]
     job, ready, waited_for = (spec, market, account, trials, warm_up), {}, 0

@@ -6,12 +6,15 @@ A row is a place on the portfolio's clock. A lone `Market` serves as a portfolio
 import gc
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, TypeVar
 
 import backtrader as bt
 import numpy as np
 
 from btscore._backtrader import require_internals, warm_up_periods
+from btscore._backtrader.indicators import pair_bars_by_date
+from btscore._backtrader.loop import LeanCerebro
 from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
@@ -27,6 +30,7 @@ from btscore.strategies.signals import UnsuitedError
 from btscore.text import listed
 
 Markets = TypeVar("Markets", Market, Portfolio)
+_RUNS = count()
 
 
 def specs_of(
@@ -55,11 +59,9 @@ def cerebro_for(
 ) -> Any:
     """Orders before `start_row` are rejected, and `next` is not called before `wake_row`."""
     strategy, portfolio = spec.fresh_class(), Portfolio.of(market)
-    cerebro = bt.Cerebro(
+    cerebro = LeanCerebro(
         stdstats=not spec.is_built_in,  # users' strategies may read the standard observers
         cheat_on_open=strategy.next_open is not bt.Strategy.next_open,
-        # Computed ahead, an indicator of two feeds pairs their bars by number and not by date.
-        runonce=spec.is_built_in or bool(portfolio.has_bar.all()),
     )
     cerebro.broker = Broker(cash=account.cash, start_row=start_row)
     set_costs(
@@ -124,9 +126,14 @@ def _clock(market: Market | Portfolio) -> Any:
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Backtrader keeps every order, so frequent collections walk them all and free nothing."""
+    """A run makes no garbage until it is over. Then it is all cycles, which hold large arrays."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, *thresholds[1:])
+    if next(_RUNS):
+        gc.collect(1)  # the run before
+    elif not gc.get_freeze_count():  # the young objects are imports, and slow to walk
+        gc.freeze()
+        gc.unfreeze()  # which has made them all old, at no cost
+    gc.set_threshold(1_000_000, *thresholds[1:])
     try:
         yield
     finally:
@@ -143,6 +150,8 @@ class _Start(bt.Analyzer):
         require_internals(strategy.cerebro)
         if not spec.is_built_in:
             install_sizer(strategy, self.p.account.sizer, **spec.scorecard_options)
+            if not portfolio.has_bar.all():
+                pair_bars_by_date(strategy)
         periods = warm_up_periods(strategy)
         for market, needed in zip(portfolio, periods, strict=True):
             if needed > (bars := len(market.prices)):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from btscore._backtrader.fallback import stock_loop
 from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
 from btscore.bets.record import Record, Rows
@@ -99,7 +100,8 @@ class Job:
 
     def rerun(self, number: int) -> Report:
         """That setting, run with no shortcut: the winner must repeat its result here."""
-        return self.report(number)
+        with stock_loop():
+            return self.report(number)
 
     def runs(self, numbers: Iterable[int], errors: dict[int, str]) -> Iterator[Run]:
         """The runs of those settings, one at a time. One that fails is noted in `errors`."""
