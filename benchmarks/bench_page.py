@@ -93,8 +93,20 @@ def beside_quantstats(folder: Path) -> None:
         ours, peer = best(our_job), best(peer_job, runs=2)
         print(
             f"page of {len(paths)}, {name}: {ours:.2f} s; quantstats, one strategy: {peer:.2f} s; "
-            f"{peer / ours:.1f}x faster (target 3x)"
+            f"{peer / ours:.1f}x faster (target 5x)"
         )
+
+
+def feature_gains() -> None:
+    """What `run bayes` spends on the features' gains, beside its whole time."""
+    from btscore import load_sample
+    from btscore.strategies.signals import Model
+
+    market = load_sample()
+    gains = best(lambda: Model().feature_gains(market, len(market.prices) - 1))
+    with tempfile.TemporaryDirectory() as out:
+        whole = best(lambda: python("-m", "btscore", "run", "bayes", "--json", "--out", out), 1)
+    print(f"features' gains: {gains:.3f} s, or {gains / whole:.1%} of run bayes --json")
 
 
 def at_scale(count: int, bars: int, page: Path) -> None:
@@ -110,6 +122,7 @@ def main() -> None:
     os.environ.update(OPENBLAS_NUM_THREADS="1", MPLBACKEND="agg")
     with tempfile.TemporaryDirectory() as name, threadpool_limits(1):
         beside_quantstats(Path(name))
+        feature_gains()
         for count, bars in ((1, 100_000), (1, 1_000_000), (50, 4000), (500, 4000)):
             at_scale(count, bars, Path(name) / "page.html")
 

@@ -29,9 +29,10 @@ def bottom_line(comparison: Comparison) -> str:
     elif len(sound) == 1:
         sentences = [f"No edge found: {sound[0].name} shows no skill, and {_beside(sound[0])}."]
     else:
+        nobody = "neither strategy" if len(sound) == 2 else f"none of {len(sound):,} strategies"
         sentences = [
-            f"No edge found: none of {len(sound):,} strategies shows skill, or beats {rival} by "
-            "more than luck explains."
+            f"No edge found: {nobody}{' tested' * (len(sound) < len(everyone))} shows skill, or "
+            f"beats {rival} by more than luck explains."
         ]
     if sound and len(sound) < len(everyone):
         doubted = [item.name for item in everyone if item.withheld]

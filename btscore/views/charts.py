@@ -117,7 +117,9 @@ def call_chart(styled: Styled) -> Chart:
             "marker": {"color": [GREY, *[style["color"]] * (len(terms) - 1)]},
         }
         layout = {"height": 70 + 22 * len(terms), "yaxis": labelled(names)}
-        panels[evaluation.name] = panel([bars], layout | {"xaxis": titled("Log-odds of a rise")})
+        instrument = (evaluation.report.next_call or {}).get("instrument")
+        title = f"{evaluation.name}: {instrument}" if instrument else evaluation.name
+        panels[title] = panel([bars], layout | {"xaxis": titled("Log-odds of a rise")})
     caption = (
         "Bars to the right argue for a rise and bars to the left for a fall. They "
         "add up to the log-odds of the call. They explain the model, not the market."

@@ -8,7 +8,8 @@ import numpy as np
 from btscore.data.clock import frequency, median_step, time_labels
 from btscore.reports.report import Report
 from btscore.text import counted, printable
-from btscore.views.format import percent
+from btscore.views.format import or_dash, percent
+from btscore.views.tables import Table
 
 
 def call_sentence(report: Report) -> str | None:
@@ -20,11 +21,25 @@ def call_sentence(report: Report) -> str | None:
     subject = f" for {printable(call['instrument'])}" if call.get("instrument") else ""
     span = f"in the {horizon:,} bars after" if horizon > 1 else "after"
     text = f"{percent(p_up)} up{subject} {span} {printable(call.get('after'))}"
-    if weight:
-        text += f", so {'long' if weight > 0 else 'short'} {percent(abs(weight))} of the account"
-    elif weight is not None:
-        text += ", so no position"
-    return f"{text}{_reason(report, call, p_up, horizon)}."
+    waits = call.get("rebalances") is False
+    if weight is not None and not waits:
+        text += f", so {_position(weight)}" + " of the account" * bool(weight)
+    return f"{text}{_reason(report, call, p_up, horizon)}." + " No rebalancing is due." * waits
+
+
+def call_table(report: Report) -> Table:
+    """The call for each instrument of a portfolio."""
+    calls, rows = (report.next_call or {}).get("instruments"), []
+    for name, call in calls.items() if isinstance(calls, dict) else ():
+        p_up, weight = (_number(call.get(key)) for key in ("p_up", "target_weight"))
+        rows.append([name, or_dash(p_up, percent), or_dash(weight, _position)])
+    return Table("", ("Instrument", "Chance of a rise", "Target at a rebalancing"), rows)
+
+
+def _position(weight: float) -> str:
+    return (
+        f"{'long' if weight > 0 else 'short'} {percent(abs(weight))}" if weight else "no position"
+    )
 
 
 def contributions(report: Report) -> tuple[float | None, list[tuple[str, float]]] | None:

@@ -12,7 +12,7 @@ from btscore.views.charts import call_chart, score_charts
 from btscore.views.figures import MOST_POINTS, Chart, styled
 from btscore.views.html import Block, Section, render_page
 from btscore.views.importance import importance_sentence, importance_table
-from btscore.views.next_call import call_sentence
+from btscore.views.next_call import call_sentence, call_table
 from btscore.views.notes import assumptions, bets_apart, doubt_sentences
 from btscore.views.stress import stress_table
 from btscore.views.tables import Table
@@ -70,8 +70,11 @@ def _strategy(item: Evaluation, among: int, *, folded: bool) -> Section:
     return Section(item.name, blocks, folded=folded)
 
 
-def _calls(shown: Sequence[Evaluation]) -> list[str]:
-    return [f"{item.name}: {call}" for item in shown if (call := call_sentence(item.report))]
+def _calls(shown: Sequence[Evaluation]) -> Iterator[Block]:
+    for item in shown:
+        if call := call_sentence(item.report):
+            yield f"{item.name}: {call}"
+            yield Section(f"Each call of {item.name}", [call_table(item.report)], folded=True)
 
 
 def _importance(comparison: Comparison) -> Iterator[Block]:

@@ -266,12 +266,12 @@ def _gist(
     *,
     alone: bool | None = None,
 ) -> str:
-    """The line of the strategy that most needs one: praised, in doubt, or else the best tested."""
+    """The line of the strategy that most needs one: praised, faulty, or else the best tested."""
 
     def notability(item: Evaluation) -> tuple[bool, bool, bool, bool, float]:
         found, sharpe = getattr(item, question), item.report.performance["sharpe"]
         is_tested = found.verdict not in _UNTESTED
-        ranks = found.verdict in FAVOURABLE, found.withheld, found.verdict in _FAULTS, is_tested
+        ranks = found.verdict in FAVOURABLE, found.verdict in _FAULTS, is_tested, found.withheld
         return *ranks, -math.inf if sharpe is None else sharpe
 
     if not everyone:
