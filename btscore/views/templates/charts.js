@@ -20,6 +20,13 @@ function instants(texts) {
 }
 const figureOf = (plot) => figures[plot.dataset.figure];
 const isDated = (figure) => figure.layout?.xaxis?.type === "date";
+function spanOf(dated) {
+  let [first, last] = [Infinity, -Infinity];
+  for (const { x } of dated.flatMap((figure) => figure.data)) {
+    for (const time of instants(x)) [first, last] = [Math.min(first, time), Math.max(last, time)];
+  }
+  return [first, last];
+}
 
 // Growth from the last close before the period, as `Report.between` counts it.
 function rebased(trace) {
@@ -70,10 +77,9 @@ function draw(plot) {
   const layout = { height: 380, ...structuredClone(figure.layout), template: theme() };
   let data = figure.data.map((trace) => ({ ...trace, visible: !plot.off?.has(trace.name) }));
   if (isDated(figure)) {
-    if (period) {
-      data = data.map((trace) => (trace.meta?.rebase ? rebased(trace) : trace));
-      layout.xaxis.range = period.map(label);
-    }
+    if (period) data = data.map((trace) => (trace.meta?.rebase ? rebased(trace) : trace));
+    const shown = period ?? spanOf([figure]);
+    if (shown[0] < shown[1]) layout.xaxis.range = shown.map(label);
     for (const name of new Set(data.map((trace) => trace.yaxis ?? "y"))) {
       const key = name.replace("y", "yaxis");
       const own = data.filter((trace) => trace.visible && (trace.yaxis ?? "y") === name);
@@ -96,14 +102,8 @@ function draw(plot) {
   }
 }
 
-const dated = figures.filter(isDated).flatMap((figure) => figure.data.map(({ x }) => instants(x)));
-const whole = [Math.min, Math.max].map((pick) =>
-  dated.filter((times) => times.length).reduce(
-    (end, times) => times.reduce((a, b) => pick(a, b), end ?? times[0]),
-    undefined,
-  ),
-);
-const pickers = [...document.querySelectorAll(".period")].filter(() => whole[0] !== undefined);
+const whole = spanOf(figures.filter(isDated));
+const pickers = [...document.querySelectorAll(".period")].filter(() => whole[0] <= whole[1]);
 const days = (first, last) => [instant(first), instant(last) + DAY - 1];
 
 function show(chosen) {
