@@ -19,14 +19,6 @@ features = pd.DataFrame(rng.normal(size=(2400, 3)), days, ["signal", "noise", "m
 moves = 0.005 * features["signal"].shift(2, fill_value=0) + rng.normal(0, 0.01, 2400)
 market = btscore.Market(100 * np.exp(moves.cumsum()), features, lag=0, transforms={"*": "as-is"})
 
-cerebro = bt.Cerebro(stdstats=False)
-cerebro.adddata(market.feed())
-cerebro.addstrategy(EveryThirdDay)
-cerebro.addanalyzer(btscore.Scorecard)
-btscore.set_costs(cerebro)
-cerebro.broker.setcash(100_000)
-report = cerebro.run()[0].analyzers.scorecard.report()
-
-learnt = btscore.learn(report, market)
+learnt = btscore.learn(btscore.run(EveryThirdDay, market), market)
 print(learnt)
 print(learnt.scored.bets()[["opened", "probability", "hit"]].tail())

@@ -52,7 +52,9 @@ def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: 
 
     details = options.take_details(given, as_json)
     with output.stdout_kept_clean(as_json):
-        specs, market, account = _parts_of_a_run(list(dict.fromkeys(strategies or BUILT_IN)), given)
+        specs, market, account = options.parts_of_a_run(
+            list(dict.fromkeys(strategies or BUILT_IN)), given
+        )
         settings = Settings.of(**options.take(given, ("risk_free", "benchmark", "start")))
         reports, left_out = run_together(
             specs,
@@ -67,32 +69,6 @@ def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: 
     for reason in left_out:
         output.note(reason)
     output.publish(reports, out, as_json, details)
-
-
-def _parts_of_a_run(strategies: list[str], given: dict[str, Any]) -> tuple[Any, Any, Any]:
-    """The strategies' specs, the portfolio and the account that the options describe."""
-    from btscore.data.portfolio import Portfolio
-    from btscore.data.sources import load_markets
-    from btscore.running.loading import parse_values
-    from btscore.running.setup import specs_of, until
-    from btscore.strategies.account import ACCOUNT_KEYS, Account, without_thousands
-
-    texts = options.take(given, options.ACCOUNT)
-    if "cash" in texts:
-        texts["cash"] = without_thousands(texts["cash"])
-    account = Account(**parse_values(texts))
-    parameters = parse_values(options.take_parameters(given))
-    costs = {name: parameters.pop(name) for name in ACCOUNT_KEYS if name in parameters}
-    specs = specs_of(strategies, parameters, given["p_up"], account)
-    for name in costs:
-        for spec in specs:
-            if name in spec.parameter_names:
-                raise InputError(
-                    f"{name} is both the account's and a parameter of {spec.name}. Say --{name} "
-                    f"for the account, or --param {spec.name}.{name}=VALUE for the strategy."
-                )
-        raise InputError(f"{name} is the account's, and no strategy's parameter. Say --{name}.")
-    return specs, until(Portfolio(load_markets(**market_settings(given))), given["end"]), account
 
 
 _ATTACH_EXAMPLES = """\b
@@ -184,7 +160,7 @@ def check_command(strategy: str, dates: int, out: Path | None, as_json: bool, **
     from btscore.running.lookahead import check_spec
 
     with output.stdout_kept_clean(as_json), _crash_exits_with_2():
-        [spec], market, account = _parts_of_a_run([strategy], given)
+        [spec], market, account = options.parts_of_a_run([strategy], given)
         folder = out and output.prepare(out)
         finding = check_spec(spec, market, account, dates)
     if as_json:

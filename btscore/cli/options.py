@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from btscore.cli.data_options import Command
-from btscore.strategies.account import Account
+from btscore.cli.data_options import Command, market_settings
+from btscore.errors import InputError
+from btscore.strategies.account import ACCOUNT_KEYS, Account, without_thousands
 
 # Options that stand for `--param NAME=VALUE`.
 SHORTCUTS = {
@@ -94,7 +95,11 @@ strategy_options = _parameter_options(
     "A strategy parameter; STRATEGY.NAME for one strategy alone. Repeatable."
 )
 trading_options = _parameter_options(
-    "A parameter of sizing, such as long_only=true. Repeatable.", "model", "window", "warmup"
+    "A parameter of sizing, such as long_only=true. Repeatable.",
+    "model",
+    "window",
+    "warmup",
+    "sizer",
 )
 
 
@@ -118,3 +123,31 @@ def take_parameters(options: dict[str, Any]) -> dict[str, str]:
             raise click.UsageError(f"--param takes NAME=VALUE, as in window=500, not {setting!r}.")
         parameters[name.strip().replace("-", "_") if "." not in name else name.strip()] = value
     return parameters
+
+
+def take_account(options: dict[str, Any]) -> dict[str, str]:
+    """The account's options, as text by name."""
+    texts = take(options, [name for name in ACCOUNT if name in options])
+    return texts | ({"cash": without_thousands(texts["cash"])} if "cash" in texts else {})
+
+
+def parts_of_a_run(strategies: list[str], given: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The strategies' specs, the portfolio and the account that the options describe."""
+    from btscore.data.portfolio import Portfolio
+    from btscore.data.sources import load_markets
+    from btscore.running.loading import parse_values
+    from btscore.running.setup import specs_of, until
+
+    account = Account(**parse_values(take_account(given)))
+    parameters = parse_values(take_parameters(given))
+    costs = {name: parameters.pop(name) for name in ACCOUNT_KEYS if name in parameters}
+    specs = specs_of(strategies, parameters, given["p_up"], account)
+    for name in costs:
+        for spec in specs:
+            if name in spec.parameter_names:
+                raise InputError(
+                    f"{name} is both the account's and a parameter of {spec.name}. Say --{name} "
+                    f"for the account, or --param {spec.name}.{name}=VALUE for the strategy."
+                )
+        raise InputError(f"{name} is the account's, and no strategy's parameter. Say --{name}.")
+    return specs, until(Portfolio(load_markets(**market_settings(given))), given["end"]), account

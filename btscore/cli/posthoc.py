@@ -7,7 +7,7 @@ import click
 
 import btscore
 from btscore.cli import options, output
-from btscore.cli.data_options import market_options, market_settings
+from btscore.cli.data_options import market_settings, portfolio_options
 from btscore.errors import InputError
 from btscore.storage import write_new
 from btscore.text import file_stem, printable
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from btscore.reports.report import Report
 
 _READING = ("day_first", "decimal", "sheet", "encoding")
+_COSTS = ("commission", "slippage", "borrowing")
 _SCORE_EXAMPLES = """\b
 Examples:
   btscore score forecasts.csv --prices spy.csv
@@ -38,7 +39,7 @@ Examples:
 @options.date_options
 @options.trading_options
 @options.judging_options
-@market_options
+@portfolio_options
 @options.output_options
 @options.details_option
 def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
@@ -61,14 +62,14 @@ def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
     rows = read_rows(file, **{key: given[key] for key in _READING})
     is_fills = holds_fills(rows)
     if is_fills:
-        unused = ("trust_dates", "param", "horizon", "sizing", "band", *list(options.ACCOUNT)[1:])
+        unused = ("trust_dates", "param", "horizon", "sizing", "band", *_COSTS)
         _refuse(given, unused, f"{rows.source} holds fills, which are scored as they stand")
         own = options.take(given, ("multiplier", "market_on_close"))
     else:
         _refuse(given, ("multiplier", "market_on_close"), f"{rows.source} holds no fills")
         own = options.take(given, ("trust_dates",)) | {"keep": given["keep"]}
     own |= options.take(given, ("name", "risk_free", "benchmark"))
-    settings = parse_values(options.take_parameters(given) | options.take(given, options.ACCOUNT))
+    settings = parse_values(options.take_parameters(given) | options.take_account(given))
     if twice := settings.keys() & {*own, "market", "p_up", "name", "risk_free", "benchmark"}:
         raise InputError(f"--param cannot set {min(twice)}. It takes those of sizing.")
     # What the table has used of the reading options need not apply to the prices too.
@@ -95,7 +96,7 @@ Examples:
 @options.strategy_options
 @options.p_up_option
 @options.judging_options
-@market_options
+@portfolio_options
 @options.output_options
 def learn_command(strategy: str, out: Path, as_json: bool, **given: Any) -> None:
     """Give each trade of a strategy a chance of winning, learnt from those closed before it.
@@ -127,17 +128,10 @@ def learn_command(strategy: str, out: Path, as_json: bool, **given: Any) -> None
 def _run(strategy: str, given: dict[str, Any], folder: Path) -> tuple["Report", Any, Any]:
     """The strategy's report, its market, and its check for look-ahead."""
     from btscore.analyzers.strategy_log import Settings
-    from btscore.cli.data_options import market_from_options
     from btscore.running.backtest import run_together
-    from btscore.running.loading import parse_values, spec_of, with_settings
-    from btscore.running.setup import until
     from btscore.running.vetting import checked
-    from btscore.strategies.account import Account
 
-    account = Account(**parse_values(options.take(given, options.ACCOUNT)))
-    parameters = parse_values(options.take_parameters(given))
-    [spec] = with_settings([spec_of(strategy, given["p_up"])], parameters)
-    market = until(market_from_options(given), given["end"])
+    [spec], market, account = options.parts_of_a_run([strategy], given)
     settings = Settings.of(**options.take(given, ("risk_free", "benchmark", "start")))
     [report], _ = run_together([spec], market, account, settings, folder=folder)
     return report, market, lambda run: checked(run, spec, market, account)

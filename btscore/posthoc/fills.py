@@ -14,12 +14,12 @@ from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, Rows
 from btscore.data.clock import stamp
 from btscore.data.market import Market
 from btscore.data.opens import SAME_PRICE
+from btscore.data.portfolio import Portfolio
 from btscore.data.readers.fills import FillTable, fills_of
 from btscore.data.readers.rows import DatedRows
 from btscore.errors import DataError, check_range
 from btscore.posthoc.matching import (
     bars_holding,
-    markets_of,
     matched,
     on_clock_of,
     rows_of,
@@ -74,15 +74,14 @@ def score_fills(
     """
     Account(cash=cash)  # checks it
     check_range("multiplier", multiplier, 1e-9, 1e9)
-    settings, markets = Settings.of(risk_free, benchmark), markets_of(market)
-    rows = rows_of(fills, "fills")
+    settings, portfolio = Settings.of(risk_free, benchmark), Portfolio.of(market)
+    portfolio.require_settled_splits()
+    rows, markets = rows_of(fills, "fills"), portfolio.markets
     table = fills_of(rows, multiplier)
     codes, names = pd.factorize(table.instrument)
     places = np.array(matched(names.tolist(), markets, rows.source))[codes]
-    time = np.unique(np.concatenate([x.prices.index.to_numpy() for x in markets]))
-    held = []
+    time, held = portfolio.index.to_numpy(), []
     for place, own in enumerate(markets):
-        own.require_settled_splits()
         placed = _placed(table.take(np.flatnonzero(places == place)), own, rows, market_on_close)
         held.append(_instrument(own, time, placed, multiplier))
 

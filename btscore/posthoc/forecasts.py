@@ -1,24 +1,24 @@
 """Score a table of dated probabilities, and trade it as `BayesStrategy` trades its own."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from btscore._backtrader import parameters_of
 from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
 from btscore.bets.doubts import Kind, doubt_at
 from btscore.data.clock import stamp
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.data.readers.forecasts import forecasts_of
 from btscore.data.readers.rows import DatedRows
 from btscore.errors import DataError, unknown, whole_number
 from btscore.posthoc.matching import (
     bars_holding,
     bars_knowing,
-    markets_of,
     matched,
     on_clock_of,
     rows_of,
@@ -28,13 +28,14 @@ from btscore.posthoc.misdating import misdated_bars
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest
 from btscore.running.loading import StrategySpec
-from btscore.running.perturbations import cut_off
-from btscore.strategies import sizing
-from btscore.strategies.account import ACCOUNT_KEYS, Account
-from btscore.strategies.base import WeightStrategy
-from btscore.strategies.signals import Model
-from btscore.text import Note, counted, data_note
+from btscore.running.setup import until
+from btscore.strategies import allocation, sizing
+from btscore.strategies.account import Account
+from btscore.strategies.given import GivenForecasts
+from btscore.text import Note, counted, data_note, listed
 
+_COSTS = ("cash", "commission", "slippage", "borrowing")
+_TRADING = (*_COSTS, *sizing.DEFAULTS, *allocation.DEFAULTS)
 _RULE = (
     "Each forecast is taken as known after the close of its date, and is traded at the next open. "
     "They come from a table, so look-ahead in how they were made cannot be checked."
@@ -68,7 +69,7 @@ def score_forecasts(
         name: of the report. By default the file's, or "forecasts".
         risk_free, benchmark: as for `Scorecard`.
         **trading: `cash`, `commission`, `slippage` and `borrowing`, and the parameters of sizing
-            that `BayesStrategy` takes, such as `long_only`.
+            that `BayesStrategy` takes, such as `long_only`, `rebalance`, `long` and `short`.
 
     Returns:
         An ordinary report, from the first forecast to the end of the last.
@@ -83,37 +84,52 @@ def score_forecasts(
         [True, False]
     """
     for key in trading:
-        if key not in (known := (*ACCOUNT_KEYS, *sizing.DEFAULTS)):
-            raise unknown("option of score_forecasts:", key, known)
+        if key not in _TRADING:
+            raise unknown("option of score_forecasts:", key, _TRADING)
     horizon = whole_number("horizon", horizon, 1)
-    account = Account(**{key: trading.pop(key) for key in ACCOUNT_KEYS if key in trading})
-    settings, markets = Settings.of(risk_free, benchmark), markets_of(market)
-    rows = rows_of(p_up, "forecasts")
-    columns = forecasts_of(rows, keep)
-    places = matched(list(columns), markets, rows.source)
-    if len(set(places)) < len(places):
-        raise DataError(f"{rows.source} names one instrument twice. Keep one of its columns.")
-    given = {
-        at: _on_bars(x, markets[at], rows) for at, x in zip(places, columns.values(), strict=True)
-    }
-    given = {at: values for at, values in given.items() if not np.isnan(values).all()}
-    if not given:
-        index = markets[0].prices.index
-        raise DataError(
-            f"{rows.source} has no forecast within the prices, which run from {stamp(index[0])} "
-            f"to {stamp(index[-1])}."
-        )
-    report = _traded(given, markets, horizon, trading, account, settings)
+    account = Account(**{key: trading.pop(key) for key in _COSTS if key in trading})
+    settings, portfolio = Settings.of(risk_free, benchmark), Portfolio.of(market)
+    rows, markets = rows_of(p_up, "forecasts"), portfolio.markets
+    stated = _by_market(forecasts_of(rows, keep), markets, rows)
+    portfolio = _while_running(portfolio, stated, horizon)
+    stated = {item.name: stated[item.name][: len(item.prices)] for item in portfolio}
+    bars = zip(portfolio.rows, stated.values(), strict=True)
+    portfolio.require_settled_splits(min(x for own, p in bars for x in own[~np.isnan(p)][:1]))
+
+    parameters = {"horizon": horizon, **sizing.DEFAULTS, **allocation.DEFAULTS, **trading}
+    spec = StrategySpec("forecasts", GivenForecasts, parameters | {"stated": stated})
+    report = backtest(spec, portfolio, account, settings)
     suspect = [] if trust_dates else misdated_bars(report.record)
     read = [*rows.notes, *zone_notes(markets, rows.times, rows.source)]
     return replace(
         report,
         name=rows.name if name is None else str(name),
-        parameters={"horizon": horizon, **vars(sizing.Sizing(**trading))},
+        parameters={key: report.parameters[key] for key in parameters},
         remarks=[Note(_RULE), *dict.fromkeys(map(data_note, read)), *report.remarks],
         fatal_doubts=[*report.fatal_doubts, *doubt_at(Kind.MISDATED, report.record.time, suspect)],
         checked=False,
     )
+
+
+def _by_market(
+    columns: dict[str, pd.Series], markets: Sequence[Market], rows: DatedRows
+) -> dict[str, Floats]:
+    places = matched(list(columns), markets, rows.source)
+    if len(set(places)) < len(places):
+        raise DataError(f"{rows.source} names one instrument twice. Keep one of its columns.")
+    stated = {market.name: np.full(len(market.prices), np.nan) for market in markets}
+    for at, column in zip(places, columns.values(), strict=True):
+        stated[markets[at].name] = _on_bars(column, markets[at], rows)
+    silent = [name for name, p_up in stated.items() if np.isnan(p_up).all()]
+    if len(silent) == len(markets):
+        index = markets[0].prices.index
+        raise DataError(
+            f"{rows.source} has no forecast within the prices, which run from {stamp(index[0])} "
+            f"to {stamp(index[-1])}."
+        )
+    if silent:
+        rows.note(f"no forecast of {listed(silent)}")
+    return stated
 
 
 def _on_bars(stated: pd.Series, market: Market, rows: DatedRows) -> Floats:
@@ -134,41 +150,11 @@ def _on_bars(stated: pd.Series, market: Market, rows: DatedRows) -> Floats:
     return p_up
 
 
-def _traded(
-    given: dict[int, Floats],
-    markets: list[Market],
-    horizon: int,
-    trading: dict[str, Any],
-    account: Account,
-    settings: Settings,
-) -> Report:
-    if len(given) > 1:
-        raise DataError("Forecasts are traded in one instrument at a time.")
-    [(place, p_up)] = given.items()
-    market, stated = markets[place], np.flatnonzero(~np.isnan(p_up))
-    market = cut_off(market, min(stated[-1] + horizon + 1, len(p_up) - 1))
-    market.require_settled_splits(stated[0])
-    parameters = {"p_up": p_up[: len(market.prices)], "horizon": horizon, **trading}
-    return backtest(StrategySpec("forecasts", _Given, parameters), market, account, settings)
-
-
-class _Given(WeightStrategy):
-    params: Any = (("p_up", None), ("horizon", 1), *sizing.DEFAULTS.items())
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._rule, p_up = sizing.Sizing.of(parameters_of(self)), self.p.p_up
-        weights = Model(horizon=self.p.horizon).weights(self.data.market, p_up, self._rule)
-        running = pd.Series(weights).where(~np.isnan(p_up))
-        running = running.ffill(limit=self.p.horizon - 1) if self.p.horizon > 1 else running
-        self._weights = running.fillna(0).tolist()
-        self._log.features = set()
-
-    def note_start(self) -> None:
-        """Its report starts with its first forecast instead."""
-
-    def decide(self, now: float) -> None:
-        row = len(self) - 1
-        if not np.isnan(self.p.p_up[row]):
-            self._log.state(0, self.p.p_up[row], self.p.horizon)
-        self.move_to(self._weights[row], self._rule.band, self._rule.whole_units)
+def _while_running(portfolio: Portfolio, stated: dict[str, Floats], horizon: int) -> Portfolio:
+    """The portfolio up to the bar on which the last bet ends."""
+    ends = [
+        rows[min(bar + horizon + 1, len(rows) - 1)]
+        for market, rows in zip(portfolio, portfolio.rows, strict=True)
+        for bar in np.flatnonzero(~np.isnan(stated[market.name]))[-1:].tolist()
+    ]
+    return until(portfolio, portfolio.index[max(ends)])

@@ -13,17 +13,7 @@ from btscore.data.market import Market
 from btscore.data.readers.rows import DatedRows, from_frame
 from btscore.data.sources import ticker_key
 from btscore.errors import DataError
-from btscore.text import listed, numbered
-
-
-def markets_of(given: Any) -> list[Market]:
-    markets = [
-        x if isinstance(x, Market) else Market(x)
-        for x in (given if isinstance(given, list | tuple) else [given])
-    ]
-    for market, name in zip(markets, numbered(x.name for x in markets), strict=True):
-        market.name = name
-    return markets
+from btscore.text import listed
 
 
 def rows_of(table: Any, name: str) -> DatedRows:

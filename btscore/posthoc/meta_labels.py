@@ -18,9 +18,9 @@ from btscore.bayes.schedule import Timeline, WalkOptions
 from btscore.bayes.weighting import weighted_log_odds
 from btscore.bets.views import Bets
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
 from btscore.posthoc.conditions import SIDE, Facts, facts_before
-from btscore.posthoc.matching import markets_of
 from btscore.posthoc.resizing import opens_leg, resized, steps_of, with_probabilities
 from btscore.reports.comparison import Comparison
 from btscore.reports.evidence import (
@@ -107,7 +107,10 @@ class Learnt(Result):
     def resized(self) -> Report:
         shares = _shares(self._probability, self._trades, self._labels, self._timeline)
         note = "It takes each trade that has a probability, at up to its original weight."
-        return self._renamed(self._sized(shares), "resized", note)
+        report = self._sized(shares)
+        kept = {doubt.kind for doubt in report.doubts}
+        lost = [f"Its source is in doubt: {x}." for x in self.source.doubts if x.kind not in kept]
+        return self._renamed(report, "resized", " ".join([note, *lost]))
 
     @cached_property
     def baseline(self) -> Report:
@@ -328,7 +331,7 @@ def learn(
     source = report if isinstance(report, Report) else load_report(report)
     if not len(source.record):
         raise InputError(f"{source.name} has no bars, so there is nothing to learn from.")
-    markets = [] if market is None else markets_of(market)
+    markets = () if market is None else Portfolio.of(market).markets
     learnt = Learnt(source, markets, whole_number("warmup", warmup, 1), calibrate)
     learnt.scored  # noqa: B018  # so that a market that does not fit is refused here
     return learnt

@@ -70,7 +70,7 @@ class BayesStrategy(WeightStrategy):
     def __init__(self) -> None:
         super().__init__()
         given, portfolio = parameters_of(self), self.portfolio
-        model, rule, self._allocation = Model.of(given), Sizing.of(given), Allocation.of(given)
+        model, rule, self._allocation = self.make_model(), Sizing.of(given), Allocation.of(given)
         self._allocation.require_fit(rule, len(portfolio))
         self._model, self._sizing = model, rule
         self._cap, self._whole = rule.max_exposure, rule.whole_units
@@ -93,6 +93,9 @@ class BayesStrategy(WeightStrategy):
             names = listed(others).replace("{", "{{").replace("}", "}}")
             self._log.notes[f"Left out {names}: too few bars with features for the warm-up."] = 1
 
+    def make_model(self) -> Model:
+        return Model.of(parameters_of(self))
+
     def note_start(self) -> None:
         """Its report starts with its first forecast instead."""
 
@@ -100,7 +103,13 @@ class BayesStrategy(WeightStrategy):
         if self._row is None:
             times = self.portfolio.index.to_numpy()
             self._rebalances = rebalancing_rows(times, self._allocation.rebalance, row).tolist()
-        self._row, log, horizon = row, self._log, self._model.horizon
+        self._row = row
+        self.state_forecasts(row)
+        if self._rebalances[row]:
+            self.targets = self._targets_after(row)
+
+    def state_forecasts(self, row: int) -> None:
+        log, horizon = self._log, self._model.horizon
         p_ups, has_bar = self._p_up[row].tolist(), self.has_bar[row].tolist()
         stood_aside = False
         for at, first_row in self._first_rows.items():
@@ -111,8 +120,6 @@ class BayesStrategy(WeightStrategy):
                     stood_aside = True
         if stood_aside:
             log.notes["Stood aside on {count} bars: every feature was too old."] += 1
-        if self._rebalances[row]:
-            self.targets = self._targets_after(row)
 
     def _targets_after(self, row: int) -> dict[int, float]:
         self._band = self._sizing.band / (self._allocation.picks or self._sharing[row])

@@ -48,6 +48,18 @@ def test_forecasts_take_sizing_costs_and_reading_options(tmp_path):
     assert (report["costs"]["commission"], report["bets"]["trade"]["side"]) == ("20 bp", [1])
 
 
+def test_several_instruments_are_pooled(tmp_path):
+    prices = ["--prices", EXPORTS / "AAA.csv", "--prices", EXPORTS / "BBB.csv", "--json"]
+    learnt = json.loads(command("learn", "take-profit", *prices, cwd=tmp_path).stdout)
+    assert learnt["scored"]["data"]["instruments"] == ["AAA", "BBB"]
+    done = command(
+        "score", EXPORTS / "vectorbt-orders.csv", *prices, "--cash", "10,000", cwd=tmp_path
+    )
+    assert json.loads(done.stdout)[0]["performance"]["final_value"] == pytest.approx(
+        8060.12, abs=0.01
+    )
+
+
 def test_a_lesson_from_a_leak_is_withheld(tmp_path):
     random_bars(0, 400).to_csv(tmp_path / "prices.csv")
     (tmp_path / "leaks.py").write_text(LEAKS)

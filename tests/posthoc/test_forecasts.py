@@ -45,6 +45,33 @@ def test_a_models_forecasts_trade_as_the_model_does(options):
         assert report.scores[view] == pytest.approx(run.scores[view])
 
 
+@pytest.mark.parametrize("options", [{}, {"long": 1, "short": 1, "rebalance": "weekly"}])
+def test_many_instruments_trade_as_the_portfolio_does_from_a_wide_or_a_long_table(options):
+    markets = {name: random_market(seed, 200, edge=0.3) for seed, name in enumerate("ABC")}
+    kept = np.arange(200) % 17 != 5  # holidays of its own
+    late = markets["B"]
+    markets["B"] = late.with_rows(late.prices[kept], late.features[kept], late.stale[kept])
+    run = btscore.run("bayes", markets, params={"warmup": 50, **options})
+    columns = {
+        k: pd.Series(Model(warmup=50).forecasts(x), x.prices.index) for k, x in markets.items()
+    }
+    wide = pd.DataFrame(columns)[["C", "A", "B"]]
+    long = wide.stack().dropna().rename_axis(["date", "symbol"]).rename("p_up")
+    for table in (wide, long, long.reset_index()):
+        report = btscore.score_forecasts(table, markets, **options)
+        assert report.performance == pytest.approx(run.performance)
+        assert report.scores["forecast"] == pytest.approx(run.scores["forecast"])
+        assert report.next_call["p_up"] == run.next_call["p_up"]
+
+
+def test_one_misdated_instrument_among_several_is_seen_and_a_silent_one_is_named():
+    prices = {name: random_bars(seed, 600) for seed, name in enumerate("ABCD")}
+    table = pd.DataFrame({name: knowing(prices[name], 0.7) for name in "ABC"})
+    report = btscore.score_forecasts(table.assign(B=table["B"].shift(1)), prices)
+    assert [(doubt.kind, doubt.count) for doubt in report.doubts] == [("misdated", 597)]
+    assert "forecasts: no forecast of D." in report.notes
+
+
 def test_a_real_edge_is_found_and_the_report_is_ordinary(tmp_path):
     report = btscore.score_forecasts(knowing(PRICES, 0.65), PRICES, risk_free=0, benchmark="cash")
     saved = btscore.load_report(report.save(tmp_path / "forecasts.json"))
