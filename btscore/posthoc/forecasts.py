@@ -28,7 +28,6 @@ from btscore.posthoc.misdating import misdated_bars
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest
 from btscore.running.loading import StrategySpec
-from btscore.running.setup import until
 from btscore.strategies import allocation, sizing
 from btscore.strategies.account import Account
 from btscore.strategies.given import GivenForecasts
@@ -91,10 +90,8 @@ def score_forecasts(
     settings, portfolio = Settings.of(risk_free, benchmark), Portfolio.of(market)
     rows, markets = rows_of(p_up, "forecasts"), portfolio.markets
     stated = _by_market(forecasts_of(rows, keep), markets, rows)
-    portfolio = _while_running(portfolio, stated, horizon)
-    stated = {item.name: stated[item.name][: len(item.prices)] for item in portfolio}
-    bars = zip(portfolio.rows, stated.values(), strict=True)
-    portfolio.require_settled_splits(min(x for own, p in bars for x in own[~np.isnan(p)][:1]))
+    with_history = sizing.Sizing.of(trading).needs_history
+    portfolio, stated = _while_running(portfolio, stated, horizon, with_history=with_history)
 
     parameters = {"horizon": horizon, **sizing.DEFAULTS, **allocation.DEFAULTS, **trading}
     spec = StrategySpec("forecasts", GivenForecasts, parameters | {"stated": stated})
@@ -150,11 +147,24 @@ def _on_bars(stated: pd.Series, market: Market, rows: DatedRows) -> Floats:
     return p_up
 
 
-def _while_running(portfolio: Portfolio, stated: dict[str, Floats], horizon: int) -> Portfolio:
-    """The portfolio up to the bar on which the last bet ends."""
-    ends = [
-        rows[min(bar + horizon + 1, len(rows) - 1)]
+def _while_running(
+    portfolio: Portfolio, stated: dict[str, Floats], horizon: int, *, with_history: bool
+) -> tuple[Portfolio, dict[str, Floats]]:
+    """The markets and forecasts up to the end of the last bet, and from the first forecast."""
+    spans = [
+        (rows[bars[0]], rows[min(bars[-1] + horizon + 1, len(rows) - 1)])
         for market, rows in zip(portfolio, portfolio.rows, strict=True)
-        for bar in np.flatnonzero(~np.isnan(stated[market.name]))[-1:].tolist()
+        if len(bars := np.flatnonzero(~np.isnan(stated[market.name])))
     ]
-    return until(portfolio, portfolio.index[max(ends)])
+    first, last = min(span[0] for span in spans), max(span[1] for span in spans)
+    markets, kept = [], {}
+    for market, rows in zip(portfolio, portfolio.rows, strict=True):
+        start, stop = np.searchsorted(rows, [first + 1, last + 1])
+        # One on holiday that day needs the bar before, to be listed already.
+        bars = slice(0 if with_history else max(start - 1, 0), stop)
+        if stop and rows[-1] >= first:
+            parts = market.prices[bars], market.features[bars], market.stale[bars]
+            markets.append(market.with_rows(*parts))
+            markets[-1].require_settled_splits(max(start - 1, 0) - bars.start)
+            kept[market.name] = stated[market.name][bars]
+    return Portfolio(markets), kept
