@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Bools, Floats, Ints
-from btscore.data.clock import step, unit_and_count
+from btscore.data.clock import DAY, stamp, unit_and_count
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.errors import DataError, InputError
 from btscore.text import counted, listed, numbered
+
+_NO_LISTS = (str, pd.DataFrame, pd.Series)
+_STRAY_BARS = 2  # such as an unfinished last bar, stamped when it was downloaded
 
 
 class Portfolio:
@@ -29,7 +32,7 @@ class Portfolio:
         index: the clock: every time at which any of them has a bar.
 
     Raises:
-        DataError: their bars are not all of one length.
+        DataError: their bars are not all of one length, or begin at staggered times.
 
     Example:
         >>> days = pd.bdate_range("2024-01-08", periods=4)
@@ -52,11 +55,27 @@ class Portfolio:
         names = numbered(market.name for market in made)
         self.markets = tuple(map(_named, made, names))
         self.name = name or listed(names, 30)
-        _require_one_bar_length(self.markets)
         self.index: Any = made[0].prices.index
         if not all(market.prices.index.equals(self.index) for market in made[1:]):
-            times = np.concatenate([market.prices.index.to_numpy() for market in made])
+            self.markets = _dated_alike(self.markets, _one_bar_length(self.markets))
+            times = np.concatenate([market.prices.index.to_numpy() for market in self.markets])
             self.index = pd.DatetimeIndex(np.unique(times))
+            self._refuse_overlap()
+
+    def _refuse_overlap(self) -> None:
+        """An order decided on one bar's close would fill at the earlier open of the other."""
+        gaps = np.diff(self.index.to_numpy())
+        too_near = gaps < 0.75 * min(_shortest_usual_gap(x) for x in self.markets)
+        joins = self.has_bar[1:] & ~self.has_bar[:-1]
+        rows = np.flatnonzero(too_near & joins.any(axis=1))
+        if len(rows) > _STRAY_BARS:
+            row = rows[0]
+            first, second = (self.markets[x.argmax()].name for x in (self.has_bar[row], joins[row]))
+            raise DataError(
+                f"The bars of {first} and {second} overlap, as at {stamp(self.index[row])} and "
+                f"{stamp(self.index[row + 1])}, so one would show the other's future. Resample "
+                "them to bars that begin and end together."
+            )
 
     @classmethod
     def of(cls, given: Any) -> "Portfolio":
@@ -109,12 +128,15 @@ class Portfolio:
         return f"<Portfolio {self.name}: {size}>"
 
 
-_NO_LISTS = (str, pd.DataFrame, pd.Series)
-
-
 def bar_length(market: Market) -> tuple[str, int]:
     """A unit and a count, such as ("minute", 5)."""
-    return unit_and_count(step(market.prices.index.to_numpy()))
+    return unit_and_count(_shortest_usual_gap(market))
+
+
+def _shortest_usual_gap(market: Market) -> np.timedelta64:
+    """The median would take a thinly traded instrument for one with longer bars."""
+    gaps = np.diff(market.prices.index.to_numpy())
+    return np.partition(gaps, len(gaps) // 10)[len(gaps) // 10] if len(gaps) else DAY
 
 
 def _market(item: Any, name: str | None = None) -> Market:
@@ -135,7 +157,7 @@ def _named(market: Market, name: str) -> Market:
     return market
 
 
-def _require_one_bar_length(markets: Sequence[Market]) -> None:
+def _one_bar_length(markets: Sequence[Market]) -> tuple[str, int]:
     """A long bar that is dated by its start would show its close while short ones still ran."""
     lengths = {bar_length(market): market.name for market in markets if len(market.prices) > 2}
     if len(lengths) > 1:
@@ -144,3 +166,23 @@ def _require_one_bar_length(markets: Sequence[Market]) -> None:
             f"Instruments in one account need bars of one length, and these differ: {first}, "
             f"{second}. Resample the finer prices, or give the slower as features (--features)."
         )
+    return next(iter(lengths), ("day", 1))
+
+
+def _dated_alike(markets: tuple[Market, ...], length: tuple[str, int]) -> tuple[Market, ...]:
+    """Bars of one calendar week or month under the latest of their dates, which holidays part."""
+    if (code := {("week", 1): "W", ("month", 1): "M"}.get(length)) is None:
+        return markets
+    periods = [pd.DatetimeIndex(market.prices.index).to_period(code) for market in markets]
+    dates = [pd.Series(x.prices.index, own) for x, own in zip(markets, periods, strict=True)]
+    latest = pd.concat(dates).groupby(level=0).max()
+
+    def redated(market: Market, own: Any) -> Market:
+        index = pd.DatetimeIndex(latest[own], name=market.prices.index.name)
+        if not index.is_unique or index.equals(market.prices.index):
+            return market
+        frames = (market.prices, market.features, market.extras)
+        prices, features, extras = (frame.set_axis(index) for frame in frames)
+        return market.with_rows(prices, features, market.stale, extras)
+
+    return tuple(map(redated, markets, periods))

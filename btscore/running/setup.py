@@ -158,6 +158,7 @@ class _Start(bt.Analyzer):
                 data = market.name if len(portfolio) > 1 else "the data"
                 raise UnsuitedError(
                     f"The indicators of {spec.name} need {needed:,} bars; {data} has {bars:,}."
+                    + " Leave it out, or shorten them." * (len(portfolio) > 1)
                 )
         # Backtrader repeats `nextstart` until the feed that it waited for moves on: so take one
         # that has a bar on that row and, if any has, on the next.

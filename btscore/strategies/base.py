@@ -38,6 +38,12 @@ class WeightStrategy(bt.Strategy):
         self._feed_numbers = _market_feeds(self)
         self.feeds = feeds = [self.datas[number] for number in self._feed_numbers]
         self.portfolio = portfolio = Portfolio(feed.market for feed in feeds)
+        for feed, market in zip(feeds, portfolio, strict=True):
+            if not market.prices.index.equals(feed.market.prices.index):
+                raise InputError(
+                    f"The bars of {market.name} are dated otherwise than the other feeds' for the "
+                    "same period. Make the feeds from the markets of a btscore.Portfolio."
+                )
         self.units = [0.0] * len(feeds)  # the broker's would include other strategies'
         self.targets: dict[int, float] = {}
         self.wiped_out = False

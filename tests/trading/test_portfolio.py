@@ -51,6 +51,23 @@ def test_bars_of_two_lengths_are_refused():
     hourly = random_bars(0, 30, index=pd.date_range("2020-01-06", periods=30, freq="h"))
     with pytest.raises(ValueError, match="bars of one length"):
         btscore.Portfolio([random_bars(0, 30), hourly])
+    with pytest.raises(ValueError, match="overlap, as at 2020-01-06 and 2020-01-06 00:30"):
+        btscore.Portfolio([hourly, hourly.shift(30, "min")])
+    thin = hourly[np.random.default_rng(0).random(30) < 0.4]
+    assert len(btscore.Portfolio([hourly, thin]).index) == 30
+
+
+def test_bars_of_one_month_share_a_date():
+    ends = [pd.date_range("2020-01-01", periods=24, freq=kind) for kind in ("BME", "ME")]
+    portfolio = btscore.Portfolio([random_bars(0, 24, index=index) for index in ends])
+    assert portfolio.has_bar.all()
+    assert list(portfolio.index) == list(ends[1])
+
+
+def test_daily_bars_of_two_time_zones_share_their_dates():
+    closes = [(DAYS + pd.Timedelta(hours=16)).tz_localize(x) for x in ("Asia/Tokyo", "US/Eastern")]
+    portfolio = btscore.Portfolio([random_bars(0, 8, index=index) for index in closes])
+    assert list(portfolio.index) == list(DAYS)
 
 
 @pytest.mark.parametrize(
