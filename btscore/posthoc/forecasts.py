@@ -152,9 +152,9 @@ def _while_running(
 ) -> tuple[Portfolio, dict[str, Floats]]:
     """The markets and forecasts up to the end of the last bet, and from the first forecast."""
     spans = [
-        (rows[bars[0]], rows[min(bars[-1] + horizon + 1, len(rows) - 1)])
+        (rows[own[0]], rows[min(own[-1] + horizon + 1, len(rows) - 1)])
         for market, rows in zip(portfolio, portfolio.rows, strict=True)
-        if len(bars := np.flatnonzero(~np.isnan(stated[market.name])))
+        if len(own := np.flatnonzero(~np.isnan(stated[market.name])))
     ]
     first, last = min(span[0] for span in spans), max(span[1] for span in spans)
     markets, kept = [], {}
