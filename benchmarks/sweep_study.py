@@ -1,11 +1,19 @@
 """How often the winner of 1,000 settings is called skilful: on noise, and with a planted edge."""
 
 import argparse
+import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import btscore
+from btscore.bets.performance import curve_of
+from btscore.search.job import Job
+from btscore.stats.multiple_testing import folded_terms, luck_maxima, max_statistic
+from btscore.stats.overfitting import block_sums, deflated_sharpe, overfitting_probability
+from btscore.stats.sharpe import sharpe_moments
+from btscore.stats.timing import FEW_BETS
 
 BARS = 1500
 GRID = {
@@ -31,22 +39,49 @@ def market(seed: int, edge: float) -> btscore.Market:
     return btscore.Market(prices, features, lag=0, transforms={"*": "as-is"})
 
 
+def verdict(job: Job) -> dict[str, float]:
+    """What `Sweep.luck` would say, three times as fast for leaving out the other scores."""
+    runs = list(job.runs(range(job.grid.size), {}))
+    tested = [run for run in runs if run.timing.z is not None]
+    maxima = luck_maxima([folded_terms(run.record.time, run.timing.terms) for run in tested])
+    returns = [curve_of(run.record).excess[1:] for run in runs]
+    rated = [at for at, run in enumerate(runs) if returns[at].std() > 0]
+    moments = {at: sharpe_moments(returns[at]) for at in rated}
+    enough = [at for at in rated if np.count_nonzero(returns[at]) >= FEW_BETS]
+    best = max(enough, key=lambda at: moments[at][0])
+    p_values = [1.0 if run.timing.reason else run.timing.p_value for run in runs]
+    winners, lowest = (
+        min(p * len(runs), max_statistic(p, maxima)) for p in (p_values[best], min(p_values))
+    )
+    variance = np.var([sharpe for sharpe, *_ in moments.values()], ddof=1)
+    return {
+        "skill_p_value": winners,
+        "of_any_setting": lowest,
+        "skill_p_value_before_search": p_values[best],
+        "deflated_sharpe": deflated_sharpe(*moments[best], trials=len(runs), variance=variance),
+        "overfitting_probability": overfitting_probability(
+            np.array([block_sums(returns[at]) for at in rated])
+        ),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--markets", type=int, default=200, help="of noise; a tenth as many planted"
-    )
+    parser.add_argument("--markets", type=int, default=200, help="of each kind")
     count = parser.parse_args().markets
-    for name, edge, markets in (
-        ("Noise", 0, count),
-        ("Planted 56% hit rate", 0.151, count // 10),
-        ("Planted 60% hit rate", 0.253, count // 10),
-    ):
-        luck = pd.DataFrame(btscore.sweep(GRID, market(s, edge)).luck for s in range(markets))
-        naive = (luck["skill_p_value_before_search"] < 0.05).mean()
+    for name, edge in (("Planted 56% hit rate", 0.151), ("Noise", 0)):
+        whole = btscore.sweep(GRID, market(0, edge), jobs=1)
+        jobs = (replace(whole.job, markets={"prices": market(s, edge)}) for s in range(count))
+        luck = pd.DataFrame(map(verdict, jobs))
+        for key in luck.columns.intersection(list(whole.luck)):
+            assert math.isclose(luck[key][0], whole.luck[key], rel_tol=1e-6), key
+        alone = luck["skill_p_value_before_search"]
         print(
-            f"{name}, {markets} markets: skill found {luck['skill_found'].mean():.1%}; "
-            f"with no allowance for the search {naive:.1%}; "
+            f"{name}, {count} markets: skill found in the winner "
+            f"{(luck['skill_p_value'] < 0.05).mean():.1%}, "
+            f"in any setting {(luck['of_any_setting'] < 0.05).mean():.1%}; "
+            f"with p times 1,000 {(alone < 0.05 / 1000).mean():.1%}; "
+            f"with no allowance for the search {(alone < 0.05).mean():.1%}; "
             f"deflated Sharpe over 95% {(luck['deflated_sharpe'] > 0.95).mean():.1%}; "
             f"mean probability of overfitting {luck['overfitting_probability'].mean():.0%}",
             flush=True,

@@ -192,11 +192,6 @@ def _is_strategy(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, bt.Strategy)
 
 
-def modules_beside(path: Path) -> dict[str, Path]:
-    """The user's files that the module at `path` may import, also within a function."""
-    return {str(file): file for file in Sources.of_file(path).reachable()}
-
-
 @contextmanager
 def exit_as_failure() -> Iterator[None]:
     """A strategy's `sys.exit` would end btscore too, in silence and with any exit code."""

@@ -1,7 +1,6 @@
 """Keep finished settings on disk until their sweep is over, so that an interrupted one resumes."""
 
 import hashlib
-import inspect
 import json
 import os
 import shutil
@@ -42,7 +41,8 @@ class Checkpoints:
             return
         with suppress(OSError, ValueError):  # absent or damaged
             self._stamps = json.loads((self._folder / _CODE).read_bytes())
-        if not self._stamps or self.edited():
+        stamps = self._stamps.items()
+        if not stamps or any(was == _EDITED or was != self._stamp(file) for file, was in stamps):
             self._stamps = {}
             self.clear()
         row = self._job.empty_rows(0).dtype
@@ -71,11 +71,6 @@ class Checkpoints:
         except OSError:  # a sweep that cannot resume is better than none
             self._folder = None
 
-    def edited(self) -> list[Path]:
-        """The imported files that are not what they were."""
-        stamps = self._stamps.items()
-        return [Path(file) for file, was in stamps if was == _EDITED or was != self._stamp(file)]
-
     def clear(self) -> None:
         if self._folder is not None:
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -97,15 +92,23 @@ class Checkpoints:
 def _fingerprint(job: Job) -> str | None:
     """None if a change could go unnoticed, as for a strategy typed into a notebook or function."""
     spec, settings = job.spec, job.settings
+    read = Path.read_bytes if spec.project is None else spec.project.sources.content
     try:
-        file = Path(inspect.getfile(spec.strategy)).resolve(strict=True)
+        sources = {str(file): read(file) for file in spec.source_files()}
     except (OSError, TypeError):
         return None
-    code = [str(spec.file or file), file.read_bytes(), spec.name, spec.parameters, job.p_up]
+    code = [
+        sources,
+        str(spec.file),
+        spec.strategy.__qualname__,
+        spec.name,
+        spec.parameters,
+        job.p_up,
+    ]
     if spec.file is None and not spec.is_built_in:
         if "<locals>" in spec.strategy.__qualname__:
             return None
-        code.append(_modules_edited_since_import())
+        code += [spec.strategy.__module__, _modules_edited_since_import()]
     data = [
         (
             [*m.features, *m.extras],

@@ -15,6 +15,7 @@ from btscore.data.benchmark import Benchmark
 from btscore.errors import unknown
 from btscore.reports import baselines
 from btscore.search.folds import Fold, bar_at
+from btscore.stats.overfitting import BLOCKS, block_sums
 from btscore.stats.sharpe import sharpe_moments
 from btscore.stats.timing import FEW_BETS, Timing
 
@@ -51,7 +52,6 @@ MEASURES = _PERFORMANCE | {
 }
 RANKINGS = tuple(name for name, measure in MEASURES.items() if measure.key != "count")
 BASELINES = ("always_long", "base_rate")
-BLOCKS = 12  # of time, for the probability of overfitting
 
 
 def baselines_of(name: str) -> tuple[str, ...]:
@@ -135,8 +135,7 @@ class Measurer:
         row["in_doubt"], returns = run.in_doubt, whole.excess[1:]
         row["skill_p_value"] = None if run.timing.reason or run.in_doubt else run.timing.p_value
         row["moments"] = sharpe_moments(returns) if returns.std() > 0 else np.nan
-        block = np.arange(len(returns)) * BLOCKS // len(returns)
-        row["blocks"] = [np.bincount(block, x, BLOCKS) for x in (None, returns, returns**2)]
+        row["blocks"] = block_sums(returns)
         for ranking in self._rankings:
             row[f"folds_{ranking}"] = self._fold_keys(record, whole, ranking)
         return row

@@ -49,7 +49,7 @@ class Measured:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    strategy: Any  # a class, or a name that each worker looks up for itself
+    strategy: Any  # a class, a built-in name, or a spec with the text of its files
     grid: Grid
     markets: dict[str, Market]
     rank: str = "sharpe"
@@ -160,7 +160,7 @@ def measure(job: Job, numbers: Task) -> Measured:
             [rows[numbers.index(run.number)]] = job.measurer(run.record).row(run)
             if run.timing.z is not None and not run.in_doubt:  # else it can never be praised
                 terms.append(folded_terms(run.record.time, run.timing.terms))
-        if not job.is_simulated:  # the next setting imports the strategy's helpers afresh
+        if not job.is_simulated:  # the next setting may unload the strategy's helpers
             files |= job.new_files()
     return Measured(rows, luck_maxima(terms), errors, files | job.new_files())
 

@@ -24,7 +24,7 @@ from btscore.search.features import importance_table
 from btscore.search.job import Job, Measured
 from btscore.search.walking import fold_choices, fold_table, out_of_sample
 from btscore.stats.overfitting import deflated_sharpe, overfitting_probability
-from btscore.stats.timing import FEW_BETS
+from btscore.stats.timing import FEW_BETS, LEVEL
 from btscore.text import Note, json_value
 
 _MOST_ROWS_IN_JSON = 10_000
@@ -61,6 +61,7 @@ class Sweep(Result):
     resumed: int
     report: Report
     out_of_sample: Report | None = None
+    best_timed: tuple[int, Report] | None = None  # a setting that passes where the winner does not
 
     @property
     def best(self) -> int:
@@ -73,7 +74,8 @@ class Sweep(Result):
     @property
     def leaks(self) -> list[Doubt]:
         """The doubts of a setting that was looked into. What it does, its neighbours may."""
-        return self.report.fatal_doubts or (self.out_of_sample or self.report).fatal_doubts
+        reports = self.report, self.out_of_sample, self.best_timed and self.best_timed[1]
+        return next((x.fatal_doubts for x in reports if x and x.fatal_doubts), [])
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -126,7 +128,7 @@ class Sweep(Result):
             deflated = deflated_sharpe(
                 sharpe, int(periods), skew, kurtosis, trials=size, variance=variance
             )
-        alone = skill["p_value"]
+        alone, other = skill["p_value"], self.best_timed
         return {
             "settings": size,
             "skill_found": bool(skill["found"]),
@@ -134,6 +136,7 @@ class Sweep(Result):
             if skill["reason"] or alone is None
             else self.report.after_tries(alone),
             "skill_p_value_before_search": alone,
+            "skill_found_elsewhere": other[0] if other and other[1].skill["found"] else None,
             "deflated_sharpe": deflated,
             "overfitting_probability": None if self.leaks else self._overfitting,
         }
@@ -218,40 +221,54 @@ def conclude(job: Job, measured: Measured, resumed: int, earlier_tries: Path | N
         )
     order = evaluation.ranked(rows, rank)
     best = int(order[0])
-    report = _winner(job, best, measured)
-    [report] = vetted([report], earlier_tries, lambda _, x: checked(x, *job.parts(best)))
-    walked = None
-    if job.folds:
-        choices = fold_choices(rows, rank)
-        walked = out_of_sample(job, rows, choices, best, report)
-        if earlier_tries is not None and Comparison([walked]).praised:
-            # Beside the winner, so that this same search, saved before, is no earlier try.
-            pair = [replace(report, tries=report.searched), walked]
-            tries = with_earlier_tries(pair, earlier_tries)[1].tries
-            walked = replace(walked, tries=max(tries - report.searched, 1))
-        if not walked.checked and Comparison([walked]).praised:
-            cleared = {best} if report.checked else set()
-            for number in sorted({x for x in choices if x is not None} - cleared):
-                walked = checked(replace(walked, checked=False), *job.parts(number))
-            walked = replace(walked, checked=True)
-    return Sweep(
+    report = _vetted_pick(job, best, measured, earlier_tries)
+    walked = _walked(job, rows, rank, best, report, earlier_tries) if job.folds else None
+    sweep = Sweep(
         job, rows, rank, order, dict(sorted(measured.errors.items())), resumed, report, walked
     )
+    if report.skill["found"] or sweep.leaks:
+        return sweep
+    # The test covers every setting, and the best by one score need not time best.
+    p_values = np.nan_to_num(rows["skill_p_value"], nan=1.0)
+    if (other := int(p_values.argmin())) == best or report.after_tries(p_values[other]) >= LEVEL:
+        return sweep
+    return replace(sweep, best_timed=(other, _vetted_pick(job, other, measured, earlier_tries)))
 
 
-def _winner(job: Job, best: int, measured: Measured) -> Report:
-    report, tries, maxima = job.rerun(best), job.grid.tries, measured.maxima
+def _vetted_pick(job: Job, number: int, measured: Measured, earlier_tries: Path | None) -> Report:
+    """That setting's report, which allows for the search that it was picked from."""
+    report, tries, maxima = job.rerun(number), job.grid.tries, measured.maxima
     kept = maxima.tolist() if np.isfinite(maxima).all() else []
     report = replace(report, searched=tries, tries=tries, search_maxima=kept)
-    swept, rerun = measured.rows["final_value"][best], report.performance["final_value"]
-    if math.isclose(swept, rerun or 0.0, rel_tol=1e-6):
+    swept, rerun = measured.rows["final_value"][number], report.performance["final_value"]
+    if not math.isclose(swept, rerun or 0.0, rel_tol=1e-6):
+        doubts = [*report.fatal_doubts, Doubt(Kind.UNCHECKED, report.data["start"], 1)]
+        remark = (
+            f"The winner ended at {swept:,.2f} in the sweep and {rerun:,.2f} when rerun. It is "
+            "random, or remembers earlier runs and so their future. Do not trust this table."
+        )
+        report = replace(report, fatal_doubts=doubts, remarks=[Note(remark), *report.remarks])
+    return vetted([report], earlier_tries, lambda _, x: checked(x, *job.parts(number)))[0]
+
+
+def _walked(
+    job: Job, rows: Rows, rank: str, best: int, winner: Report, earlier_tries: Path | None
+) -> Report:
+    """The walk-forward's report. Before it is praised, each setting in it is checked."""
+    choices = fold_choices(rows, rank)
+    report = out_of_sample(job, rows, choices, best, winner)
+    if earlier_tries is not None and Comparison([report]).praised:
+        # Beside the winner, so that this same search, saved before, is no earlier try.
+        pair = [replace(winner, tries=winner.searched), report]
+        tries = with_earlier_tries(pair, earlier_tries)[1].tries
+        report = replace(report, tries=max(tries - winner.searched, 1))
+    if report.checked or not Comparison([report]).praised:
         return report
-    doubts = [*report.fatal_doubts, Doubt(Kind.UNCHECKED, report.data["start"], 1)]
-    remark = (
-        f"The winner ended at {swept:,.2f} in the sweep and {rerun:,.2f} when rerun. It is "
-        "random, or remembers earlier runs and so their future. Do not trust this table."
-    )
-    return replace(report, fatal_doubts=doubts, remarks=[Note(remark), *report.remarks])
+    cleared = {best} if winner.checked else set()
+    for number in sorted({x for x in choices if x is not None} - cleared):
+        report = checked(report, *job.parts(number))
+        report = replace(report, checked=False)
+    return replace(report, checked=True)
 
 
 def _summary(report: Report) -> dict[str, Any]:

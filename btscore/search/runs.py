@@ -22,12 +22,13 @@ from btscore.running.parallel import Task, Workers, workers_for
 from btscore.running.setup import first_row, time_of, until
 from btscore.search.checkpoints import Checkpoints
 from btscore.search.constraints import constraint_of
-from btscore.search.evaluation import BLOCKS, ranking_named
+from btscore.search.evaluation import ranking_named
 from btscore.search.folds import Walk
 from btscore.search.grid import INSTRUMENT, Grid, default_grid, key_of, settled_names
 from btscore.search.job import Job, Measured, measure, ready_times, span_starts
 from btscore.search.result import Sweep, conclude
 from btscore.stats.multiple_testing import luck_maxima
+from btscore.stats.overfitting import BLOCKS
 from btscore.storage import cache_folder
 from btscore.strategies import signals
 from btscore.strategies.account import Account
@@ -196,11 +197,6 @@ def finished(
     if len(errors) == size:
         saved.clear()
         raise InputError(f"Every setting failed. The first: {errors[0]}")
-    if (file := job.spec.file) is not None:  # which is imported afresh for each setting
-        for edited in filter(lambda path: path.is_relative_to(file.parent), saved.edited()):
-            raise InputError(
-                f"{edited} changed in mid-sweep, so the results would be mixed. Run it again."
-            )
     yield conclude(job, Measured(rows, maxima, errors), size - len(waiting), earlier_tries)
     saved.clear()
 

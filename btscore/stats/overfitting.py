@@ -10,6 +10,7 @@ from btscore.arrays import Floats
 from btscore.bets.performance import sharpe_from_sums
 from btscore.stats.sharpe import probabilistic_sharpe
 
+BLOCKS = 12
 _SPLITS_AT_ONCE = 2_000_000  # settings times splits
 
 
@@ -33,11 +34,17 @@ def deflated_sharpe(
     return probabilistic_sharpe(sharpe, periods, skew, kurtosis, best_by_luck(trials, variance))
 
 
+def block_sums(returns: Floats) -> Floats:
+    """The count, sum and sum of squares of the returns in each of `BLOCKS` stretches of time."""
+    block = np.arange(len(returns)) * BLOCKS // len(returns)
+    return np.array([np.bincount(block, x, BLOCKS) for x in (None, returns, returns**2)], float)
+
+
 def overfitting_probability(blocks: Floats) -> float | None:
     """How often the best Sharpe ratio in half of the blocks is below the median in the others.
 
     This is combinatorially symmetric cross-validation, over every way to choose that half.
-    `blocks` has shape (settings, 3, blocks): counts, sums and sums of squares of returns.
+    `blocks` has the `block_sums` of each setting.
     """
     settings, _, count = blocks.shape
     if settings < 2:

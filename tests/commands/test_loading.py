@@ -13,7 +13,7 @@ import pytest
 from helpers import command, random_bars
 
 from btscore.errors import InputError
-from btscore.running.loading import modules_beside, spec_of
+from btscore.running.loading import spec_of
 
 HEAD = "import backtrader as bt\ndef mark(word): open('marks', 'a').write(word + ' ')\n"
 RUN = """
@@ -263,7 +263,6 @@ def test_source_files_include_what_is_imported_lazily():
     files = spec_of("s.py").source_files()
     expected = ["near.py", "pkg/__init__.py", "pkg/far.py", "s.py"]
     assert files == [Path(name).resolve() for name in expected]
-    assert list(modules_beside(Path("s.py").resolve()).values()) == files
 
 
 def test_a_strategy_in_a_notebook():
