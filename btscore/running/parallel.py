@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -90,7 +91,7 @@ class _Remote(Workers):
                     lost.append(task)
             wait(running, _LOOK_EVERY, FIRST_COMPLETED)
             if not (done := [future for future in running if future.done()]):
-                self._check()
+                self._require_workers()
             for future in done:
                 task = running.pop(future)
                 if isinstance(future.exception(), self._death):
@@ -103,7 +104,7 @@ class _Remote(Workers):
     def _submit(self, work: Work, task: Task) -> "Future[Any]":
         raise NotImplementedError
 
-    def _check(self) -> None:
+    def _require_workers(self) -> None:
         """Raise if no result can come any more."""
 
     def _recover(self) -> None:
@@ -120,13 +121,13 @@ class _Processes(_Remote):
         method = multiprocessing.get_start_method(allow_none=True)
         self._forks = sys.platform == "linux" and method in (None, "fork")
         if not self._forks:
-            import cloudpickle
+            from btscore._backtrader.pickling import pickled
 
-            job = cloudpickle.dumps(job)
+            job = pickled(job)
         self._job, self._count, self._ahead = job, count, 2 * count
-        self._start()
+        self._open()
 
-    def _start(self) -> None:
+    def _open(self) -> None:
         from joblib.externals.loky import ProcessPoolExecutor
         from joblib.externals.loky.backend import get_context
 
@@ -150,7 +151,7 @@ class _Processes(_Remote):
     def _recover(self) -> None:
         self.close()
         try:
-            self._start()
+            self._open()
         except Exception as error:
             raise InputError(f"A worker died, and no other would start. {_RESUME}") from error
 
@@ -184,11 +185,10 @@ def _die_with(parent: int) -> None:
 
 def _work_on_held(work: Work, task: Task) -> Any:
     if isinstance(_Held.job, bytes):  # loaded here, so that a failure reaches the parent
-        import cloudpickle
         from threadpoolctl import threadpool_limits
 
         _Held.is_loading = True
-        _Held.job = cloudpickle.loads(_Held.job)
+        _Held.job = pickle.loads(_Held.job)
         _Held.is_loading = False
         threadpool_limits(1)  # of the libraries that the job has brought in
     try:
@@ -221,14 +221,14 @@ class _Cluster(_Remote):
             raise
 
     def _send(self, job: Job) -> None:
-        import cloudpickle
+        from btscore._backtrader.pickling import pickled
 
-        self._check()
+        self._require_workers()
         self._ahead = max(64, 4 * sum(self._client.nthreads().values()))
         self._executor = self._client.get_executor(pure=False)
         try:
             # A task, unlike scattered data, can be redone when the worker that holds it dies.
-            self._job = self._client.submit(cloudpickle.loads, cloudpickle.dumps(job), pure=False)
+            self._job = self._client.submit(pickle.loads, pickled(job), pure=False)
             list(self.completed(_nothing, [[]]))
         except InputError:
             raise
@@ -243,17 +243,17 @@ class _Cluster(_Remote):
             yield from super().completed(work, tasks)
         except (CancelledError, OSError) as error:
             if isinstance(error, OSError):
-                self._check()
+                self._require_workers()
             raise self._lost() from error
 
     def _submit(self, work: Work, task: Task) -> "Future[Any]":
         try:
             return self._executor.submit(_work_alone, work, self._job, task)
         except Exception:
-            self._check()
+            self._require_workers()
             raise
 
-    def _check(self) -> None:
+    def _require_workers(self) -> None:
         deadline = time.monotonic() + PATIENCE
         while True:
             try:

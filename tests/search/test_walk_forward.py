@@ -53,7 +53,7 @@ def test_later_data_changes_nothing_earlier(rank):
     before, after = (x.out_of_sample.returns() for x in (true, other))
     pd.testing.assert_series_equal(before[:date], after[:date], check_exact=True)
     assert not before.equals(after)
-    chosen = [x.folds.query("start <= @date")[["number", "in_training"]] for x in (true, other)]
+    chosen = [x.folds.loc[x.folds.start <= date, ["number", "in_training"]] for x in (true, other)]
     pd.testing.assert_frame_equal(*chosen)
     assert chosen[0]["number"].nunique() > 1
 

@@ -18,11 +18,24 @@ MARKET = random_market(0, 200)
 STRATEGY = """
 import os, threading, backtrader as bt
 
-class Cross(bt.Strategy):
-    params = dict(n=5, lock=None)
+class Lagged(bt.Indicator):
+    lines, params = ("old",), dict(n=1, times=1.0)
 
     def __init__(self):
-        self.mean = bt.ind.SMA(period=self.p.n)
+        self.addminperiod(self.p.n + 1)
+
+    def next(self):
+        self.l.old[0] = self.data[-self.p.n] * self.p.times
+
+class Base(bt.Strategy):
+    params = dict(n=5)
+
+class Cross(Base):
+    params = dict(lock=None)
+
+    def __init__(self):
+        super().__init__()
+        self.mean = Lagged(n=self.p.n).old
         self.side = __import__("rule").SIDE if os.path.exists("rule.py") else 1
         open(f"ran-in-{os.getpid()}", "w").close()
 
