@@ -69,7 +69,7 @@ def downsampled_line(
         if rebase:
             meta["base"] = {"x": time[starts], "y": values[starts].astype(np.float32)}
         time, values = _envelope(time, values, starts)
-        line = trace.get("line", {}) | {"shape": "linear", "dash": "solid", "width": 0.7}
+        line = trace.get("line", {}) | {"shape": "linear", "width": 0.7}
         trace |= {"line": line, "fill": "toself", "hoveron": "points"}
     return {"x": time, "y": values.astype(np.float32), "mode": "lines", "meta": meta, **trace}
 

@@ -25,7 +25,10 @@ def change(share: Any) -> str:
 
 
 def fine_change(share: Any) -> str:
-    return f"{share:+z.2%}" if abs(share) < 10 else change(share)
+    """Two decimals, or four where those would show nothing."""
+    return (
+        f"{share:+z.{4 if 1e-6 < abs(share) < 5e-5 else 2}%}" if abs(share) < 10 else change(share)
+    )
 
 
 def money(amount: Any) -> str:

@@ -71,8 +71,8 @@ def trade_list(report: Report, rows: Ints) -> Table:
         "P&L": lambda x: money(x["pnl"]) + mark,
         "On account": lambda x: or_dash(x["account_return"], fine_change, mark),
         "Stated chance": lambda x: or_dash(x["probability"], percent),
-        "Move against": lambda x: or_dash(x["largest_move_against"], change),
-        "Move in favour": lambda x: or_dash(x["largest_move_in_favour"], change),
+        "Move against": lambda x: or_dash(x["largest_move_against"], fine_change),
+        "Move in favour": lambda x: or_dash(x["largest_move_in_favour"], fine_change),
     }
     if len(report.record.instruments) == 1:
         del shown["Instrument"]
@@ -116,7 +116,7 @@ def _written_out(x: dict[str, Any], in_doubt: bool) -> str:
         text += f", or {abs(x['account_return']):.2%} of the account"
     if not np.isnan(x["largest_move_against"]):
         against, in_favour = (abs(x[f"largest_move_{key}"]) for key in ("against", "in_favour"))
-        text += f". The price went as far as {against:.1%} against it and {in_favour:.1%} for it"
+        text += f". The price went as far as {against:.2%} against it and {in_favour:.2%} for it"
     if not np.isnan(x["probability"]):
         text += f". Its stated chance was {percent(x['probability'])}"
     return f"{text}."

@@ -20,7 +20,7 @@ def call_sentence(report: Report) -> str | None:
     horizon, weight = int(_number(call.get("horizon")) or 1), _number(call.get("target_weight"))
     subject = f" for {printable(call['instrument'])}" if call.get("instrument") else ""
     span = f"in the {horizon:,} bars after" if horizon > 1 else "after"
-    text = f"{percent(p_up)} up{subject} {span} {printable(call.get('after'))}"
+    text = f"{percent(p_up)} up{subject} {span} {printable(call.get('after')).replace('T', ' ')}"
     waits = call.get("rebalances") is False
     if weight is not None and not waits:
         text += f", so {_position(weight)}" + " of the account" * bool(weight)

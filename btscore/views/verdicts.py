@@ -1,6 +1,7 @@
 """The answers in plain words. None may claim more than its test shows."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -187,6 +188,8 @@ def _holding(everyone: Sequence[Evaluation]) -> Verdict:
         held = finding.sharpe.value
         if verdict == Outcome.NOT_SHOWN and (held or 0) < 0:
             text = "no evidence of beating both holding and cash"
+        elif verdict == Outcome.NOT_SHOWN and (finding.p_better or 0) < LEVEL / 2:
+            text = "it would pass alone, but could be luck among so many tries"
         if len(everyone) > _MOST_DETAILED:
             return text
         against = "" if finding.against == "holding" else f" for {finding.against}"
@@ -282,7 +285,8 @@ def _gist(
     text = "withheld for the doubt above" if finding.withheld else line(item)
     if finding.verdict == Outcome.TOO_FEW or text == Outcome.NOT_FOUND:
         return ""  # the answer has said it
-    text = text.replace(f"{Outcome.NOT_FOUND}. Timing", "timing")
+    text = re.sub(r"^(not )?found[.;] (.)", lambda match: match[2].lower(), text)
+    text = text.replace("found (p", "luck seldom does as well (p")
     named = f"{text[0].upper()}{text[1:]}." if alone else f"{item.name}: {text}."
     return " ".join([named, *caveats])
 
