@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from btscore.data.market import Market
     from btscore.reports.report import Report
 
-_READING = ("day_first", "decimal", "sheet", "encoding")
 _COSTS = ("commission", "slippage", "borrowing")
 _SCORE_EXAMPLES = """\b
 Examples:
@@ -54,12 +53,13 @@ def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
     from btscore.data.readers.files import read_rows
     from btscore.data.readers.fills import holds_fills
     from btscore.data.sources import load_markets
+    from btscore.posthoc.matching import READING
     from btscore.running.loading import parse_values
     from btscore.running.vetting import vetted
 
     details = options.take_details(given, as_json)
     _refuse(given, ("features", "lag", "transforms", "max_age"), "btscore score fits no model")
-    rows = read_rows(file, **{key: given[key] for key in _READING})
+    rows = read_rows(file, **{key: given[key] for key in READING})
     is_fills = holds_fills(rows)
     if is_fills:
         unused = ("trust_dates", "param", "horizon", "sizing", "band", *_COSTS)
@@ -70,7 +70,15 @@ def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
         own = options.take(given, ("trust_dates",)) | {"keep": given["keep"]}
     own |= options.take(given, ("name", "risk_free", "benchmark"))
     settings = parse_values(options.take_parameters(given) | options.take_account(given))
-    if twice := settings.keys() & {*own, "market", "p_up", "name", "risk_free", "benchmark"}:
+    if twice := settings.keys() & {
+        *own,
+        *READING,
+        "market",
+        "p_up",
+        "name",
+        "risk_free",
+        "benchmark",
+    }:
         raise InputError(f"--param cannot set {min(twice)}. It takes those of sizing.")
     # What the table has used of the reading options need not apply to the prices too.
     used = {*rows.applied, "day_first", "decimal", *["keep"] * (not is_fills)}
@@ -150,11 +158,10 @@ def _saved(path: str, given: dict[str, Any], folder: Path) -> tuple["Report", An
     report = load_report(path).judged(rate, benchmark_of(given["benchmark"]))
     report = _between(report, given["start"], given["end"])
     data = market_settings(given)
-    markets = load_markets(**data)
-    if data["prices"] or data["symbol"] or _is_on(report, markets[0]):
-        return report, markets, None
-    if any(value for key, value in data.items() if key != "adjust"):
-        raise InputError("Features are aligned to prices. Add the report's --prices or --symbol.")
+    if data["prices"] or data["symbol"] or _is_on(report, btscore.load_sample()):
+        return report, load_markets(**data), None
+    if not data.pop("adjust") or any(data.values()) or data["day_first"] is not None:
+        raise InputError("Options for data and features need the report's --prices or --symbol.")
     return report, None, None
 
 

@@ -46,6 +46,7 @@ def score_fills(
     name: str | None = None,
     risk_free: Any = None,
     benchmark: Any = None,
+    **reading: Any,
 ) -> Report:
     """Score trades that were made elsewhere, at their own prices and fees.
 
@@ -59,6 +60,7 @@ def score_fills(
         market_on_close: fills at a bar's close were ordered before it. Otherwise they are in doubt.
         name: of the report. By default the file's, or "fills".
         risk_free, benchmark: as for `Scorecard`.
+        **reading: `day_first`, `decimal`, `sheet` and `encoding`, as for `read_prices`.
 
     Returns:
         An ordinary report. Fills that the prices make unlikely are among its `doubts`.
@@ -76,7 +78,7 @@ def score_fills(
     check_range("multiplier", multiplier, 1e-9, 1e9)
     settings, portfolio = Settings.of(risk_free, benchmark), Portfolio.of(market)
     portfolio.require_settled_splits()
-    rows, markets = rows_of(fills, "fills"), portfolio.markets
+    rows, markets = rows_of(fills, "fills", reading), portfolio.markets
     table = fills_of(rows, multiplier)
     codes, names = pd.factorize(table.instrument)
     places = np.array(matched(names.tolist(), markets, rows.source))[codes]

@@ -17,6 +17,7 @@ from btscore.data.readers.forecasts import forecasts_of
 from btscore.data.readers.rows import DatedRows
 from btscore.errors import DataError, unknown, whole_number
 from btscore.posthoc.matching import (
+    READING,
     bars_holding,
     bars_knowing,
     matched,
@@ -69,6 +70,7 @@ def score_forecasts(
         risk_free, benchmark: as for `Scorecard`.
         **trading: `cash`, `commission`, `slippage` and `borrowing`, and the parameters of sizing
             that `BayesStrategy` takes, such as `long_only`, `rebalance`, `long` and `short`.
+            Also `day_first`, `decimal`, `sheet` and `encoding`, as for `read_prices`.
 
     Returns:
         An ordinary report, from the first forecast to the end of the last.
@@ -82,13 +84,14 @@ def score_forecasts(
         >>> score_forecasts(p_up, closes).bets("forecast")["hit"].tolist()
         [True, False]
     """
+    reading = {key: trading.pop(key) for key in READING if key in trading}
     for key in trading:
         if key not in _TRADING:
             raise unknown("option of score_forecasts:", key, _TRADING)
     horizon = whole_number("horizon", horizon, 1)
     account = Account(**{key: trading.pop(key) for key in _COSTS if key in trading})
     settings, portfolio = Settings.of(risk_free, benchmark), Portfolio.of(market)
-    rows, markets = rows_of(p_up, "forecasts"), portfolio.markets
+    rows, markets = rows_of(p_up, "forecasts", reading), portfolio.markets
     stated = _by_market(forecasts_of(rows, keep), markets, rows)
     with_history = sizing.Sizing.of(trading).needs_history
     portfolio, stated = _while_running(portfolio, stated, horizon, with_history=with_history)

@@ -1,7 +1,7 @@
 """Match a table's instruments to markets, and its times to their bars."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,31 @@ import pandas as pd
 from btscore.arrays import Ints, Times
 from btscore.data.clock import DAY, is_intraday, is_slow, median_step, step
 from btscore.data.market import Market
+from btscore.data.readers.files import read_rows, refuse_unused
 from btscore.data.readers.rows import DatedRows, from_frame
 from btscore.data.sources import ticker_key
-from btscore.errors import DataError
+from btscore.errors import DataError, unknown
 from btscore.text import listed
 
+READING = ("day_first", "decimal", "sheet", "encoding")
 
-def rows_of(table: Any, name: str) -> DatedRows:
-    """The rows of a file, a DataFrame or a Series."""
-    if isinstance(table, DatedRows):
-        return table
+
+def rows_of(table: Any, name: str, reading: Mapping[str, Any]) -> DatedRows:
+    """The rows of a file, a DataFrame or a Series. `reading` holds options of `read_prices`."""
+    for key in reading:
+        if key not in READING:
+            raise unknown("option", key, READING)
     if isinstance(table, str | os.PathLike):
-        from btscore.data.readers.files import read_rows
-
-        return read_rows(table)
-    return from_frame(table, name)
+        rows = read_rows(table, **reading)
+    elif isinstance(table, DatedRows):
+        rows = table
+    else:
+        rows = from_frame(table, name, reading.get("day_first"))
+        rows.day_first, rows.decimal = reading.get("day_first"), reading.get("decimal")
+    refuse_unused(
+        {rows.source: rows.applied}, sheet=reading.get("sheet"), encoding=reading.get("encoding")
+    )
+    return rows
 
 
 def matched(names: Sequence[str], markets: Sequence[Market], source: str) -> list[int]:

@@ -200,7 +200,7 @@ def _trade_tables(learnt: Learnt) -> list[Table]:
     return [
         Table(
             f"The trades that have a probability, from {learnt.resized.data['start']}",
-            ["Sizes", "Trades", "Accuracy", "PWA", "Return", "Sharpe", "Drawdown"],
+            ["Sizes", "Trades", "Win rate", "PWA", "Return", "Sharpe", "Drawdown"],
             [row("original", learnt.baseline), row("learnt", learnt.resized)],
             [
                 "A learnt size is never above the original, and is 0 where no gain is expected.",

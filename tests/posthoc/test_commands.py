@@ -38,6 +38,10 @@ def test_a_table_is_scored_and_its_report_learnt_from(tmp_path):
     done = command("learn", "btscore-reports/backtesting-trades.json", cwd=tmp_path)
     assert "Too few trades to learn from." in done.stdout
     assert (tmp_path / "btscore-reports" / "learnt.html").exists()
+    done = command(
+        "learn", "btscore-reports/backtesting-trades.json", "--features", "x.csv", cwd=tmp_path
+    )
+    assert "need the report's --prices" in done.stderr
 
 
 def test_forecasts_take_sizing_costs_and_reading_options(tmp_path):

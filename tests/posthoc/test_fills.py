@@ -102,6 +102,13 @@ def test_a_round_trip_with_no_exit_is_marked_at_the_last_close(tmp_path):
     assert report.bets()[["pnl", "is_open"]].to_numpy().tolist() == [[3, False], [-8, True]]
 
 
+def test_dates_that_read_two_ways_are_settled_by_an_option(tmp_path):
+    text = "Size,EntryTime,EntryPrice,ExitTime,ExitPrice\n1,07/01/2020,102,09/01/2020,105\n"
+    with pytest.raises(DataError, match="day_first="):
+        from_text(tmp_path, text)
+    assert from_text(tmp_path, text, day_first=True).bets()["closed"].tolist() == [DAYS[3]]
+
+
 def test_a_sale_of_999_is_no_missing_value():
     report = btscore.score_fills(table((1, -999, 102), (2, 999, 101)), PRICES)
     assert report.bets()["pnl"].tolist() == [999]
