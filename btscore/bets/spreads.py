@@ -75,7 +75,12 @@ def spread_numbers(opened: Ints, closed: Ints, instrument: Ints, side: Ints, gro
         np.minimum.at(lowest, cluster[paired], feed[paired])
         np.maximum.at(highest, cluster[paired], feed[paired])
         matched = paired & ((longs > 0) & (shorts > 0) & (lowest < highest))[cluster]
-        matched &= (np.bincount(feed, matched) >= _NEARLY_ALWAYS * np.bincount(feed))[feed]
+        # A spread keeps its shape. Separate bets on one schedule have any mix of longs and shorts.
+        shape = np.minimum(longs, shorts) * len(rows) + longs + shorts
+        alike = np.unique(np.column_stack([feed, shape[cluster]]), axis=0, return_inverse=True)[
+            1
+        ].ravel()
+        matched &= np.bincount(alike, matched)[alike] >= _NEARLY_ALWAYS * np.bincount(feed)[feed]
         if (matched == paired).all():
             break
         paired = matched

@@ -35,6 +35,17 @@ def test_legs_that_meet_by_chance_or_share_a_side_are_not():
     assert [len(play(cerebro_with(*FRAMES[:2]), plan).bets()) for plan in (apart, alike)] == [3, 2]
 
 
+def test_separate_bets_on_one_schedule_are_no_spread():
+    sides = np.random.default_rng(0).choice([-1, 1], (200, 5)).tolist()
+
+    def act(s):
+        for feed, side in zip(s.datas, sides[len(s)], strict=True):
+            s.order_target_size(feed, side * (len(s) % 2))
+
+    frames = [random_bars(seed, 42) for seed in range(5)]
+    assert len(play(cerebro_with(*frames), dict.fromkeys(range(40), act)).bets()) == 100
+
+
 def test_a_group_runs_from_all_flat_to_all_flat():
     plan = {
         0: lambda s: s.buy(s.data0, 5, group="x"),
