@@ -1,5 +1,6 @@
 """Lines that share a cursor, so that one assignment moves all those on a calendar."""
 
+import operator
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime
@@ -11,6 +12,7 @@ import backtrader as bt
 from btscore._backtrader.fallback import step_aside
 
 _MOST_MOMENTS = 50_000
+_NUMBERS = (int, float)
 _Members = Callable[[Any], dict[str, Any]]
 
 
@@ -62,7 +64,7 @@ def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool 
 
 def shorten_reads(series: Any, undo: ExitStack) -> None:
     """Let a feed, indicator or strategy, whose lines share a cursor, reach them in one call."""
-    if is_stock(series, bt.LineSeries, "__getitem__ __len__ __getattr__ _operation"):
+    if is_stock(series, bt.LineSeries, "__getitem__ __len__ __getattr__"):
         names = [x for x in series.lines.getlinealiases() if not hasattr(type(series), x)]
         for name in names:
             vars(series).setdefault(name, getattr(series.lines, name))
@@ -133,12 +135,20 @@ def _series(kind: Any) -> dict[str, Any]:
     def __len__(self: Any) -> int:
         return self.first_line.shared_cursor.row + 1
 
-    def _operation(self: Any, other: Any, operation: Any, r: bool = False, **more: Any) -> Any:
-        if self._opstage == 2 and not r and type(other) in (int, float):
-            return operation(__getitem__(self, 0), other)
-        return kind._operation(self, other, operation, r, **more)
+    def comparison(name: str) -> Callable[[Any, Any], Any]:
+        compare, plain = getattr(operator, name), getattr(kind, name)
 
-    return {x.__name__: x for x in (__getitem__, __len__, _operation)}
+        def method(self: Any, other: Any) -> Any:
+            line = self.first_line
+            row = line.shared_cursor.row
+            if type(other) in _NUMBERS and self._opstage == 2 and row >= 0 and line.known >= 0:
+                return compare(line.array[row], other)
+            return plain(self, other)
+
+        return method
+
+    comparisons = {name: comparison(name) for name in ("__lt__", "__le__", "__gt__", "__ge__")}
+    return comparisons | {"__getitem__": __getitem__, "__len__": __len__}
 
 
 def _feed(kind: Any) -> dict[str, Any]:

@@ -12,7 +12,8 @@ import numpy as np
 from btscore._backtrader.fallback import step_aside
 from btscore._backtrader.lines import MOMENTS, is_ours, is_stock
 
-_LIMIT, _STOP, _TRAILING = bt.Order.Limit, bt.Order.Stop, bt.Order.StopTrail
+_LIMIT, _TRAILING = bt.Order.Limit, bt.Order.StopTrail
+_WITH_A_LEVEL = (_LIMIT, bt.Order.Stop, _TRAILING)
 _VALUATION = "getvaluesize profitandloss cashadjust get_leverage get_credit_interest"
 
 
@@ -41,26 +42,32 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
     accrued, options, schemes = broker.d_credit, broker.p, dict(broker.comminfo)
     bars: dict[Any, _Quotes] = defaultdict(step_aside)
     bars.update({feed: _Quotes(feed, broker.getcommissioninfo(feed)) for feed in cerebro.datas})
-    cash, is_sorted, endings = math.nan, False, getattr(broker, "endings", ())
+    cash, is_first, endings = math.nan, True, getattr(broker, "endings", ())
+    resting: list[_Resting] = []
+    trailing: list[Any] = []
 
     def step() -> None:
-        nonlocal cash, is_sorted
+        nonlocal cash, is_first, resting, trailing
         has_news = notices or submitted or promised or broker.cash != cash
         has_news = has_news or (endings and broker.has_ending())
-        is_changed = broker.comminfo != schemes or not options.shortcash
-        if has_news or is_changed or (pending and _reaches_any(pending, bars)):
+        has_news = has_news or broker.comminfo != schemes or not options.shortcash
+        if is_first and not has_news:
+            resting = _resting(pending, bars)
+        if has_news or (resting and _reaches_any(resting)):
             full_step()
-            cash, is_sorted = broker.cash, False
+            cash, is_first = broker.cash, True
             return
-        while waking:  # the exits of a bracket whose entry has just filled
-            waking.popleft().activate()
-        if pending:
-            if not is_sorted and options.checksubmit:
-                broker.check_submitted()  # a `HookedBroker` puts them in turn
-            is_sorted = True
-            for order in pending:
-                if order.exectype == _TRAILING and order._active:
-                    broker._try_exec(order)  # only moves its level
+        if is_first:  # of the quiet steps since a full one
+            while waking:  # the exits of a bracket whose entry has just filled
+                waking.popleft().activate()
+            if options.checksubmit:
+                broker.check_submitted()  # a `HookedBroker` puts the pending orders in turn
+            is_first, trailing = (
+                False,
+                [x for x in pending if x.exectype == _TRAILING and x._active],
+            )
+        for order in trailing:
+            broker._try_exec(order)  # only moves its level
         # From here, the operations of `BackBroker.next` and `_get_value`, in their order.
         interest = worth = unlevered = unrealized = 0.0
         for feed, position in positions.items():
@@ -104,6 +111,9 @@ class _Quotes:
         self.scheme, self.terms = scheme, scheme.p
 
 
+_Resting = tuple[dict[str, Any], Any, _Quotes, bool]  # an order's fields and parameters; if it buys
+
+
 def _can_skip(cerebro: Any) -> bool:
     broker, follower = cerebro.broker, cerebro.follower
     schemes = broker.comminfo.values()
@@ -118,17 +128,19 @@ def _can_skip(cerebro: Any) -> bool:
     )
 
 
-def _reaches_any(orders: Any, bars: dict[Any, _Quotes]) -> bool:
+def _resting(orders: Any, bars: dict[Any, _Quotes]) -> list[_Resting]:
+    return [(vars(order), order.p, bars[order.p.data], order.isbuy()) for order in orders]
+
+
+def _reaches_any(orders: list[_Resting]) -> bool:
     """Whether the bar may fill or expire any of them. A strategy can have changed their terms."""
-    for order in orders:
-        kind, given = order.exectype, order.p
-        if kind not in (_LIMIT, _STOP, _TRAILING):
+    for fields, given, bar, is_buy in orders:
+        kind, level, row = fields.get("exectype"), fields["created"].price, bar.cursor.row
+        if kind not in _WITH_A_LEVEL:
             return True
-        bar, level = bars[given.data], order.created.price
-        row, valid = bar.cursor.row, order.__dict__.get("valid", given.valid)
-        if valid and bar.times[row] > valid:
+        if (valid := fields.get("valid", given.valid)) and bar.times[row] > valid:
             return True
-        if (kind == _LIMIT) == (order.ordtype == 0):  # a buy limit or a sell stop
+        if (kind == _LIMIT) == is_buy:  # a buy limit or a sell stop
             if not (bar.lows[row] > level and bar.opens[row] > level):
                 return True
         elif not (bar.highs[row] < level and bar.opens[row] < level):

@@ -312,7 +312,9 @@ def _zone(feed: Any) -> Any:
 def _dates(numbers: Floats, zone: Any) -> Floats | None:
     """A feed's date on its own exchange at each step; None unless it has one bar a day."""
     known = ~np.isnan(numbers)
-    stamps, which = np.unique(numbers[known], return_inverse=True)
+    stamps, which = numbers[known], np.arange(known.sum())
+    if not (np.diff(stamps) > 0).all():
+        stamps, which = np.unique(stamps, return_inverse=True)
     if np.diff(stamps).min(initial=1.0) < 0.5:
         return None
     days = np.floor(stamps)
