@@ -73,6 +73,8 @@ class StrategyLog:
         self.fills = array("d")  # see FILL_ROW
         self.interest = array("d")  # see INTEREST_ROW
         self.groups: dict[str, int] = {}  # the number of each `group=` given to an order
+        self.feed_places: dict[int | str, int] = {}  # by id and by name
+        self.gross: tuple[Any, float] = (None, 0.0)  # a moment, and all positions' worth then
         self.units: dict[int, float] = {}  # held, by feed
         self.latest: dict[int, tuple[int, float]] = {}  # step and p_up, by feed
         self.last_forecast: dict[int, tuple[float, float]] = {}  # of `forecast`: feed time and p_up
@@ -183,10 +185,11 @@ def describe(strategy: Any) -> str:
 def feed_index(strategy: Any, data: Any) -> int:
     if data is None:
         return 0
-    # Feeds compare by price under ==, so go by identity.
-    for index, feed in enumerate(strategy.datas):
-        if feed is data or (isinstance(data, str) and feed_name(feed) == data):
-            return index
+    if not (places := log_of(strategy).feed_places):
+        for index, feed in reversed(list(enumerate(strategy.datas))):  # the first of a name stands
+            places[id(feed)] = places[feed_name(feed)] = index  # as feeds compare by price under ==
+    if (place := places.get(data if isinstance(data, str) else id(data))) is not None:
+        return place
     if isinstance(data, str):
         raise unknown("feed", data, (feed_name(feed) for feed in strategy.datas))
     raise InputError(f"data must be one of the strategy's feeds, not a {type(data).__name__}.")

@@ -1,5 +1,6 @@
 """The broker of the runs that btscore owns. It makes no fill that a real one would not."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ class Clock:
         self._lines = [feed.lines.datetime for feed in feeds]
         self._own = own = [np.array(line_values(line)) for line in self._lines]
         self.times: Floats = np.unique(np.concatenate(own))
+        self.first_rows = sorted(int(self.times.searchsorted(item[0])) for item in own)
         self.last_rows = [int(self.times.searchsorted(item[-1])) for item in own]
         self._whole = [at for at, item in enumerate(own) if len(item) == len(self.times)][:1]
         self._row = -1
@@ -117,9 +119,7 @@ class Broker(HookedBroker):
 
     def listed_count(self) -> int:
         """How many feeds have begun and not ended."""
-        return sum(cursor(feed.lines.datetime) >= 0 for feed in self.cerebro.datas) - len(
-            self._ended
-        )
+        return bisect_right(self.clock.first_rows, self.clock.row) - len(self._ended)
 
     def can_trade(self, feed: Any) -> bool:
         return self.clock.has_new_bar(feed)

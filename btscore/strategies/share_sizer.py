@@ -1,5 +1,6 @@
 """The size of an order that states none, in the runs that btscore owns."""
 
+from collections import defaultdict
 from typing import Any
 
 import backtrader as bt
@@ -53,12 +54,19 @@ class ShareSizer(bt.sizers.FixedSize):
 
     def _room(self, value: float) -> float:
         """The share that positions, and the market orders under way, leave free."""
-        broker = self.broker
-        sizes = {id(feed): [feed, held.size] for feed, held in broker.positions.items() if held}
+        broker, under_way = self.broker, defaultdict[Any, float](float)
+        log = log_of(self.strategy)
+        moment = broker.clock.row, log.step
+        if log.gross[0] != moment:  # once a step, or many feeds would cost their square
+            sizes = ((feed, held.size) for feed, held in broker.positions.items() if held.size)
+            log.gross = moment, sum(abs(size) * unit_value(broker, feed) for feed, size in sizes)
         for order in live_orders(broker):
             if order.exectype == bt.Order.Market:
-                sizes.setdefault(id(order.p.data), [order.p.data, 0.0])[1] += order.executed.remsize
-        gross = sum(abs(size) * unit_value(broker, feed) for feed, size in sizes.values())
+                under_way[order.p.data] += order.executed.remsize
+        gross = log.gross[1]
+        for feed, change in under_way.items():
+            size = broker.getposition(feed).size
+            gross += (abs(size + change) - abs(size)) * unit_value(broker, feed)
         return max(_MOST - gross / value, 0.0) if value > 0 else 0.0
 
 

@@ -48,7 +48,8 @@ class Forgetful(bt.Strategy):
 
     def next(self):
         print("bar", len(self))
-        self.order = self.order_target_size(target=int(self.data.close[0] > self.average[0]))
+        if bool(self.position) != (self.data.close[0] > self.average[0]):
+            self.order = self.close() if self.position else self.buy()
 
 
 def test_a_strategy_that_forgets_its_early_orders_is_run_once(runs, monkeypatch):
