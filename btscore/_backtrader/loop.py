@@ -22,7 +22,7 @@ from btscore._backtrader.lines import (
     share_cursor,
     shorten_reads,
 )
-from btscore._backtrader.orders import deliver_notices, shorten_orders
+from btscore._backtrader.orders import deliver_fills_only, deliver_notices, shorten_orders
 from btscore._backtrader.steps import Follower, broker_step
 from btscore._backtrader.unread import (
     OBSERVER_NAMES,
@@ -95,7 +95,6 @@ class LeanCerebro(bt.Cerebro):
         shorten_reads(strategy, undo)
 
         shorten_orders(self.broker, undo)
-        step_broker, forgets = broker_step(self), not mentions(type(strategy), ORDER_NAMES)
         observes = bool(strategy._lineiterators[strategy.ObsType])
         analyzes = _hears(strategy, "next") or not is_stock(
             strategy, bt.Strategy, "_next_analyzers"
@@ -104,6 +103,9 @@ class LeanCerebro(bt.Cerebro):
         listens = listens or not is_stock(strategy, bt.Strategy, "_notify")
         relays = listens or _hears(strategy, "notify_order notify_trade")
         notify = strategy._notify if relays else partial(deliver_notices, strategy)
+        if is_ours(type(strategy)) and not (relays or observes):
+            deliver_fills_only(strategy, undo)
+        step_broker, forgets = broker_step(self), not mentions(type(strategy), ORDER_NAMES)
         strategies, attributes, waiting = [strategy], vars(strategy), 1
 
         for step, time in enumerate(times):

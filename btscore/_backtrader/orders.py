@@ -104,3 +104,25 @@ def deliver_notices(strategy: Any) -> None:
             strategy.notify_order(order)
     for trade in trades:
         strategy.notify_trade(trade)
+
+
+def deliver_fills_only(strategy: Any, undo: ExitStack) -> None:
+    """For btscore's own strategies, which hear of fills alone and read no `Trade`, until `undo`."""
+    broker = strategy.broker
+    notices, post = broker.notifs, broker.notify
+
+    def notify(order: Any) -> None:
+        if order.status != order.Submitted:  # the ledger reads all the others
+            post(order)
+
+    def step_and_notify() -> None:
+        broker.next()
+        strategy._orderspending += [order for order in notices if order.executed.size]
+        notices.clear()
+
+    for owner, name, method in (
+        (broker, "notify", notify),
+        (strategy.cerebro, "_brokernotify", step_and_notify),
+    ):
+        setattr(owner, name, method)
+        undo.callback(vars(owner).pop, name, None)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import wraps
+from itertools import repeat
 from operator import attrgetter
+from struct import pack
 from typing import Any
 
 import numpy as np
@@ -107,6 +109,15 @@ class StrategyLog:
         self.latest[feed] = (step, p_up)
         if step >= 0:  # a ledger is recording
             self.forecasts.extend((feed, step, p_up, horizon))
+
+    def state_each(self, feeds: list[int], p_ups: list[float], horizon: int) -> None:
+        """As `state`, for many feeds at once."""
+        step = self.step
+        self.latest.update(zip(feeds, zip(repeat(step), p_ups), strict=True))
+        if step >= 0:
+            rows: list[float] = [0, step, 0, horizon] * len(feeds)
+            rows[::4], rows[2::4] = feeds, p_ups
+            self.forecasts.frombytes(pack(f"{len(rows)}d", *rows))
 
     def current_p_up(self, feed: int) -> float:
         """The forecast for `feed` stated since the broker last ran, or NaN."""

@@ -40,8 +40,9 @@ def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def print_json(content: bytes) -> None:
-    click.echo(content)
+def print_json(*parts: bytes) -> None:
+    for part in (*parts, b"\n"):  # which may be too large to copy lightly
+        click.echo(part, nl=False)
 
 
 @contextmanager
@@ -76,7 +77,7 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
     more = [f"  and {len(paths) - 8:,} more"] * (len(paths) > 8)
     saved = "\n".join(["Reports saved:", *names, *more])
     if as_json:
-        print_json(b"[" + b",".join(contents) + b"]")
+        print_json(b"[", b",".join(contents), b"]")
         click.echo(saved, err=True)
         return
 

@@ -1,6 +1,7 @@
 """Trade long and short from a Bayesian model of each market's features."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,11 @@ class BayesStrategy(WeightStrategy):
             portfolio, p_ups, model, rule, self._allocation, self.is_listed
         )
         self._sharing = (~np.isnan(self._p_up)).sum(axis=1).clip(1).tolist()
+        self._states = self.has_bar & ~np.isnan(self._p_up)
+        self._all_state = self._states.all(axis=1).tolist()
+        rows = np.arange(len(portfolio.index))[:, None]
+        has_begun = rows >= [self._first_rows.get(at, np.inf) for at in range(len(portfolio))]
+        self._stands_aside = (has_begun & self.has_bar & ~self._states).any(axis=1).tolist()
         self._rebalances: list[bool] = []
         self._row: int | None = None
         suited = [portfolio.markets[at] for at in self._first_rows]
@@ -109,17 +115,13 @@ class BayesStrategy(WeightStrategy):
             self.targets = self._targets_after(row)
 
     def state_forecasts(self, row: int) -> None:
-        log, horizon = self._log, self._model.horizon
-        p_ups, has_bar = self._p_up[row].tolist(), self.has_bar[row].tolist()
-        stood_aside = False
-        for at, first_row in self._first_rows.items():
-            if has_bar[at] and row >= first_row:
-                if (p_up := p_ups[at]) == p_up:
-                    log.state(self._feed_numbers[at], p_up, horizon)
-                else:
-                    stood_aside = True
-        if stood_aside:
-            log.notes["Stood aside on {count} bars: every feature was too old."] += 1
+        feeds, p_ups = self._feed_numbers, self._p_up[row].tolist()
+        if not self._all_state[row]:
+            stated = self._states[row].tolist()
+            feeds, p_ups = list(compress(feeds, stated)), list(compress(p_ups, stated))
+        self._log.state_each(feeds, p_ups, self._model.horizon)
+        if self._stands_aside[row]:
+            self._log.notes["Stood aside on {count} bars: every feature was too old."] += 1
 
     def _targets_after(self, row: int) -> dict[int, float]:
         self._band = self._sizing.band / (self._allocation.picks or self._sharing[row])

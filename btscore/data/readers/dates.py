@@ -82,6 +82,7 @@ def names_a_date(label: str) -> bool:
     return any(map(_DATE_WORDS.fullmatch, words(label)))
 
 
+@lru_cache(4096)  # the files of a portfolio share their dates
 def is_date(text: str, *, bare_numbers: bool = True) -> bool:
     """Whether one cell can be a date. Without `bare_numbers`, epochs and serials do not count."""
     if re.fullmatch(_BARE, text):
