@@ -13,7 +13,7 @@ from btscore.data.clock import DAY, stamp, unit_and_count
 from btscore.data.market import Market
 from btscore.data.sample import load_sample
 from btscore.errors import DataError, InputError
-from btscore.text import counted, listed, numbered
+from btscore.text import Note, counted, data_note, listed, numbered
 
 _NO_LISTS = (str, pd.DataFrame, pd.Series)
 _STRAY_BARS = 2  # such as an unfinished last bar, stamped when it was downloaded
@@ -152,9 +152,15 @@ def _market(item: Any, name: str | None = None) -> Market:
 
 def _named(market: Market, name: str) -> Market:
     if market.name != name:
-        market = copy.copy(market)
-        market.name = name
+        market, old = copy.copy(market), f"{market.name}:"
+        market.name, market.notes = name, [_renamed(x, old, f"{name}:") for x in market.notes]
     return market
+
+
+def _renamed(note: str, old: str, new: str) -> Note:
+    given = data_note(note)
+    text = new + note.removeprefix(old) if note.startswith(old) else note
+    return Note(text, given.kind, given.dates, given.features)
 
 
 def _one_bar_length(markets: Sequence[Market]) -> tuple[str, int]:
