@@ -143,7 +143,8 @@ def _look_up(strategy: Any) -> StrategySpec:
 
 def _load(sources: Sources, place: str, name: str) -> StrategySpec:
     script = sources.script(sources.file)
-    wanted = {name} & script.names or script.possible_strategies or script.names
+    candidates = script.possible_strategies or script.as_main.possible_strategies
+    wanted = {name} & script.as_main.names or candidates or script.names
     project = Project(sources, wanted)
     module = project.load()
     found = {key: value for key, value in vars(module).items() if _is_strategy(value)}

@@ -22,7 +22,7 @@ import backtrader as bt
 
 from btscore.errors import InputError
 from btscore.running.patches import environment, patched
-from btscore.running.slicing import Step
+from btscore.running.slicing import Step, steps_for
 from btscore.running.snapshot import Snapshot, UncopyableError
 from btscore.running.sources import Sources
 
@@ -64,8 +64,12 @@ class Project(MetaPathFinder, Loader):
         with self._importing():
             importlib.import_module(self.sources.module)
             self._save()
-        self.files = sorted({*self.sources.reachable(), *self._code})
         return self.module
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that its import statements name, and any others that it has imported so far."""
+        return sorted({*self.sources.reachable(), *self._code})
 
     @property
     def module(self) -> ModuleType:
@@ -251,13 +255,15 @@ class Project(MetaPathFinder, Loader):
             return [(None, compile(script.tree, file, "exec", dont_inherit=True))]
         wanted = sources.names_taken(file) & script.names
         wanted |= self._wanted if file == sources.file else set()
+        if file not in sources.reachable():  # imported by a computed name
+            wanted |= script.possible_strategies
         flags = __future__.annotations.compiler_flag
         flags *= ("annotations", "__future__.annotations") in script.imports
         # A notebook's lines are not those of its file.
         label = f"<{file}>" if file.suffix == ".ipynb" else file
         return [
             (step, compile(ast.Module([step.statement], []), label, "exec", flags, True))
-            for step in script.steps(wanted) or [Step(ast.parse("pass").body[0])]
+            for step in steps_for(script, wanted) or [Step(ast.parse("pass").body[0])]
         ]
 
 

@@ -1,5 +1,6 @@
 """Put users' modules back as they were just after their import, without running them again."""
 
+import csv
 import gc
 import io
 import logging
@@ -7,18 +8,22 @@ import pickle
 import re
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from enum import Enum
-from functools import cached_property
-from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
+from functools import cached_property, partial
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import backtrader as bt
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 _PLAIN = {*_ATOMS, list, tuple, dict, set, frozenset}
-_SHARED = (Enum, logging.Logger, logging.Handler, re.Pattern, type(threading.Lock()))
-_SHARED += (type(threading.RLock()),)  # type: ignore[assignment]
+# What holds nothing that a strategy could learn, and mostly cannot be pickled.
+_SHARED = (
+    *(Enum, CodeType, re.Pattern, weakref.ref, logging.Logger, logging.Handler),
+    *map(type, (threading.Lock(), threading.RLock(), csv.writer(io.StringIO()))),
+)
 _CLASS_MACHINERY = re.compile(r"__\w+__|_abc_impl")
 
 
@@ -116,6 +121,8 @@ class Snapshot:
             return []
         if issubclass(kind, _SHARED):
             return []
+        if kind is threading.local:
+            return [value]
         if kind is FunctionType:  # a library's decorator may keep a cache in its closure
             is_own = value.__globals__.get("__name__") in self._own_names
             is_made = value.__closure__ and id(value) not in self._in_libraries
@@ -127,7 +134,7 @@ class Snapshot:
             self._reference(kind)
             is_plain = kind.__basicsize__ == Snapshot.__basicsize__ and hasattr(value, "__dict__")
             return [value] if is_plain and not issubclass(kind, tuple) else None
-        if hasattr(kind, "__get__") and kind.__name__ != "method":  # a property, a cache, ...
+        if hasattr(kind, "__get__") and kind not in (MethodType, partial):  # a property or a cache
             self._caches += [value.cache_clear] if hasattr(kind, "cache_clear") else []
             for part in (*gc.get_referents(value), *getattr(value, "__dict__", {}).values()):
                 if callable(part):

@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from btscore.errors import InputError
+from btscore.running.effects import Script
 from btscore.running.notebooks import PRELUDE, read_notebook
-from btscore.running.slicing import Script
 
 _MARKS_OF_A_PROJECT = (".git", "pyproject.toml", "setup.py", "requirements.txt")
-_IMPORTS_BY_NAME = re.compile(rb"import_module|__import__|spec_from_file_location|run_path")
 _NEVER_THE_USERS = {"btscore", "backtrader", "__main__", "__mp_main__"}
 _STANDARD = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
 
@@ -80,8 +79,6 @@ class Sources:
             for _, origin in self.script(file).imports if self._parses(file) else ():
                 steps = [origin[: x.end()] for x in re.finditer(r"\w+", origin)]
                 new |= {path for name in steps if (path := self._resolved(file, name))}
-            if _IMPORTS_BY_NAME.search(self.content(file)):
-                new |= {*file.parent.glob("*.py"), *file.parent.glob("*/*.py")}
             waiting += new - found
             found |= new
         return sorted(found)

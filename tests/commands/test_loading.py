@@ -152,6 +152,7 @@ def test_a_script_gives_its_strategy_what_python_would_and_does_no_more(set_up):
         "from prices import frame\nprint(frame)",
         "import matplotlib.pyplot as plt\nplt.title(mark('drawn'))\nplt.show()",
         "for n in (1, 2):" + textwrap.indent(RUN, "    "),
+        "import no_such_service as bs\ndef fetch():\n  bs.login()\n  mark('in')\ndata = fetch()",
         "import sys\nname = input()\nsys.exit(1)",
     ],
 )
@@ -172,9 +173,17 @@ def test_a_scripts_own_work_is_not_done(work):
     assert (spec_of("s.py").fresh_class().value(), marks()) == ([2], [])
 
 
-def test_a_base_class_may_come_from_another_script():
+@pytest.mark.parametrize(("before", "value"), [("", 2), ("N = 1", 1)])
+def test_a_main_block_supplies_only_what_is_missing(before, value):
+    main = "if __name__ == '__main__':\n    N = 2" + textwrap.indent(RUN, "    ")
+    write({"s.py": before + strategy("N") + main})
+    assert (spec_of("s.py").fresh_class().value(), marks()) == (value, [])
+
+
+@pytest.mark.parametrize("imports", ["from base import S as Base", "Base = __import__('base').S"])
+def test_a_base_class_may_come_from_another_script(imports):
     write({"base.py": "N = 2\ndata = mark('fetched')" + strategy("N") + RUN})
-    write({"s.py": "from base import S as Base\nclass Child(Base): pass"})
+    write({"s.py": imports + "\nclass Child(Base): pass"})
     assert (spec_of("s.py").fresh_class().value(), marks()) == (2, [])
 
 
@@ -241,6 +250,10 @@ MEMORIES = {
     "logger": ("import logging\nL = logging.getLogger('x')\nM = [L]", "M.append(1) or len(M) - 1"),
     "helper": ("import memory", "memory.M.append(1) or len(memory.M)"),
     "lazy": ("def f():\n    from memory import M\n    return M", "f().append(1) or len(f())"),
+    "thread": (
+        "import threading\nM = threading.local()\nM.m, LOCK = [], threading.Lock()",
+        "LOCK and M.m.append(1) or len(M.m)",
+    ),
     "file": ("M = open('log', 'w')", "(M.write('x'), M.close())[0]"),
     "generator": ("M = (n for n in range(1, 9))", "next(M)"),
 }
