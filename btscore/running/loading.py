@@ -134,7 +134,7 @@ def _look_up(strategy: Any) -> StrategySpec:
     is_dotted = all(part.isidentifier() for part in place.split("."))
     if is_dotted and (name or "." in place) and (sources := Sources.of_module(place)):
         if place.partition(".")[0] in ("btscore", "backtrader"):
-            return _look_up(getattr(importlib.import_module(place), name, None))
+            return _look_up(getattr(importlib.import_module(place), name, f"{place}.{name}"))
         return _load(sources, place, name)
     if is_dotted and name:
         raise InputError(f"There is no module {place} in this folder, or installed.")
