@@ -42,7 +42,9 @@ def groups_of(report: ReportLike, key: Any, view: str = "trade") -> Groups:
     else:
         labels, of_bar = _by_bar(report, key)
         group, growth = of_bar[bets.opened], np.ones(len(labels))
-        np.multiply.at(growth, of_bar, 1 + curve.returns)
+        solvent = ~np.isnan(curve.returns)
+        np.multiply.at(growth, of_bar[solvent], 1 + curve.returns[solvent])
+        growth[np.bincount(of_bar[solvent], minlength=len(labels)) == 0] = np.nan
         money = {"pnl": sum_by(of_bar, curve.pnl, len(labels)), "return": growth - 1}
         kept = np.bincount(of_bar[int(report.carried_over) :], minlength=len(labels)) > 0
     columns = {"count": np.bincount(group[~bets.sideless], minlength=len(labels)), **money}

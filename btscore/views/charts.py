@@ -235,7 +235,7 @@ def outcomes(styled: Styled) -> Chart:
             "yaxis": titled("Added up") | PERCENT,
         }
         title = f"{evaluation.name}: {hit.sum():,} of {counted(len(hit), view)} won"
-        panels[title] = panel(traces, layout)
+        panels[title + " (in doubt)" * bool(evaluation.report.doubts)] = panel(traces, layout)
     caption = (
         "Losses are grey and wins coloured, with larger ones further out. A column adds up all "
         "bets of its size, so the coloured share of the area is the return-weighted accuracy."

@@ -185,3 +185,9 @@ def test_trading_above_a_tenth_of_the_volume():
     plan = {0: 5, 1: 15, 2: -20}
     assert run(plan, bars([100] * 5, volume=160)).stress().above_volume == pytest.approx(0.5)
     assert run(plan, bars([100] * 5, volume=0)).stress().above_volume is None
+
+
+def test_the_month_of_a_wipe_out_shows_it():
+    prices = bars(np.append(np.full(30, 100.0), np.full(40, 300.0)))
+    months = run({0: -90}, prices).by("month")["return"]
+    assert list(months) == pytest.approx([0, -1.8, np.nan, np.nan], nan_ok=True)
