@@ -83,6 +83,7 @@ def json_value(value: Any) -> Any:
 
 class NoteKind(StrEnum):
     DATA = "data"  # what was read, dropped or repaired
+    ROUTINE = "routine"  # about the data, and true of most runs: lags, and holidays in a feature
     RUN = "run"  # how the strategy was run, and what became of its account
     DOUBT = "doubt"
 
@@ -108,6 +109,6 @@ class Note(str):
 
 
 def data_note(text: str, dates: Iterable[Any] = (), features: Iterable[str] = ()) -> Note:
-    """`text` as a note on data. One that has dates or features already keeps them."""
+    """`text` as a note on data. One that has a kind, dates or features already keeps them."""
     dates, features = getattr(text, "dates", ()) or dates, getattr(text, "features", ()) or features
-    return Note(text, NoteKind.DATA, dates, features)
+    return Note(text, getattr(text, "kind", NoteKind.DATA), dates, features)

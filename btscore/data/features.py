@@ -25,7 +25,7 @@ from btscore.data.readers.columns import find, match, words
 from btscore.data.readers.prices import as_features
 from btscore.data.readers.rows import Origin
 from btscore.errors import DataError, InputError, unknown
-from btscore.text import counted, data_note, listed
+from btscore.text import Note, NoteKind, counted, data_note, listed
 
 KINDS = ["change", "log-change", "level", "as-is", "drop"]
 MAX_HORIZON = 100_000
@@ -212,7 +212,7 @@ def build_features(
             labels = [
                 label for label, recipe in built.recipes.items() if recipe["source"] == source
             ]
-            built.notes.append(data_note(text, bars[flags][[0, -1]], labels))
+            built.notes.append(Note(text, NoteKind.ROUTINE, bars[flags][[0, -1]], labels))
     return built
 
 
@@ -359,6 +359,6 @@ def _summary(recipes: Mapping[str, Mapping[str, str]]) -> list[str]:
     for label, recipe in recipes.items():
         alike.setdefault((recipe["source"], recipe["lag"]), []).append(label)
     return [
-        data_note(f"Features with a lag of {lag}: {listed(labels)}.", features=labels)
+        Note(f"Features with a lag of {lag}: {listed(labels)}.", NoteKind.ROUTINE, (), labels)
         for (_, lag), labels in alike.items()
     ]

@@ -1,6 +1,7 @@
 """Text and tables for a terminal. Nothing that is printed is read as markup."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from rich import box
@@ -108,7 +109,8 @@ def comparison_screen(
     calls = [f"Next call of {x.name}: {call}" for x in shown if (call := call_sentence(x.report))]
     data_notes, run_notes = notes_of(comparison, NoteKind.DATA), notes_of(comparison, NoteKind.RUN)
     rows = sorted(shown, key=lambda x: (not x.praised, x.withheld, -(x.sharpe.value or 0)))
-    counts = len(data_notes) + len(run_notes), len(calls), len(rows)
+    routine = notes_of(comparison, NoteKind.ROUTINE)
+    counts = len(routine) + len(data_notes) + len(run_notes), len(calls), len(rows)
     # What gives way, until all fits: the least that may be left of each, in this order.
     floors: list[tuple[list[Any], int]] = [(data_notes, 0), (calls, 2), (rows, 5), (run_notes, 2)]
     floors += [(calls, 1), (rows, 3), (calls, 0), (run_notes, 0), (rows, 1)]
@@ -119,7 +121,7 @@ def comparison_screen(
         screen.say("", bold=lead, hang=0)
         for doubt in doubts:
             screen.say(doubt)
-        screen.table(tables.summary_table([x for x in shown if x in rows], screen.width))
+        screen.table(_with_key(tables.summary_table([x for x in shown if x in rows], screen.width)))
         screen.gap()
         for verdict in answers:
             gist = " ".join(verdict.details) if verdict.gist is None else verdict.gist
@@ -138,12 +140,20 @@ def comparison_screen(
         del spare[min(len(spare) - 1, _MOST_LINES) :]
 
 
+def _with_key(table: tables.Table) -> tables.Table:
+    """A terminal has no terms to click on."""
+    key = "Return-weighted: the win rate, with trades weighted by what they won or lost."
+    if any("PWA" in header for header in table.headers):
+        key += " PWA: the share right, weighted by stated confidence."
+    return replace(table, notes=[" ".join([key, *table.notes])])
+
+
 def _in_full(comparison: Comparison, width: int | None) -> Screen:
     screen, shown = Screen(width), comparison.shown
     screen.say("", bold=bottom_line(comparison), hang=0)
     for doubt in doubt_sentences(comparison):
         screen.say(doubt)
-    screen.table(tables.summary_table(shown, screen.width))
+    screen.table(_with_key(tables.summary_table(shown, screen.width)))
     screen.verdicts(comparison.verdicts)
     for table in (tables.forecast_table(shown), tables.trade_table(shown)):
         if table.rows:
