@@ -3,9 +3,10 @@
 import re
 import runpy
 import shlex
+import shutil
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, command
 
 import btscore
 from btscore.cli import group
@@ -44,6 +45,19 @@ def test_links_and_options_exist(page):
             if name == "attach":
                 words = words[: next(i for i, word in enumerate(words) if word.endswith(".py"))]
             assert {word for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_output_shown_is_real(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    lines = (
+        ["btscore run"] if page == "README.md" else "".join(blocks(ROOT / page, "sh")).splitlines()
+    )
+    printed = [command(*shlex.split(line)[1:], cwd=tmp_path).stdout for line in lines]
+    for path in tmp_path.glob("*/DipBuyer.json"):
+        printed.append(f"{btscore.load_report(path).stress()}\n")
+    for shown in blocks(ROOT / page, "text"):
+        assert shown in "".join(printed)
 
 
 def test_every_public_name_is_documented():

@@ -43,8 +43,8 @@ function fitted(traces, axis) {
     const joined = line?.shape === "hv" || (line && !y.includes(null));
     times.forEach((time, row) => {
       const next = joined && row + 1 < times.length ? times[row + 1] : time;
-      const inside = time >= period[0] && time <= period[1];
-      if (y[row] === null || !(inside || (time < period[0] && next >= period[0]))) return;
+      const reaches = Math.max(time, next) >= period[0] && Math.min(time, next) <= period[1];
+      if (y[row] === null || !reaches) return;
       [low, high] = [Math.min(low, y[row]), Math.max(high, y[row])];
     });
   }
