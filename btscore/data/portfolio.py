@@ -11,6 +11,8 @@ import pandas as pd
 from btscore.arrays import Bools, Floats, Ints
 from btscore.data.clock import DAY, stamp, unit_and_count
 from btscore.data.market import Market
+from btscore.data.readers.prices import by_ticker, prices_of
+from btscore.data.readers.rows import Origin, from_frame
 from btscore.data.sample import load_sample
 from btscore.errors import DataError, InputError
 from btscore.text import Note, counted, data_note, listed, numbered
@@ -23,8 +25,8 @@ class Portfolio:
     """Instruments to trade in one account. Each may have its own holidays, first bar and last.
 
     Args:
-        markets: a list of `Market`s or frames of prices, or a dict of them by name. They become a
-            strategy's feeds, in this order and under their names.
+        markets: a list of `Market`s or frames of prices, a dict of them by name, or one long or
+            wide frame. They become a strategy's feeds, in this order and under their names.
         name: what a sweep calls them together.
 
     Attributes:
@@ -49,7 +51,7 @@ class Portfolio:
         elif isinstance(markets, Iterable) and not isinstance(markets, _NO_LISTS):
             made = [_market(item) for item in markets]
         else:
-            made = [_market(markets)]
+            made = _markets_in(markets)
         if not made:
             raise InputError("A portfolio needs at least one market.")
         names = numbered(market.name for market in made)
@@ -137,6 +139,15 @@ def _shortest_usual_gap(market: Market) -> np.timedelta64:
     """The median would take a thinly traded instrument for one with longer bars."""
     gaps = np.diff(market.prices.index.to_numpy())
     return np.partition(gaps, len(gaps) // 10)[len(gaps) // 10] if len(gaps) else DAY
+
+
+def _markets_in(item: Any) -> list[Market]:
+    """One for each ticker of a long or wide frame. Anything else is one market."""
+    if isinstance(item, pd.DataFrame):
+        parts = by_ticker(from_frame(item, Origin.of(item).name or "prices"), may_be_closes=True)
+        if len(parts) > 1:
+            return [Market(prices_of(rows), name=name) for name, rows in parts.items()]
+    return [_market(item)]
 
 
 def _market(item: Any, name: str | None = None) -> Market:

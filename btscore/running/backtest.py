@@ -178,7 +178,8 @@ def _listing_remarks(strategy: Any, portfolio: Portfolio, start_row: int) -> Ite
         yield f"Rejected {orders} for an instrument that had not begun or had ended."
     latest = int(np.argmax([rows[0] for rows in portfolio.rows]))
     ready = warm_rows(strategy, portfolio)[latest]
-    if portfolio.rows[latest][0] > _LATE_ROWS and ready > start_row and not _acts_early(strategy):
+    waits = type(strategy).next is not bt.Strategy.next and not _acts_early(strategy)
+    if waits and portfolio.rows[latest][0] > _LATE_ROWS and ready > start_row:
         yield (
             f"Its next() waited for {portfolio.markets[latest].name} until "
             f"{time_labels(index, [ready])[0]}, as Backtrader waits for every feed. To trade the "

@@ -47,6 +47,15 @@ def test_feeds_keep_their_order_and_names():
     assert [x.name for x in btscore.Portfolio([bars([1, 2])] * 2)] == ["prices", "prices (2)"]
 
 
+def test_a_long_or_wide_frame_gives_each_of_its_tickers():
+    frames = {"b": random_bars(0, 9), "a": random_bars(1, 9)[3:]}
+    long = pd.concat(frames, names=["ticker", "date"]).reset_index()
+    wide = pd.concat(frames, axis=1, sort=True)
+    for frame in (long, wide, wide.swaplevel(axis=1), wide.xs("close", axis=1, level=1)):
+        closes = {item.name: item.prices["close"].tolist() for item in btscore.Portfolio(frame)}
+        assert closes == {name: own["close"].tolist() for name, own in frames.items()}
+
+
 def test_bars_of_two_lengths_are_refused():
     hourly = random_bars(0, 30, index=pd.date_range("2020-01-06", periods=30, freq="h"))
     with pytest.raises(ValueError, match="bars of one length"):
