@@ -5,6 +5,7 @@ analyzers and observers on the bars where they have nothing to do. A run that it
 goes to the stock loop: from the start, or as soon as the strategy touches what was left out.
 """
 
+import sys
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -96,9 +97,7 @@ class LeanCerebro(bt.Cerebro):
 
         shorten_orders(self.broker, undo)
         observes = bool(strategy._lineiterators[strategy.ObsType])
-        analyzes = _hears(strategy, "next") or not is_stock(
-            strategy, bt.Strategy, "_next_analyzers"
-        )
+        analyzed_from = _first_step_analyzed(strategy)
         listens = _hears(strategy, _EACH_BAR) or not is_stock(strategy, bt.Strategy, _EACH_BAR)
         listens = listens or not is_stock(strategy, bt.Strategy, "_notify")
         relays = listens or _hears(strategy, "notify_order notify_trade")
@@ -140,7 +139,7 @@ class LeanCerebro(bt.Cerebro):
                 strategy.nextstart()
             else:
                 strategy.prenext()
-            if analyzes or waiting >= 0:
+            if step >= analyzed_from or waiting >= 0:
                 strategy._next_analyzers(waiting, once=True)
             if observes:
                 strategy._next_observers(waiting, once=True)
@@ -187,6 +186,14 @@ def _share_with_indicators(strategy: Any, late: dict[Cursor, Cursor], undo: Exit
 def _is_unmoved(line: Any) -> bool:
     methods = (line.advance, line.__getitem__, line.__len__)
     return all(map(is_ours, methods)) and line._idx == -1 and "shared_cursor" not in vars(line)
+
+
+def _first_step_analyzed(strategy: Any) -> int:
+    """An analyzer may promise, by `idle_before_step`, that its `next` does nothing until then."""
+    if not is_stock(strategy, bt.Strategy, "_next_analyzers"):
+        return 0
+    stepped = [analyzer for analyzer in strategy.analyzers if _has_hooks(analyzer, "next")]
+    return min((getattr(x, "idle_before_step", 0) for x in stepped), default=sys.maxsize)
 
 
 def _hears(strategy: Any, hooks: str) -> bool:

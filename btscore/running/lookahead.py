@@ -98,7 +98,7 @@ class _StopAfter(Scorecard):
     def start(self) -> None:
         super().start()
         self.strategy.cerebro.btscore_ledger = ledger = Ledger.of(self.strategy.cerebro)
-        ledger.watch.clamps = not self.p.wraps
+        ledger.watch.clamps, self.idle_before_step = not self.p.wraps, self.p.row
 
     def next(self) -> None:
         if self.strategy.broker.clock.row >= self.p.row:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
@@ -68,20 +69,26 @@ def _from_the_open(market: Market, row: int) -> Market:
 
 
 def _scaled(market: Market, row: int, factor: float) -> Market:
-    prices, features, extras = market.prices.copy(), market.features.copy(), market.extras.copy()
-    later, fields = prices.index[row + 1 :], ["open", "high", "low", "close"]
+    later, values = slice(row + 1, None), market.prices.to_numpy(np.float64, copy=True)
+    fields = market.prices.columns.get_indexer(["open", "high", "low", "close"])
     # With no past, turn about a price that the market never had, so that its first bar moves too.
-    anchor = prices["close"].iloc[row] if row >= 0 else prices["close"].iloc[0] * 1.5
-    bars = prices.loc[later, fields].to_numpy()
+    anchor = values[row, fields[-1]] if row >= 0 else values[0, fields[-1]] * 1.5
+    bars = values[later, fields]
     if anchor > 0 and (bars > 0).all():
         bars = anchor * (bars / anchor) ** factor
     else:
         bars = anchor + (bars - anchor) * factor
     bars[:, 1], bars[:, 2] = bars.max(axis=1), bars.min(axis=1)
-    prices.loc[later, fields] = bars
-    prices.loc[later, "volume"] *= factor**2
-    for frame in (features, extras):
-        if frame.shape[1]:
-            base = np.nan_to_num(frame.iloc[: row + 1].median().to_numpy())
-            frame.loc[later] = base + (frame.loc[later].to_numpy() - base) * factor
-    return market.with_rows(prices, features, market.stale, extras)
+    values[later, fields] = bars
+    values[later, market.prices.columns.get_loc("volume")] *= factor**2
+
+    def scaled(frame: pd.DataFrame) -> pd.DataFrame:
+        if not frame.shape[1]:
+            return frame.copy()
+        base = np.nan_to_num(frame.iloc[: row + 1].median().to_numpy())
+        columns = frame.to_numpy(np.float64, copy=True)
+        columns[later] = base + (columns[later] - base) * factor
+        return pd.DataFrame(columns, frame.index, frame.columns)
+
+    prices = pd.DataFrame(values, market.prices.index, market.prices.columns)
+    return market.with_rows(prices, scaled(market.features), market.stale, scaled(market.extras))
