@@ -121,7 +121,10 @@ def take_parameters(options: dict[str, Any]) -> dict[str, str]:
         name, equals, value = setting.partition("=")
         if not equals:
             raise click.UsageError(f"--param takes NAME=VALUE, as in window=500, not {setting!r}.")
-        parameters[name.strip().replace("-", "_") if "." not in name else name.strip()] = value
+        name = name.strip().replace("-", "_") if "." not in name else name.strip()
+        if name in parameters:
+            raise click.UsageError(f"Give the parameter {name} once.")
+        parameters[name] = value
     return parameters
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from btscore.cli import options, output
-from btscore.cli.data_options import market_options, market_settings
+from btscore.cli.data_options import market_settings, portfolio_options
 from btscore.errors import InputError
 from btscore.storage import write_new
 from btscore.text import printable
@@ -22,6 +22,7 @@ Examples:
   btscore sweep --train 5y --test 1y
   btscore sweep --window 100:2000 --band 0:0.3:0.01 --sample 500
   btscore sweep --instrument spy.csv --instrument qqq.csv --features yields.csv
+  btscore sweep --prices spy.csv --prices tlt.csv --features yields.csv -p rebalance=1,weekly
   btscore sweep --scheduler tcp://127.0.0.1:8786
 """
 
@@ -42,7 +43,7 @@ Examples:
     "instruments",
     metavar="FILE|TICKER",
     multiple=True,
-    help="Prices to sweep over, in place of --prices or --symbol. Repeatable.",
+    help="Prices to try one by one, where --prices and --symbol share one account. Repeatable.",
 )
 @click.option("--jobs", metavar="COUNT", type=int, help="Local processes: one for each core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -50,7 +51,7 @@ Examples:
 @options.strategy_options
 @options.p_up_option
 @options.judging_options
-@market_options
+@portfolio_options
 @options.output_options
 def sweep_command(
     strategy: str, instruments: tuple[str, ...], out: Path, as_json: bool, **given: Any
@@ -61,7 +62,8 @@ def sweep_command(
     list, the Bayesian strategy runs a default grid. Repeat an interrupted command to resume it.
     """
     from btscore.analyzers.strategy_log import Settings
-    from btscore.data.sources import as_ticker, load_market, load_markets
+    from btscore.data.portfolio import Portfolio
+    from btscore.data.sources import as_ticker, load_markets
     from btscore.search.folds import Walk
     from btscore.search.grid import typed_grid
     from btscore.search.runs import finished, job_for
@@ -69,7 +71,9 @@ def sweep_command(
     from btscore.views.search import screen
 
     costs = {f"account.{key}": x for key, x in options.take(given, options.ACCOUNT).items()}
-    texts = options.take_parameters(given) | costs
+    texts = options.take_parameters(given)
+    for key in texts.keys() & costs:
+        raise click.UsageError(f"{key} is given twice. Put its values in one list.")
     walk = Walk.of(given["train"], given["test"], given["expanding"])
     if instruments and (given["prices"] or given["symbol"]):
         raise click.UsageError("Give --instrument in place of --prices or --symbol, not with it.")
@@ -77,9 +81,10 @@ def sweep_command(
     data = market_settings(given | {"prices": places} if places else given)
     with ExitStack() as checkpoints_kept:
         with output.stdout_kept_clean(as_json):
+            markets = load_markets(**data, only_one=bool(places))
             job = job_for(
-                typed_grid(texts, strategy),
-                load_markets(**data, only_one=True) if places else load_market(**data),
+                typed_grid(texts | costs, strategy),
+                markets if places else Portfolio(markets),
                 strategy=strategy,
                 walk=walk,
                 settings=Settings.of(given["risk_free"], given["benchmark"]),

@@ -15,6 +15,7 @@ import joblib
 import numpy as np
 
 import btscore
+from btscore.data.portfolio import Portfolio
 from btscore.running.parallel import Task
 from btscore.search.job import Job, Measured
 from btscore.stats.multiple_testing import SIGN_DRAWS
@@ -110,12 +111,10 @@ def _fingerprint(job: Job) -> str | None:
             return None
         code += [spec.strategy.__module__, _modules_edited_since_import()]
     data = [
-        (
-            [*m.features, *m.extras],
-            *(x.to_numpy() for x in (m.prices.index, m.prices, m.features, m.extras)),
-            m.stale,
-        )
-        for m in job.markets.values()
+        (name, m.name, m.stale, [*m.features, *m.extras], *(x.to_numpy() for x in frames))
+        for name, market in job.markets.items()
+        for m in Portfolio.of(market)
+        for frames in [(m.prices.index, m.prices, m.features, m.extras)]
     ]
     grid = list(job.grid.values.items()), job.grid.cells
     periods = job.start, job.split, job.folds, job.fold_rankings

@@ -47,9 +47,12 @@ def _parsed(text: Any, names: Iterable[str]) -> Constraint:
         tree = ast.parse(text.strip(), mode="eval")
     except (SyntaxError, ValueError, AttributeError, RecursionError):
         raise mistake from None
-    if not all(isinstance(node, _SYNTAX) for node in ast.walk(tree)):
-        raise mistake
-    if isinstance(tree.body, ast.BinOp | ast.Tuple | ast.List | ast.Constant):  # always true
+    nodes = list(ast.walk(tree))
+    is_test = isinstance(
+        tree.body, ast.Compare | ast.BoolOp | ast.Name | ast.Attribute
+    ) or isinstance(getattr(tree.body, "op", None), ast.Not)
+    has_name = any(isinstance(node, ast.Name) and node.id not in _WORDS for node in nodes)
+    if not (is_test and has_name and all(isinstance(node, _SYNTAX) for node in nodes)):
         raise mistake
     code = compile(ast.fix_missing_locations(_Names(names).visit(tree)), "where", "eval")
     return lambda setting: eval(code, {"__builtins__": {}, **_WORDS}, setting)

@@ -7,11 +7,13 @@ from itertools import product
 import pandas as pd
 
 from btscore.bayes.importance import SIGNIFICANCE, Importance
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.search.grid import INSTRUMENT
 from btscore.search.job import Job
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.signals import Model
+from btscore.text import numbered
 
 _COLUMNS = [INSTRUMENT, "horizon", *(field.name for field in fields(Importance))]
 
@@ -28,7 +30,9 @@ def importance_table(job: Job) -> pd.DataFrame:
         if warmups := [x for x in values.get("warmup", ()) if isinstance(x, int) and x >= 0]:
             fixed["warmup"] = min(warmups)
         horizons = values.get("horizon", [Model.horizon])
-        for (name, market), horizon in product(job.markets.items(), horizons):
+        markets = [item for market in job.markets.values() for item in Portfolio.of(market)]
+        named = zip(numbered(market.name for market in markets), markets, strict=True)
+        for (name, market), horizon in product(named, horizons):
             with suppress(InputError):  # its settings have failed, and say why
                 found = Model.of(fixed | {"horizon": horizon}).importance(market) or ()
                 rows += [{INSTRUMENT: name, "horizon": horizon, **asdict(row)} for row in found]

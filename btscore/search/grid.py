@@ -14,7 +14,7 @@ from btscore.errors import InputError, unknown
 from btscore.running.loading import StrategySpec, parse_value, spec_of
 from btscore.search.constraints import Constraint
 from btscore.strategies import signals
-from btscore.strategies.account import ACCOUNT_KEYS, Account
+from btscore.strategies.account import ACCOUNT_KEYS, Account, without_thousands
 from btscore.strategies.bayes import BayesStrategy
 from btscore.text import json_value
 
@@ -29,6 +29,7 @@ _DEFAULT_GRID: dict[str, list[Any]] = {
     "sizing": ["linear", "z-score", "kelly"],
     "band": [0.02, 0.1],
 }
+_COSTS = set(ACCOUNT_KEYS) - {"sizer"}
 _FORECAST_KEYS = (INSTRUMENT, *signals.DEFAULTS)
 
 
@@ -48,12 +49,13 @@ class Grid:
         keys = sorted(values, key=lambda key: (key != INSTRUMENT, key not in _FORECAST_KEYS))
         self.values = {key: _distinct(key, values[key]) for key in keys}
         self.combinations = math.prod(map(len, self.values.values()))
-        _check_size(self.combinations if sample is None else min(sample, self.combinations))
+        most = self.combinations if sample is None else min(sample, self.combinations)
+        _check_size(most)
         self._sharing = math.prod(len(self.values[x]) for x in keys if x not in _FORECAST_KEYS)
         cells: Iterable[int] = range(self.combinations) if sample is None else self._drawn(seed)
         if allows is not None:
             cells = (cell for cell in cells if allows(self._setting_in(cell)))
-        self.cells = np.sort(np.fromiter(islice(cells, sample), np.int64))  # among all combinations
+        self.cells = np.sort(np.fromiter(islice(cells, most), np.int64))  # among all combinations
         self.size = len(self.cells)
         if not self.size:
             raise InputError("No setting meets the constraints.")
@@ -65,7 +67,7 @@ class Grid:
     @property
     def tries(self) -> int:
         """How many settings differ in more than costs and cash, which do not change timing."""
-        codes = {key: x for key, x in self.codes().items() if key not in ACCOUNT_KEYS}
+        codes = {key: x for key, x in self.codes().items() if key not in _COSTS}
         return len(pd.DataFrame(codes).drop_duplicates())
 
     def setting(self, number: int) -> dict[str, Any]:
@@ -162,7 +164,7 @@ def key_of(spec: StrategySpec, parameter: str) -> str:
     return f"{spec.name}.{parameter}" if parameter in (INSTRUMENT, *ACCOUNT_KEYS) else parameter
 
 
-def typed_grid(texts: Mapping[str, str], strategy: str) -> dict[str, list[Any]]:
+def typed_grid(texts: Mapping[str, str], strategy: Any) -> dict[str, list[Any]]:
     """Values as typed: `a,b,c` or `first:last:step`. If nothing varies, the default grid does."""
     grid = {
         key: [value for piece in _pieces(key, text) for value in _typed_values(piece)]
@@ -177,8 +179,8 @@ def typed_grid(texts: Mapping[str, str], strategy: str) -> dict[str, list[Any]]:
 def _pieces(key: str, text: str) -> list[str]:
     """The text between commas, but for those in brackets and in an amount of cash."""
     name = key.rpartition(".")[2]
-    if name == "cash" and re.fullmatch(r"[1-9]\d{0,2}(,\d{3}){1,2}(\.\d+)?", text.strip()):
-        return [text.replace(",", "")]
+    if name == "cash" and not re.search(",000,(?!000)", text):  # else it lists several amounts
+        text = without_thousands(text)
     pieces = [piece.strip() for piece in re.split(r",(?![^()\[\]]*[)\]])", text)]
     if len(pieces) > 1 and any(re.match(r"0\d|$", piece) for piece in pieces):
         raise InputError(

@@ -16,6 +16,7 @@ from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
 from btscore.bets.record import Record, Rows
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest, ready_row
@@ -51,7 +52,7 @@ class Measured:
 class Job:
     strategy: Any  # a class, a built-in name, or a spec with the text of its files
     grid: Grid
-    markets: dict[str, Market]
+    markets: dict[str, Market | Portfolio]  # to try one by one
     rank: str = "sharpe"
     p_up: str | None = None
     settings: Settings = field(default_factory=Settings)
@@ -67,10 +68,11 @@ class Job:
     def spec(self) -> StrategySpec:
         return spec_of(self.strategy, self.p_up)
 
-    @property
+    @cached_property
     def is_simulated(self) -> bool:
         allocates = not self.grid.values.keys().isdisjoint(allocation.DEFAULTS)
-        return self.spec.strategy is BayesStrategy and not allocates
+        alone = all(isinstance(market, Market) for market in self.markets.values())
+        return self.spec.strategy is BayesStrategy and alone and not allocates
 
     @cached_property
     def fold_rankings(self) -> list[str]:
@@ -86,7 +88,7 @@ class Job:
         length = _SIMULATED_PER_TASK if self.is_simulated else length
         return [numbers[at : at + length] for at in range(0, len(numbers), length)]
 
-    def parts(self, number: int) -> tuple[StrategySpec, Market, Account]:
+    def parts(self, number: int) -> tuple[StrategySpec, Market | Portfolio, Account]:
         setting = self.grid.setting(number)
         market = self.markets[setting.pop(INSTRUMENT)]
         account = Account(**{key: setting.pop(key) for key in ACCOUNT_KEYS if key in setting})
@@ -196,7 +198,7 @@ def _simulated(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run]
                 weights = model.weights(market, p_up, rule)
                 yield number, p_up, model.horizon, (weights, rule, account)
 
-    market = job.markets[job.grid.setting(numbers[0])[INSTRUMENT]]
+    [market] = Portfolio.of(job.markets[job.grid.setting(numbers[0])[INSTRUMENT]])
     simulator = Simulator(
         market, market.prices.index.searchsorted(job.start), job.settings.risk_free
     )

@@ -15,11 +15,10 @@ import numpy as np
 
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.market import Market
-from btscore.data.sample import load_sample
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
-from btscore.running.loading import spec_of
 from btscore.running.parallel import Task, Workers, workers_for
-from btscore.running.setup import first_row, time_of, until
+from btscore.running.setup import first_row, specs_of, time_of, until
 from btscore.search.checkpoints import Checkpoints
 from btscore.search.constraints import constraint_of
 from btscore.search.evaluation import ranking_named
@@ -41,7 +40,7 @@ _DIED = "It killed its worker process, as a crash or a lack of memory does."
 
 def sweep(
     grid: Mapping[str, Any] | None = None,
-    market: Market | Sequence[Market] | None = None,
+    market: Market | Portfolio | Sequence[Market | Portfolio] | None = None,
     *,
     strategy: Any = "bayes",
     rank: str = "sharpe",
@@ -64,8 +63,9 @@ def sweep(
 
     Args:
         grid: lists of values, or one value, for the strategy's parameters and for `cash`,
-            `commission`, `slippage` and `borrowing`. The Bayesian strategy has a default grid.
-        market: one `Market`, or a list to try one by one; by default the sample.
+            `commission`, `slippage`, `borrowing` and `sizer`. The Bayesian strategy has a default.
+        market: a `Market`, a `Portfolio` to trade in one account, or a list of either to try one
+            by one. By default the sample.
         strategy: a class, a built-in name or "file.py:Class".
         rank: the score to choose by, such as "sharpe", "pwa" or "trade_accuracy".
         where: what a setting must meet: text such as "fast < slow", a function that is given the
@@ -123,27 +123,16 @@ def job_for(
 ) -> Job:
     """The job for `sweep`'s arguments, once they are checked. Its dates are yet to be found."""
     ranking_named(rank, True)
-    spec = spec_of(strategy, p_up)
-    if p_up is not None and spec.is_built_in:
-        raise InputError(f"--p-up is for your own strategy, not for the built-in {spec.name}.")
+    [spec] = specs_of([strategy], {}, p_up, Account())
     if seed is not None and sample is None:
         raise InputError("A seed is for a random sample. Give its size too, as in --sample 500.")
     grid = default_grid(spec) if grid is None else grid
     if not isinstance(grid, Mapping):
         raise InputError(f"grid must map parameters to lists of values, not {grid!r:.60}.")
-    given = (
-        market
-        if isinstance(market, list | tuple)
-        else [load_sample() if market is None else market]
-    )
-    if not given or not all(isinstance(item, Market) for item in given):
-        raise InputError("market must be a btscore.Market, or a list of them.")
-    names = numbered([item.name for item in given])
-    markets = {name: until(item, end) for name, item in zip(names, given, strict=True)}
-    last = min(item.prices.index[-1] for item in markets.values())
-    markets = {name: until(item, last) for name, item in markets.items()}
-
-    values = {INSTRUMENT: names, **settled_names(grid, spec)}
+    markets = _markets(market, end)
+    values = {INSTRUMENT: list(markets), **settled_names(grid, spec)}
+    for sizer in values.get("sizer", ()):
+        specs_of([spec], {}, None, Account(sizer=sizer))  # refuses it for a built-in
     defaults = {key_of(spec, name): x for name, x in (spec._defaults | spec.parameters).items()}
     allows = constraint_of(where, vars(Account()) | defaults | dict.fromkeys(values))
     sample = None if sample is None else whole_number("sample", sample, 1)
@@ -151,6 +140,18 @@ def job_for(
     if spec.file is not None:  # so that it is imported once, and in workers from the same text
         strategy = spec
     return Job(strategy, tried, markets, rank, p_up, settings, walk)
+
+
+def _markets(market: Any, end: Any) -> dict[str, Market | Portfolio]:
+    """By distinct names, and up to `end` or to when the first of them ends."""
+    given = market if isinstance(market, list | tuple) else [market]
+    if not given:
+        raise InputError("The list of markets is empty.")
+    cut = [until(Portfolio.of(item), end) for item in given]
+    last = min(item.index[-1] for item in cut)
+    cut = [item if item.index[-1] == last else until(item, last) for item in cut]
+    named = zip(numbered(item.name for item in cut), cut, strict=True)
+    return {name: item if len(item) > 1 else item.markets[0] for name, item in named}
 
 
 @contextmanager
@@ -203,20 +204,20 @@ def finished(
 
 def _with_dates(job: Job, start: Any, jobs: int, scheduler: str | None) -> Job:
     """The job from when the slowest setting has warmed up, with its halves and folds."""
-    markets = job.markets.values()
+    markets = [Portfolio.of(market) for market in job.markets.values()]
     times = [time_of(market, first_row(market, start)) for market in markets]
-    for market in markets:
-        market.require_settled_splits(first_row(market, start))
+    for portfolio in markets:
+        portfolio.require_settled_splits(first_row(portfolio, start))
     if job.is_simulated:
         warmups = job.grid.values.get("warmup", [signals.DEFAULTS["warmup"]])
-        for market, warmup in product(markets, warmups):
+        for [market], warmup in product(markets, warmups):
             with suppress(InputError):  # those settings fail when they are measured
                 times.append(time_of(market, signals.Model(warmup=warmup).first_row(market)))
     else:
         with workers_for(job, jobs, scheduler) as workers:
             times += _warm_ups(job, workers, by_hand=start is None)
     first = max(times)
-    spans = [market.prices.loc[first:].index.to_numpy() for market in markets]
+    spans = [portfolio.index[portfolio.index >= first].to_numpy() for portfolio in markets]
     if (shortest := min(map(len, spans))) < _FEWEST_BARS:
         raise InputError(
             f"A sweep needs {_FEWEST_BARS} bars after warm-up on the dates that its instruments "

@@ -9,12 +9,14 @@ import pandas as pd
 
 from btscore.arrays import Times
 from btscore.bets.doubts import Doubt, Kind
-from btscore.bets.record import Instrument, Rows
+from btscore.bets.record import Instrument, Record, Rows
 from btscore.data.clock import time_labels
+from btscore.data.market import Market
 from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.search.evaluation import MEASURES, holding_figures
 from btscore.search.folds import bar_at
+from btscore.search.grid import INSTRUMENT
 from btscore.search.job import Job
 from btscore.search.stitching import Stint, stitched
 from btscore.text import Note, NoteKind, counted
@@ -70,7 +72,7 @@ def out_of_sample(
     feeds: dict[str, tuple[Times, Instrument]] = {}
     errors, repeats, refused = dict[int, str](), True, 0
     for run in job.runs(chosen, errors):
-        record = run.record
+        record = _named_apart(job, run.number, run.record)
         repeats &= math.isclose(record.value[-1], rows["final_value"][run.number], rel_tol=1e-6)
         refused += run.refused
         feeds |= {item.name: (record.time, item) for item in record.instruments}
@@ -114,6 +116,21 @@ def out_of_sample(
     )
     doubts = [] if repeats else [Doubt(Kind.UNCHECKED, report.data["start"], 1)]
     return replace(report, fatal_doubts=winner.fatal_doubts or doubts)
+
+
+def _named_apart(job: Job, number: int, record: Record) -> Record:
+    """The record, with names for its instruments that no other market of the sweep uses."""
+    if len(job.markets) == 1:
+        return record
+    market = job.grid.setting(number)[INSTRUMENT]
+    is_alone = isinstance(job.markets[market], Market)
+
+    def renamed(items: tuple[Instrument, ...]) -> tuple[Instrument, ...]:
+        return tuple(replace(x, name=market if is_alone else f"{market}: {x.name}") for x in items)
+
+    return replace(
+        record, instruments=renamed(record.instruments), universe=renamed(record.universe)
+    )
 
 
 def _costs(job: Job, winner: Report) -> dict[str, str]:

@@ -1,37 +1,33 @@
 """A sweep for people: in the terminal, in a notebook and as a page."""
 
-from itertools import combinations
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from btscore.bets.views import VIEWS
 from btscore.errors import InputError
-from btscore.reports.comparison import compare
-from btscore.reports.evaluation import SkillEvidence
-from btscore.search.evaluation import MEASURES, ranking_key
+from btscore.reports.comparison import Comparison
+from btscore.reports.evaluation import Evaluation
+from btscore.search.folds import MOST_FOLDS
 from btscore.search.result import Sweep
-from btscore.stats.timing import LEVEL
-from btscore.text import counted, json_value, listed, spreadsheet_cell
-from btscore.views import format as wording
-from btscore.views.figures import (
-    DATES,
-    PERCENT,
-    Chart,
-    Figure,
-    downsampled_line,
-    level,
-    line_style,
-    panel,
-    titled,
-)
-from btscore.views.format import p_equals
-from btscore.views.html import render_fragment, render_page
+from btscore.stats.timing import FEW_BETS, LEVEL
+from btscore.text import NoteKind, counted, listed, spreadsheet_cell
+from btscore.views import history, search_charts, search_tables, tables
+from btscore.views.bottom_line import bottom_line
+from btscore.views.figures import styled
+from btscore.views.format import confidence, or_dash, p_equals
+from btscore.views.html import Block, Section, render_fragment, render_page
+from btscore.views.notes import assumptions, doubt_sentences
+from btscore.views.search_tables import capital, rank_format, rank_name
 from btscore.views.tables import Table
 from btscore.views.terminal import WIDTH, Screen
 from btscore.views.verdicts import Verdict, what_could_be_seen
 
-_BEST_SHOWN, _ERRORS_SHOWN = 5, 3
+_ERRORS_SHOWN, _FOLDS_SHOWN = 3, 20
+_BEST_ON_SCREEN, _BEST_ON_PAGE, _PAGE_WIDTH = 5, 15, 160
+_SLIGHT = 0.01  # of the spread between settings, under which a parameter hardly matters
 
 
 def content(sweep: Sweep, suffix: str) -> bytes:
@@ -47,228 +43,220 @@ def content(sweep: Sweep, suffix: str) -> bytes:
 
 
 def screen(sweep: Sweep, width: int | None = WIDTH) -> Screen:
-    lines = Screen(width)
-    lines.verdicts(_verdicts(sweep))
-    for table in _tables(sweep):
+    story, lines = _Story(sweep), Screen(width)
+    lines.say("", bold=story.bottom_line(), hang=0)
+    for doubt in story.doubts():
+        lines.say(doubt)
+    lines.table(tables.summary_table(story.side_by_side, lines.width))
+    lines.verdicts(list(story.verdicts()))
+    for table in story.tables(_BEST_ON_SCREEN, _FOLDS_SHOWN, lines.width):
         lines.table(table)
-    lines.paragraphs(_assumptions(sweep))
+    lines.paragraphs(list(story.assumptions()))
     return lines
 
 
 def page(sweep: Sweep) -> str:
-    title = f"{counted(sweep.job.grid.size, 'setting')} of {sweep.job.spec.name}"
-    charts = charts_of(sweep)
+    story = _Story(sweep)
+    grid: list[Block] = []
+    if sweep.job.grid.varied:
+        grid = [search_charts.heat_maps(sweep), search_charts.earlier_and_later(sweep)]
+    *first, choices = story.tables(_BEST_ON_PAGE, MOST_FOLDS, _PAGE_WIDTH)
+    scores = [tables.score_table(story.side_by_side, view) for view in VIEWS[::-1]]
     return render_page(
-        title, _assumptions(sweep), _tables(sweep), charts, verdicts=_verdicts(sweep)
+        f"{counted(sweep.job.grid.size, 'setting')} of {sweep.job.spec.name}",
+        list(story.assumptions()),
+        first,
+        [history.equity_chart(styled(story.side_by_side))],
+        verdicts=list(story.verdicts()),
+        lead=story.lead(),
+        sections=[
+            Section("Across the grid", [*grid, choices]),
+            Section("Which features predict?", [search_tables.features_table(sweep)]),
+            Section("The scores", scores),
+        ],
     )
 
 
 def notebook_view(sweep: Sweep) -> str:
-    return render_fragment(_assumptions(sweep), _tables(sweep), _verdicts(sweep))
-
-
-def _shown(name: str, value: float) -> str:
-    if np.isnan(value):
-        return "-"
-    return wording.score_format(MEASURES[name].key)(value)
-
-
-def _verdicts(sweep: Sweep) -> list[Verdict]:
-    luck, report = sweep.luck, sweep.report
-    score = _shown(sweep.rank, sweep.rows["whole"][sweep.rank][sweep.best])
-    best = Verdict(
-        f"Which of {counted(luck['settings'], 'setting')} is best by {sweep.rank}?",
-        f"Number {sweep.best}, with {score}.",
-        [sweep.job.grid.describe(sweep.best)],
+    story = _Story(sweep)
+    shown = story.tables(_BEST_ON_SCREEN, _FOLDS_SHOWN, _PAGE_WIDTH)
+    return render_fragment(
+        list(story.assumptions()), shown, list(story.verdicts()), lead=story.lead()
     )
-    if report.fatal_doubts:
-        leader = f"Number {sweep.best} leads, with {score}, but {report.skill['reason']}."
-        best = Verdict(best.question, "None: the results are in doubt.", [leader])
-    if luck["skill_p_value"] is None:
-        details = [f"Its timing was not tested: {report.skill['reason']}."]
-    elif luck["skill_p_value_before_search"] >= LEVEL:
-        seen = what_could_be_seen(SkillEvidence(**report.skill))
-        details = [f"None would be found had it been the only try{seen}."]
-    else:
-        details = [
-            f"Timing: {p_equals(luck['skill_p_value'])} after allowing for {report.tries:,} tries "
-            f"({p_equals(luck['skill_p_value_before_search'])} had it been the only try)."
+
+
+class _Story:
+    """What is said of a sweep. The winner and the walk-forward are judged apart."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, walked = sweep, sweep.out_of_sample
+        self.winner = Comparison([replace(sweep.report, name=f"setting {sweep.best}")])
+        self.walked = Comparison([replace(walked, name="the walk-forward")]) if walked else None
+
+    @cached_property
+    def side_by_side(self) -> list[Evaluation]:
+        """The winner, or the walk-forward and then the winner on the same dates."""
+        if (walked := self.sweep.out_of_sample) is None or self.walked is None:
+            return [replace(self.winner.shown[0], name=f"setting {self.sweep.best}, in hindsight")]
+        winner = self.sweep.report.between(walked.data["start"])
+        [beside] = Comparison(
+            [replace(winner, name=f"setting {self.sweep.best}, in hindsight")]
+        ).shown
+        return [replace(self.walked.shown[0], name="walk-forward"), beside]
+
+    def bottom_line(self) -> str:
+        if self.sweep.leaks:
+            return "No verdict: these results are in doubt."
+        if self.walked is not None:
+            return capital(bottom_line(self.walked))
+        size = self.sweep.job.grid.size
+        hindsight = f" It was picked from {size:,} with hindsight, so expect less of it."
+        return capital(bottom_line(self.winner)) + hindsight * (size > 1)
+
+    def doubts(self) -> list[str]:
+        found = [x for part in (self.winner, self.walked) if part for x in doubt_sentences(part)]
+        return list(dict.fromkeys([*found, *(f"In doubt: {x}." for x in self.sweep.leaks)]))
+
+    def lead(self) -> Section:
+        return Section(
+            self.bottom_line(), [*self.doubts(), tables.summary_table(self.side_by_side)]
+        )
+
+    def tables(self, best: int, folds: int, width: int) -> list[Table]:
+        sweep = self.sweep
+        walked = [search_tables.folds_table(sweep, folds, width)] if self.walked else []
+        return [
+            *walked,
+            search_tables.best_table(sweep, best, width),
+            search_tables.choices_table(sweep),
         ]
-    if luck["deflated_sharpe"] is not None:
-        details.append(f"Deflated Sharpe ratio: {wording.confidence(luck['deflated_sharpe'])}.")
-    if luck["overfitting_probability"] is not None:
-        details.append(
-            f"Probability of overfitting: {luck['overfitting_probability']:.0%}. That often, the "
-            "best Sharpe ratio on half of the dates is below the median on the other half."
+
+    def verdicts(self) -> Iterator[Verdict]:
+        sweep = self.sweep
+        if self.walked is not None:
+            for verdict in _answered(self.walked):
+                question = verdict.question[0].lower() + verdict.question[1:]
+                yield replace(verdict, question=f"Walking forward, {question}")
+        yield self._best()
+        yield self._skill()
+        yield from _answered(self.winner)[1:]
+        if len(sweep.job.grid.varied) > 1 and not sweep.leaks:
+            yield self._parameters()
+        if len(sweep.feature_importance):
+            yield self._features()
+
+    def _best(self) -> Verdict:
+        sweep, grid = self.sweep, self.sweep.job.grid
+        question = f"Which of {counted(grid.size, 'setting')} is best by {rank_name(sweep)}?"
+        if sweep.leaks or sweep.report.skill["withheld"]:
+            leader = f"Number {sweep.best} leads only as it was run: {grid.describe(sweep.best)}."
+            return Verdict(question, "None: the results are in doubt.", [leader])
+        score = or_dash(
+            sweep.ranked_by()[sweep.best], rank_format(sweep), tables.doubt_mark(sweep.report)
         )
-    answer = "Yes, more than the search explains." if luck["skill_found"] else "None found."
-    answer = "Not tested." if report.skill["reason"] else answer
-    skill = Verdict("Does it have timing skill, before costs?", answer, details)
-    return [best, skill, compare(report).verdicts[2]]
+        return Verdict(question, f"Number {sweep.best}, with {score}.", [grid.describe(sweep.best)])
 
-
-def _best_table(sweep: Sweep) -> Table:
-    grid, names = sweep.job.grid, dict.fromkeys([sweep.rank, "sharpe", "total_return"])
-    numbers = [n for n in sweep.order[:_BEST_SHOWN].tolist() if n not in sweep.errors]
-    marks = {n: "?" * bool(sweep.table["in_doubt"][n]) for n in numbers}
-    scores = [
-        [_shown(name, sweep.rows["whole"][name][n]) + marks[n] for name in names] for n in numbers
-    ]
-    headers = ["Number", *grid.varied, *names]
-    values = [
-        [str(n), *(str(json_value(grid.setting(n)[key])) for key in grid.varied)] for n in numbers
-    ]
-    rows = [setting + figures for setting, figures in zip(values, scores, strict=True)]
-    headers = [header.replace("_", "\n") for header in headers]
-    columns = zip(headers, *rows, strict=True)
-    if sum(max(map(len, "\n".join(column).split("\n"))) + 1 for column in columns) > WIDTH:
-        headers = ["Setting", *headers[-len(names) :]]
-        rows = [[f"{n}: {grid.describe(n)}", *row] for n, row in zip(numbers, scores, strict=True)]
-    return Table("The best settings", headers, rows)
-
-
-def _tables(sweep: Sweep) -> list[Table]:
-    choices = Table(
-        f"Choosing up to {sweep.split_date}, and what followed",
-        ["Chosen by", "Earlier", "Later", "Later\nSharpe", "Later\nreturn", "Beat"],
-        [
-            [
-                name,
-                *(_shown(name, value) for value in (choice.earlier, choice.later)),
-                _shown("sharpe", choice.later_sharpe),
-                _shown("total_return", choice.later_return),
-                "-" if np.isnan(choice.later_beat) else f"{choice.later_beat:.0%}",
+    def _skill(self) -> Verdict:
+        sweep, luck, report = self.sweep, self.sweep.luck, self.sweep.report
+        answer = "Yes, more than the search explains." if luck["skill_found"] else "None found."
+        if luck["skill_p_value"] is None:
+            answer, details = (
+                "Not tested.",
+                [f"Its timing was not tested: {report.skill['reason']}."],
+            )
+        elif (alone := luck["skill_p_value_before_search"]) >= LEVEL:
+            seen = what_could_be_seen(self.winner.shown[0].skill)
+            details = [f"None would be found had it been the only try{seen}."]
+        else:
+            details = [
+                f"Timing: {p_equals(luck['skill_p_value'])} after allowing for the best of "
+                f"{report.tries:,} tries ({p_equals(alone)} had it been the only one)."
             ]
-            for name, choice in sweep.choices.iterrows()
-        ],
-        [
-            "Beat: the share of all settings with a lower Sharpe ratio later; chance gives 50%. "
-            "Settings that tie are averaged. This is one split, so small gaps mean little."
-        ],
-    )
-    return [table for table in (_best_table(sweep), choices) if table.rows]
+        if (other := luck["skill_found_elsewhere"]) is not None:
+            details.append(
+                f"Number {other} does show more timing skill than the search explains: "
+                f"{sweep.job.grid.describe(other)}."
+            )
+        if (deflated := luck["deflated_sharpe"]) is not None:
+            reading = (
+                "Being long in a rising market can pass 95% too, so this is no sign of skill."
+                if deflated >= 1 - LEVEL
+                else "That is short of 95%, so its Sharpe ratio could be luck."
+            )
+            details.append(f"Deflated Sharpe ratio: {confidence(deflated)}. {reading}")
+        if (overfitting := luck["overfitting_probability"]) is not None:
+            details.append(
+                f"Probability of overfitting: {overfitting:.0%}. That often, the best Sharpe ratio "
+                "on half of the dates is below the median on the other half."
+            )
+        return Verdict("Does it have timing skill, before costs?", answer, details)
+
+    def _parameters(self) -> Verdict:
+        shares, question = self.sweep.parameter_importance, "Which parameters matter?"
+        mattering, others = shares[shares >= _SLIGHT], list(shares.index[shares < _SLIGHT])
+        if mattering.empty:
+            return Verdict(question, "None does by itself.", [])
+        parts = ", ".join(f"{key} {share:.0%}" for key, share in mattering.items())
+        details = [
+            f"Each one's share of the spread in {rank_name(self.sweep)} between settings, which "
+            f"luck also makes: {parts}."
+        ]
+        details += [f"Hardly at all: {listed(others)}."] * bool(others)
+        return Verdict(question, ", then ".join(mattering.index[:3]) + ".", details)
+
+    def _features(self) -> Verdict:
+        table, question = self.sweep.feature_importance, "Which features predict?"
+        details = []
+        for (name, horizon), rows in table[table["predicts"]].groupby(["instrument", "horizon"]):
+            whole = set(rows["feature"][rows["span"] == "whole"])
+            named = [
+                x + " (only in the last five years)" * (x not in whole)
+                for x in rows["feature"].unique()
+            ]
+            details.append(f"{name}, {counted(horizon, 'bar')} ahead: {listed(named, 200)}.")
+        if details:
+            return Verdict(
+                question, listed(table["feature"][table["predicts"]].unique(), 30) + ".", details
+            )
+        count = counted(table["feature"].nunique(), "feature")
+        reason = f"Of {count}, none beat the base rate by more than luck explains, at any horizon."
+        return Verdict(question, "None.", [reason])
+
+    def assumptions(self) -> Iterator[str]:
+        sweep, job = self.sweep, self.sweep.job
+        yield from assumptions(self.winner, doubts=False)
+        if len(job.markets) > 1:
+            yield f"Tried one by one: {listed(job.markets, 200)}. The data above is the winner's."
+        if job.grid.size < job.grid.combinations:
+            yield f"Tried {job.grid.size:,} of the grid's {job.grid.combinations:,} combinations."
+        if (walked := sweep.out_of_sample) is not None and job.walk is not None:
+            window = (
+                f"all earlier dates ({job.walk.train} at least)"
+                if job.walk.expanding
+                else f"the last {job.walk.train}"
+            )
+            yield (
+                f"Walk-forward: from {walked.data['start']}, every {job.walk.test} it switches to "
+                f"the best setting of {window}, at the next open and after costs. It counts as one "
+                "try" + f", beside {walked.tries - 1:,} earlier" * (walked.tries > 1) + "."
+            )
+            own = [x for x in walked.notes if getattr(x, "kind", NoteKind.RUN) == NoteKind.RUN]
+            yield from (f"Walk-forward: {note}" for note in own)
+        last, doubted = np.isnan(sweep.ranked_by()), sweep.rows["in_doubt"] == 1
+        if count := doubted.sum():
+            yield f"{counted(count, 'setting')} read later bars or had other doubts, and came last."
+        if count := (last & ~doubted).sum() - len(sweep.errors):
+            yield f"{counted(count, 'setting')} had no score from {FEW_BETS} bets, and came last."
+        if sweep.resumed:
+            yield f"{counted(sweep.resumed, 'setting')} resumed from an interrupted sweep."
+        if sweep.errors:
+            yield f"{counted(len(sweep.errors), 'setting')} failed. The table has every error."
+            firsts = {error: number for number, error in reversed(sweep.errors.items())}
+            for number in sorted(firsts.values())[:_ERRORS_SHOWN]:
+                yield f"Failed: {job.grid.describe(number)}: {sweep.errors[number]}"
 
 
-def _assumptions(sweep: Sweep) -> list[str]:
-    data, grid = sweep.report.data, sweep.job.grid
-    costs = ", ".join(f"{name} {cost}" for name, cost in sweep.report.costs.items())
-    lines = [
-        f"Data: {listed(list(sweep.job.markets))}, {data['start']} to {data['end']}.",
-        f"The winner's costs: {costs}.",
-        *(f"Note: {note}" for note in sweep.report.notes),
-        f"Cash: Sharpe ratios count the excess over {sweep.report.risk_free.name}.",
-    ]
-    last, doubted = np.isinf(ranking_key(sweep.rows, sweep.rank)), sweep.rows["in_doubt"] == 1
-    if count := (last & doubted).sum():
-        lines.append(
-            f"{counted(count, 'setting')} read later bars or had other doubts, and came last."
-        )
-    unranked = int((last & ~doubted).sum()) - len(sweep.errors)
-    if unranked:
-        lines.append(f"{counted(unranked, 'setting')} had no score from 30 bets, and came last.")
-    if sweep.resumed:
-        lines.append(f"{counted(sweep.resumed, 'setting')} resumed from an interrupted sweep.")
-    if sweep.errors:
-        lines.append(f"{counted(len(sweep.errors), 'setting')} failed. The table has every error.")
-        firsts = {error: number for number, error in reversed(sweep.errors.items())}
-        for number in sorted(firsts.values())[:_ERRORS_SHOWN]:
-            lines.append(f"Failed: {grid.describe(number)}: {sweep.errors[number]}")
-    return lines
-
-
-_MOST_KEYS, _MOST_POINTS, _MOST_CELLS = 4, 3000, 60
-
-
-def charts_of(sweep: Sweep) -> list[Chart]:
-    charts = [_heat_maps(sweep), _earlier_and_later(sweep)] if sweep.job.grid.varied else []
-    return [*charts, _equity(sweep)]
-
-
-def _heat_maps(sweep: Sweep) -> Chart:
-    grid, ranked = sweep.job.grid, ranking_key(sweep.rows, sweep.rank)
-    scores = pd.Series(np.where(np.isinf(ranked), np.nan, sweep.rows["whole"][sweep.rank]))
-    codes, labels = grid.codes(), {}
-    for key in grid.varied:  # a long axis is drawn in groups, each named by its first value
-        group = -(-len(grid.values[key]) // _MOST_CELLS)
-        codes[key] //= group
-        labels[key] = [str(json_value(value))[:22] for value in grid.values[key][::group]]
-    importance = {
-        key: np.nan_to_num(scores.groupby(codes[key]).mean().std()) for key in grid.varied
-    }
-    keys = sorted(importance, key=lambda key: -importance[key])[:_MOST_KEYS]
-    codes[""], labels[""] = np.zeros(grid.size, dtype=np.int64), [""]
-    means = {
-        (across, down): scores.groupby([codes[down], codes[across]]).mean().unstack().to_numpy()
-        for across, down in (combinations(keys, 2) if len(keys) > 1 else [(keys[0], "")])
-    }
-    scale = {
-        "zmin": float(min(map(np.nanmin, means.values()))),
-        "zmax": float(max(map(np.nanmax, means.values()))),
-        "colorscale": "Viridis",
-        "reversescale": MEASURES[sweep.rank].lower_is_better,
-    }
-
-    def axis(key: str) -> dict[str, Any]:
-        every = -(-len(labels[key]) // 8)
-        ticks = {
-            "tickvals": list(range(len(labels[key])))[::every],
-            "ticktext": labels[key][::every],
-        }
-        return {**ticks, "showgrid": False, "zeroline": False, **titled(key)}
-
-    panels: dict[str, Figure] = {}
-    for (across, down), cells in means.items():
-        trace = {"type": "heatmap", "z": cells.tolist(), "hovertemplate": "%{z:.4f}<extra></extra>"}
-        few = max(cells.shape) <= 6
-        trace |= {"texttemplate": "%{z:.3f}" * few, "showscale": not few, **scale}
-        layout = {"xaxis": axis(across), "yaxis": axis(down), "height": 240}
-        panels[f"{across} and {down}" if down else across] = panel([trace], layout)
-    return Chart(
-        f"Mean {sweep.rank} across the grid",
-        "Each cell averages the settings with those values, for the parameters that matter most. "
-        "Yellow is better. Trust a broad bright region more than one bright cell.",
-        panels=panels,
-    )
-
-
-def _earlier_and_later(sweep: Sweep) -> Chart:
-    earlier, later = (sweep.rows[period][sweep.rank] for period in ("earlier", "later"))
-    drawn = np.flatnonzero(
-        np.isfinite(ranking_key(sweep.rows, sweep.rank, "earlier")) & ~np.isnan(later)
-    )
-    drawn = drawn[:: -(-len(drawn) // _MOST_POINTS) or 1]
-
-    def points(numbers: list[int], **marker: Any) -> Figure:
-        return {
-            "x": earlier[numbers],
-            "y": later[numbers],
-            "text": [sweep.job.grid.describe(number) for number in numbers],
-            "mode": "markers",
-            "marker": marker,
-            "hovertemplate": "%{text}<br>%{x:.3f}, then %{y:.3f}<extra></extra>",
-        }
-
-    traces = [points(drawn.tolist(), color=line_style(0)["color"], size=6, opacity=0.5)]
-    if sweep.rank in sweep.choices.index:
-        chosen = int(sweep.choices.loc[sweep.rank, "setting"])
-        traces.append(points([chosen], color=line_style(1)["color"], size=14, symbol="diamond"))
-    axes = {
-        "xaxis": titled(f"{sweep.rank} up to {sweep.split_date}"),
-        "yaxis": titled(f"{sweep.rank} afterwards"),
-    }
-    return Chart(
-        "Earlier against later",
-        "One dot for each setting; the diamond was the best of the earlier half. If the dots do "
-        "not rise to the right, the past did not tell which setting would do well.",
-        {"data": traces, "layout": axes},
-    )
-
-
-def _equity(sweep: Sweep) -> Chart:
-    report = sweep.report
-    line = downsampled_line(report.record.time, report.curve.growth - 1, line=line_style(0))
-    return Chart(
-        "The winner's return after costs",
-        "This setting was picked after seeing the whole curve, so expect less of it in future.",
-        {"data": [line], "layout": {"xaxis": DATES, "yaxis": PERCENT, "shapes": [level(0)]}},
-    )
+def _answered(comparison: Comparison) -> list[Verdict]:
+    """A comparison's verdicts, less that on probabilities where none were stated."""
+    skill, probabilities, *rest = comparison.verdicts
+    return [skill, *[probabilities] * bool(comparison.shown[0].probabilities.count), *rest]

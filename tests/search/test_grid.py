@@ -104,7 +104,7 @@ def test_text_that_is_no_list(text):
         ({"where": "fast > 99"}, "No setting meets"),
         ({"sample": 0}, "at least 1"),
         ({"seed": 3}, "A seed is for a random sample"),
-        ({"p_up": "p"}, "not for the built-in"),
+        ({"p_up": "p"}, "only to a strategy of your own"),
         ({"jobs": 2, "scheduler": "unused"}, "Give one"),
         ({"grid": {"fast": 5, "sma-cross.fast": 6}}, "given twice"),
         ({"grid": {"commission": [0, 5]}}, "must be a number from 0"),
