@@ -126,7 +126,10 @@ class Random(bt.Strategy):
             kind = rng.choice(KINDS)
             level = price * (1 + side * distance * (-1 if kind == bt.Order.Limit else 1))
             terms |= {"exectype": kind, "price": level, "plimit": level * (1 + side * 0.002)}
-            terms |= {"trailpercent": 0.03, "oco": rng.choice([None, *live[-1:]])}
+            terms |= {"trailpercent": 0.03, "oco": rng.choice([None, *self.sent[-2:]])}
+            if kind == bt.Order.Stop and self.sent and rng.random() < 0.3:
+                ended = [x for x in self.sent if not x.alive() and x.parent is None]
+                terms["parent"] = rng.choice([None, *ended[:2]])
             self.sent.append((self.buy if side > 0 else self.sell)(**terms, tradeid=side + 1))
         elif choice < 0.65:
             terms |= {

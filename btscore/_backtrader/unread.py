@@ -5,6 +5,7 @@ read of what was left out steps aside.
 """
 
 import sys
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
@@ -58,7 +59,32 @@ class _NoOrders:
     __iter__ = __len__ = __getitem__ = __getattr__ = __repr__ = step_aside
 
 
+class _Families(defaultdict[int, deque[Any]]):
+    """The broker's queue for each order and its children. Emptied ones leave only their number."""
+
+    def __init__(self, queues: dict[int, deque[Any]]) -> None:
+        super().__init__(deque, queues)
+        self._emptied: set[int] = set()
+
+    def __contains__(self, ref: Any) -> bool:
+        return super().__contains__(ref) or ref in self._emptied
+
+    def __delitem__(self, ref: int) -> None:
+        super().__delitem__(ref)
+        self._emptied.discard(ref)
+
+    def shrink(self) -> None:
+        for ref in [ref for ref, queue in self.items() if not queue]:
+            del self[ref]
+            self._emptied.add(ref)
+
+
 def forget_orders(strategy: Any) -> None:
     """Once they are many. Backtrader keeps every order, and every notice of it, to the end."""
-    if type(strategy._orders) is list and len(strategy._orders) > MOST_NOTICES:
-        strategy._orders = strategy.cerebro.broker.orders = _NoOrders()
+    broker = strategy.cerebro.broker
+    if type(strategy._orders) is not _NoOrders:
+        if len(strategy._orders) > MOST_NOTICES:
+            strategy._orders = broker.orders = _NoOrders()
+            broker._pchildren = _Families(broker._pchildren)
+    elif len(broker._pchildren) > MOST_NOTICES:
+        broker._pchildren.shrink()

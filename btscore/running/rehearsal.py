@@ -54,6 +54,8 @@ def rehearsed(
                 output.release()
         if gate.stands:
             return cerebro, wake_row
+        if not running_strategies(cerebro):  # it failed in `__init__`, as it will again
+            break
         woke = max(warm_rows(running_strategies(cerebro)[0], portfolio))
         if (bars_awake := cerebro.broker.first_turned_away - woke) <= 0:
             break

@@ -14,7 +14,9 @@ PRICES = random_bars(0, 40)
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_a_random_strategy_sees_and_does_the_same(seed):
+def test_a_random_strategy_sees_and_does_the_same(seed, monkeypatch):
+    if seed % 2:  # as in a long run
+        monkeypatch.setattr(unread, "MOST_NOTICES", 3)
     stock, _ = random_run(seed, bt.Cerebro)
     for _ in ("computed", "reused"):
         lean, cerebro = on_lean_loop(random_run)(seed, LeanCerebro)
