@@ -1,5 +1,6 @@
 """The whole answer in a sentence or two."""
 
+from btscore.data.benchmark import CASH
 from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation
 from btscore.reports.evidence import Outcome
@@ -73,5 +74,8 @@ def _result(item: Evaluation) -> str:
     total, held = item.report.performance["total_return"], item.holding
     if total is None or held.total_return is None:
         return ""
-    own = change(total) + " (in doubt)" * bool(item.report.doubts)
+    own = change(total)
+    if held.against == CASH and held.total_return:  # the broker pays no interest
+        own += f", or {change(item.report.return_with_interest)} with interest on idle cash"
+    own += " (in doubt)" * bool(item.report.doubts)
     return f"It returned {own}, against {change(held.total_return)} for {held.against}."

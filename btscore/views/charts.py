@@ -136,7 +136,9 @@ def rolling(styled: Styled) -> Chart:
             continue
         bets = tables[view]
         window, terms = max(FEW_BETS, len(bets) // 10), score_terms(bets)
-        time = evaluation.report.record.time[np.maximum.accumulate(bets.closed)[window - 1 :]]
+        known = np.maximum.accumulate(bets.closed)[window - 1 :]
+        last = np.diff(known, append=known[-1] + 1) > 0  # a portfolio has many bets on one bar
+        time = evaluation.report.record.time[known[last]]
         lines = {
             "accuracy": {"color": "rgba(138, 148, 163, 0.6)", "width": 2.5},
             "return_weighted_accuracy": {"color": style["color"], "width": 1.6},
@@ -144,7 +146,11 @@ def rolling(styled: Styled) -> Chart:
         }
         traces = [
             downsampled_line(
-                time, _moving_mean(*terms[key], window), 0, name=score_title(key, view), line=line
+                time,
+                _moving_mean(*terms[key], window)[last],
+                0,
+                name=score_title(key, view),
+                line=line,
             )
             for key, line in lines.items()
         ]

@@ -73,7 +73,7 @@ def bets_apart(comparison: Comparison) -> list[str]:
 def _data(report: Report) -> list[str]:
     data = report.data
     span = f"{data['start']} to {data['end']}, " if data["bars"] else ""
-    return [f"{listed(data['instruments'])}, {span}{counted(data['bars'], 'bar')}."]
+    return [f"{listed(data['instruments'], 30)}, {span}{counted(data['bars'], 'bar')}."]
 
 
 def _costs(report: Report) -> list[str]:

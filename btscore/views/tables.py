@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from btscore.bets.scores import SCORES
+from btscore.data.benchmark import CASH
 from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation
 from btscore.reports.evidence import Outcome, ScoreInterval
@@ -183,7 +184,9 @@ def summary_table(shown: Sequence[Evaluation], width: int = 200) -> Table:
 
     views = {x.probabilities.view for x in shown if x.probabilities.count}
     rivals = {item.holding.against for item in shown if item.holding.against}
-    rival = "holding's" if rivals <= {"holding"} else "benchmark's"
+    rival = (
+        "holding's" if rivals <= {"holding"} else "cash's" if rivals == {CASH} else "benchmark's"
+    )
     columns = {
         "Strategy": [item.name for item in shown],
         "Return": [gaps.performance(item, "total_return", change) for item in shown],

@@ -37,8 +37,11 @@ _TERMS = {
     "Return": "What the account gained or lost over the whole span, after costs. Higher is better.",
     "Sharpe ratio|Sharpe": "The yearly return over cash, divided by the volatility: reward for "
     "each unit of risk. Higher is better. Shares have long given about 0.4.",
-    "Sharpe minus holding's|Sharpe minus benchmark's": "The strategy's Sharpe ratio less that of "
-    "holding, or of the benchmark. Higher is better. A gap smaller than its margin could be luck.",
+    "Sharpe minus holding's|Sharpe minus benchmark's|Sharpe minus cash's": "The strategy's Sharpe "
+    "ratio less that of what it is compared with. Higher is better. A gap smaller than its margin "
+    "could be luck.",
+    "Walk-forward|walking forward": "Each period trades the setting that was best before it, as "
+    "you would have had to. It is a better guide than the best setting in hindsight.",
     "Probabilistic Sharpe ratio|probabilistic Sharpe": "The confidence that the true Sharpe ratio "
     "is above zero, with no allowance for how many strategies were tried. Higher is better.",
     "Deflated Sharpe ratio": "The confidence that the winner's true Sharpe ratio is above what the "

@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import subprocess
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -69,6 +70,13 @@ def test_a_million_bars_give_a_small_page_whose_bands_hold_every_value():
         assert (low[::-1][stretch] - 1e-6 <= values).all()
         assert (values <= high[stretch] + 1e-6).all()
         assert (low.min(), high.max()) == pytest.approx((values.min(), values.max()), rel=1e-6)
+
+
+def test_a_portfolio_has_one_point_a_bar():
+    record = REPORT.record
+    many = replace(REPORT, record=replace(record, instruments=record.instruments * 3))
+    traces = [trace for figure in figures_of(compare(many).html()) for trace in figure["data"]]
+    assert max(len(trace["x"]) for trace in traces if trace.get("name") == "PWA") <= len(record)
 
 
 def test_each_term_says_which_way_is_better():
