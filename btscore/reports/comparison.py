@@ -39,7 +39,7 @@ class Comparison(Judged):
 
     Example:
         >>> import btscore
-        >>> reports = [btscore.run(name, start="2018") for name in ("sma-cross", "take-profit")]
+        >>> reports = [btscore.run(name, start="2017") for name in ("sma-cross", "take-profit")]
         >>> list(btscore.compare(reports).reports)
         ['sma-cross', 'take-profit']
     """
@@ -150,12 +150,8 @@ class Comparison(Judged):
             and gap to holding, its verdicts, its scores as `VIEW_SCORE`, and its `doubts`.
 
         Example:
-            >>> import backtrader as bt, btscore
-            >>> cerebro = bt.Cerebro(stdstats=False)
-            >>> _ = cerebro.adddata(btscore.load_sample().feed())
-            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
-            >>> cerebro.addanalyzer(btscore.Scorecard)
-            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> import btscore
+            >>> report = btscore.run("bayes", start="2016")
             >>> compare(report).to_frame()["skill"].to_dict()
             {'BayesStrategy': 'not found'}
         """

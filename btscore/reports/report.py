@@ -82,8 +82,8 @@ class Report(Judged):
         data: the span, the instruments and a fingerprint of their prices.
 
     Example:
-        >>> btscore.run("buy-and-hold", start="2018")
-        <Report 'buy-and-hold': 2018-01-02 to 2018-12-31>
+        >>> btscore.run("buy-and-hold", start="2017")
+        <Report 'buy-and-hold': 2017-01-03 to 2017-03-29>
     """
 
     name: str
@@ -342,12 +342,8 @@ class Report(Judged):
             A row for each trade. docs/money.md explains the columns.
 
         Example:
-            >>> import backtrader as bt, btscore
-            >>> cerebro = bt.Cerebro(stdstats=False)
-            >>> _ = cerebro.adddata(btscore.load_sample().feed())
-            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
-            >>> cerebro.addanalyzer(btscore.Scorecard)
-            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> import btscore
+            >>> report = btscore.run("bayes", start="2016")
             >>> worst = report.trades().nsmallest(1, "pnl").iloc[0]
             >>> bool(worst["largest_move_against"] < 0 <= worst["largest_move_in_favour"])
             True
@@ -370,12 +366,8 @@ class Report(Judged):
             InputError: the key or the view is unknown.
 
         Example:
-            >>> import backtrader as bt, btscore
-            >>> cerebro = bt.Cerebro(stdstats=False)
-            >>> _ = cerebro.adddata(btscore.load_sample().feed())
-            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
-            >>> cerebro.addanalyzer(btscore.Scorecard)
-            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> import btscore
+            >>> report = btscore.run("bayes", start="2016")
             >>> report.by("year").index.tolist()
             [2016, 2017]
         """
@@ -405,12 +397,8 @@ class Report(Judged):
             The break-even cost, and the return and Sharpe ratio of each scenario. Print it.
 
         Example:
-            >>> import backtrader as bt, btscore
-            >>> cerebro = bt.Cerebro(stdstats=False)
-            >>> _ = cerebro.adddata(btscore.load_sample().feed())
-            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
-            >>> cerebro.addanalyzer(btscore.Scorecard)
-            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> import btscore
+            >>> report = btscore.run("bayes", start="2016")
             >>> stress = report.stress()
             >>> stress.as_run.sharpe == report.performance["sharpe"], stress.first_half.end[:4]
             (True, '2016')
@@ -453,12 +441,8 @@ class Report(Judged):
             many there are. It is empty for other strategies, and for models that are not naive.
 
         Example:
-            >>> import backtrader as bt, btscore
-            >>> cerebro = bt.Cerebro(stdstats=False)
-            >>> _ = cerebro.adddata(btscore.load_sample().feed())
-            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2017")
-            >>> cerebro.addanalyzer(btscore.Scorecard)
-            >>> table = cerebro.run()[0].analyzers.scorecard.report().importance()
+            >>> import btscore
+            >>> table = btscore.run("bayes", start="2017").importance()
             >>> len(table), int(table["predicts"].sum())
             (16, 0)
         """

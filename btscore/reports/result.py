@@ -53,12 +53,8 @@ class Judged(Result):
             A `plotly.graph_objects.Figure`.
 
         Example:
-            >>> import backtrader as bt, btscore
-            >>> cerebro = bt.Cerebro(stdstats=False)
-            >>> _ = cerebro.adddata(btscore.load_sample().feed())
-            >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2016")
-            >>> cerebro.addanalyzer(btscore.Scorecard)
-            >>> report = cerebro.run()[0].analyzers.scorecard.report()
+            >>> import btscore
+            >>> report = btscore.run("bayes", start="2016")
             >>> report.plot().layout.yaxis2.title.text
             'Drawdown'
         """
