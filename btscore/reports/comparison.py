@@ -153,7 +153,7 @@ class Comparison(Judged):
             >>> import btscore
             >>> report = btscore.run("bayes", start="2016")
             >>> compare(report).to_frame()["skill"].to_dict()
-            {'BayesStrategy': 'not found'}
+            {'bayes': 'not found'}
         """
         from btscore.views.export import comparison_frame
 
