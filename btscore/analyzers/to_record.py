@@ -254,7 +254,8 @@ class _Bars:
 
 
 def _by_feed(rows: Rows) -> dict[int, Rows]:
-    rows = rows[np.argsort(rows["feed"], kind="stable")]
+    if (np.diff(rows["feed"]) < 0).any():
+        rows = rows[np.argsort(rows["feed"], kind="stable")]
     feeds, starts = np.unique(rows["feed"], return_index=True)
     groups = zip(map(int, feeds), np.split(rows, starts)[1:], strict=True)
     return defaultdict(lambda: rows[:0], groups)

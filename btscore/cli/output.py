@@ -80,6 +80,7 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
         print_json(b"[", b",".join(contents), b"]")
         click.echo(saved, err=True)
         return
+    del contents  # hundreds of megabytes, for a long run
 
     from btscore.reports.comparison import MOST_REPORTS, compare
     from btscore.views.terminal import print_run

@@ -135,6 +135,10 @@ def load_markets(
     for market, name in zip(markets, numbered(x.name for x in markets), strict=True):
         market.name = name
     markets[0].notes += reader.left_out
+    if files or feature_files:
+        import pyarrow as pa
+
+        pa.default_memory_pool().release_unused()  # or it holds on to several times the files' size
     return markets
 
 

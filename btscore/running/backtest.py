@@ -1,5 +1,6 @@
 """Backtest strategies on a portfolio, each in its own account and all over the same dates."""
 
+import gc
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -119,6 +120,7 @@ def run_together(
             skipped.setdefault(str(error), []).append(spec.name)
     start = time_of(market, row)
     reports = [backtest(spec, market, account, settings, start=start) for spec in suited]
+    gc.collect(1)  # the last run, before its report needs the memory
     reports = vetted(reports, folder, lambda at, x: checked(x, suited[at], market, account))
     return reports, [f"Left out {' and '.join(names)}: {why}" for why, names in skipped.items()]
 
