@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, tee
@@ -38,6 +38,10 @@ _FEWEST_TASKS = 64
 _PER_TASK, _SIMULATED_PER_TASK = 8, 48
 
 
+class FailedShortcutError(Exception):
+    """The sweep must be done again, without the shortcut that its argument names in `Job`."""
+
+
 @dataclass(frozen=True, eq=False)
 class Measured:
     """What a task gives back."""
@@ -60,6 +64,9 @@ class Job:
     start: Any = None  # of every setting; `split` is where the later period starts
     split: Any = None
     folds: tuple[Fold, ...] = ()
+    # Two shortcuts, which a sweep gives up when it finds that one has changed a result.
+    guesses_start: bool = True  # from the warm-ups of the grid's extremes alone
+    is_lean: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}  # no caches
@@ -98,7 +105,8 @@ class Job:
     def report(self, number: int) -> Report:
         """That setting, run in Backtrader, as the sweep does it."""
         settings = replace(self.settings, start=self.start)
-        return backtest(*self.parts(number), settings, start=self.start)
+        with nullcontext() if self.is_lean else stock_loop():
+            return backtest(*self.parts(number), settings, start=self.start)
 
     def rerun(self, number: int) -> Report:
         """That setting, run with no shortcut: the winner must repeat its result here."""
@@ -214,16 +222,27 @@ def _backtested(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run
     for number in numbers:
         with _noting_failure(errors, number):
             report = job.report(number)
+            if job.guesses_start and _is_late(job, number, report.record):
+                raise FailedShortcutError("guesses_start")
             if len(report.record) < 3:
                 raise InputError("It never finished warming up.")
             refused = report.accounting["refused_orders"]
             yield Run(number, report.record, report.timing, refused, report.skill["withheld"])
 
 
+def _is_late(job: Job, number: int, record: Record) -> bool:
+    """Whether that setting was still warming up at the job's start."""
+    if len(record) and record.time[0] <= job.start:
+        return False
+    return any(time > job.start for time in ready_times(job, [number]))
+
+
 @contextmanager
 def _noting_failure(errors: dict[int, str], number: int) -> Iterator[None]:
     try:
         yield
+    except FailedShortcutError:
+        raise
     except InputError as error:
         errors[number] = str(error)
     except (Exception, SystemExit) as error:

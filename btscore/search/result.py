@@ -21,7 +21,7 @@ from btscore.running.vetting import checked, vetted, with_earlier_tries
 from btscore.search import evaluation
 from btscore.search.evaluation import BASELINES, COLUMNS, MEASURES, RANKINGS, gain, ranking_key
 from btscore.search.features import importance_table
-from btscore.search.job import Job, Measured
+from btscore.search.job import FailedShortcutError, Job, Measured
 from btscore.search.walking import fold_choices, fold_table, out_of_sample
 from btscore.stats.overfitting import deflated_sharpe, overfitting_probability
 from btscore.stats.timing import FEW_BETS, LEVEL
@@ -241,6 +241,14 @@ def _vetted_pick(job: Job, number: int, measured: Measured, earlier_tries: Path 
     kept = maxima.tolist() if np.isfinite(maxima).all() else []
     report = replace(report, searched=tries, tries=tries, search_maxima=kept)
     swept, rerun = measured.rows["final_value"][number], report.performance["final_value"]
+    is_lean = job.is_lean and not job.is_simulated
+    # A strategy that repeats itself on one loop and not on the other is not the one at fault.
+    if (
+        is_lean
+        and swept != report.record.value[-1]
+        and swept == job.report(number).record.value[-1]
+    ):
+        raise FailedShortcutError("is_lean")
     if not math.isclose(swept, rerun or 0.0, rel_tol=1e-6):
         doubts = [*report.fatal_doubts, Doubt(Kind.UNCHECKED, report.data["start"], 1)]
         remark = (

@@ -24,7 +24,7 @@ from btscore.search.constraints import constraint_of
 from btscore.search.evaluation import ranking_named
 from btscore.search.folds import Walk
 from btscore.search.grid import INSTRUMENT, Grid, default_grid, key_of, settled_names
-from btscore.search.job import Job, Measured, measure, ready_times, span_starts
+from btscore.search.job import FailedShortcutError, Job, Measured, measure, ready_times, span_starts
 from btscore.search.result import Sweep, conclude
 from btscore.stats.multiple_testing import luck_maxima
 from btscore.stats.overfitting import BLOCKS
@@ -167,10 +167,25 @@ def finished(
     if jobs is not None and scheduler is not None:
         raise InputError("--jobs counts local processes, and --scheduler uses none. Give one.")
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
+    jobs = min(jobs, len(job.tasks(range(job.grid.size))))
+    while True:
+        job = _with_dates(job, start, jobs, scheduler)
+        saved = Checkpoints(job, checkpoints)
+        try:
+            result = _swept(job, jobs, scheduler, saved, earlier_tries)
+            break
+        except FailedShortcutError as error:
+            saved.clear()
+            shortcut: dict[str, Any] = {error.args[0]: False}
+            job = replace(job, **shortcut)
+    yield result
+    saved.clear()
+
+
+def _swept(
+    job: Job, jobs: int, scheduler: str | None, saved: Checkpoints, earlier_tries: Path | None
+) -> Sweep:
     size = job.grid.size
-    jobs = min(jobs, len(job.tasks(range(size))))
-    job = _with_dates(job, start, jobs, scheduler)
-    saved = Checkpoints(job, checkpoints)
     rows, maxima, errors = job.empty_rows(size), luck_maxima([]), dict[int, str]()
 
     def take(task: Task, measured: Measured) -> None:
@@ -198,8 +213,7 @@ def finished(
     if len(errors) == size:
         saved.clear()
         raise InputError(f"Every setting failed. The first: {errors[0]}")
-    yield conclude(job, Measured(rows, maxima, errors), size - len(waiting), earlier_tries)
-    saved.clear()
+    return conclude(job, Measured(rows, maxima, errors), size - len(waiting), earlier_tries)
 
 
 def _with_dates(job: Job, start: Any, jobs: int, scheduler: str | None) -> Job:
@@ -233,7 +247,8 @@ def _with_dates(job: Job, start: Any, jobs: int, scheduler: str | None) -> Job:
 
 
 def _warm_ups(job: Job, workers: Workers, *, by_hand: bool) -> list[np.datetime64]:
-    found = list(workers.completed(ready_times, job.tasks(range(job.grid.size))))
+    asked = job.grid.extremes() if job.guesses_start else range(job.grid.size)
+    found = list(workers.completed(ready_times, job.tasks(asked)))
     # It takes the later bars to tell an idle beginning from a warm-up, and no fold may know them.
     if by_hand and not job.spec.is_built_in and job.walk is None:
         found += workers.completed(span_starts, [[number] for number in job.grid.extremes()])
