@@ -323,6 +323,12 @@ def test_a_broker_can_hold_a_feed_back_and_close_a_position_itself():
     assert (trades, cerebro.broker.getvalue()) == ([(102, 0, False), (102, 6, True)], 1006)
 
 
+def test_an_unchecked_order_is_still_refused_when_cash_is_short():
+    plan = {0: lambda s: [s.buy(size=60, **inner.UNCHECKED) for _ in range(2)]}
+    assert seen_on(0, lambda s: s.buy(size=999, **inner.UNCHECKED).status) == bt.Order.Accepted
+    assert run(plan).position.size == 60
+
+
 def test_a_sizer_can_read_the_arguments_of_the_order():
     class Nosy(bt.Sizer):
         def _getsizing(self, comminfo, cash, data, isbuy):

@@ -17,6 +17,8 @@ STOPS = (bt.Order.Stop, bt.Order.StopTrail, bt.Order.StopLimit, bt.Order.StopTra
 
 _BOOKS = {"_orders", "_orderspending", "_trades", "_tradespending", "_minperstatus", "_dlens"}
 _BOOKS |= {"_lineiterators", "_alnames", "lines", "l", "plotinfo", "plotlines", "_btscore_log"}
+# Keywords of an order that is accepted at once. It is still refused if cash is short when it fills.
+UNCHECKED = {"_checksubmit": False}
 
 # Of a Cerebro, during a run.
 running_strategies = attrgetter("runningstrats")
@@ -49,7 +51,10 @@ def require_internals(cerebro: Any) -> None:
         (cerebro, "runningstrats _dopreload _dorunonce _dooptimize _pretimers _check_timers"),
         (cerebro.broker, "notifs d_credit _cash_addition submitted pending"),
         (bt.brokers.BackBroker, "_slip_up _slip_down _try_exec_limit check_submitted"),
-        (bt.brokers.BackBroker, "_try_exec _execute _ocoize _process_order_history"),
+        (
+            bt.brokers.BackBroker,
+            "_try_exec _try_exec_market _execute _ocoize _process_order_history",
+        ),
         (bt.order.OrderData, "iterpending"),
         (cerebro.datas[0], "_name _timeframe _compression _tz _tzinput _compensate _filters"),
         (cerebro.datas[0].lines.datetime, "array _idx bindings mode lencount"),
@@ -287,7 +292,11 @@ class HookedBroker(SlippingBroker):
         self._execute(order, ago=0, price=feed.close[0])
 
     def _try_exec(self, order: Any) -> None:
-        if self.can_trade(order.p.data):
+        if not self.can_trade(feed := order.p.data):
+            return
+        if order.exectype == bt.Order.Market and not feed.replaying:  # spare the search for ticks
+            self._try_exec_market(order, feed.open[0], feed.high[0], feed.low[0])
+        else:
             super()._try_exec(order)
 
     def check_submitted(self) -> None:

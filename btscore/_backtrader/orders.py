@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import Any
 
 import backtrader as bt
@@ -65,6 +66,13 @@ def shorten_orders(broker: Any, undo: ExitStack) -> None:
             del broker._ocol[order.ref]
         else:
             check_group(order)
+
+    # Each order works out when its session ends, which is the same for all feeds with no zone.
+    session_end = lru_cache(16)(bt.date2num)
+    for feed in broker.cerebro.datas:
+        if feed._tz is None and is_stock(feed, bt.AbstractDataBase, "date2num"):
+            feed.date2num = session_end
+            undo.callback(vars(feed).pop, "date2num", None)
 
     quicker = {"buy": placer(bt.BuyOrder), "sell": placer(bt.SellOrder), "_ococheck": cancel_group}
     for name, method in (quicker | {"notify": lambda order: post(notice_of(order))}).items():

@@ -5,7 +5,7 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
-from btscore._backtrader import new_fills
+from btscore._backtrader import UNCHECKED, new_fills
 from btscore.analyzers.strategy_log import log_of
 from btscore.data.clock import period, to_numbers
 from btscore.data.market import Market
@@ -48,6 +48,8 @@ class WeightStrategy(bt.Strategy):
         self.targets: dict[int, float] = {}
         self.wiped_out = False
         self._sent: dict[int, Any] = {}
+        # A portfolio's orders have been fitted to the account, which spares the broker's trial run.
+        self._terms = UNCHECKED if len(feeds) > 1 else {}
         self._numbers = {id(feed): at for at, feed in enumerate(feeds)}
 
         times = to_numbers(portfolio.index.to_numpy())
@@ -129,7 +131,7 @@ class WeightStrategy(bt.Strategy):
                 self.cancel(last)
             if size := orders[at]:
                 send, more = self.buy if size > 0 else self.sell, self.order_keywords(at, row, size)
-                self._sent[at] = send(self.feeds[at], abs(size), **more)
+                self._sent[at] = send(self.feeds[at], abs(size), **more, **self._terms)
 
     def notify_order(self, order: Any) -> None:
         if order.status in _FILLED and (at := self._numbers.get(id(order.p.data))) is not None:

@@ -129,7 +129,11 @@ class BayesStrategy(WeightStrategy):
 
     def order_keywords(self, at: int, row: int, size: float) -> dict[str, Any]:
         """An order that waited out a holiday has no forecast on its row to take a chance from."""
-        if self.has_bar[row, at] or np.isnan(p_up := float(self._p_up[row, at])):
+        if (
+            self._all_state[row]
+            or self.has_bar[row, at]
+            or np.isnan(p_up := float(self._p_up[row, at]))
+        ):
             return {}
         return {"probability": p_up if size > 0 else 1 - p_up}
 

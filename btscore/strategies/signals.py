@@ -127,7 +127,8 @@ class Model(WalkOptions):
             options["label_end"] = label_end[begin:] - begin
         else:
             raise unknown("labels", self.labels, LABELS)
-        return (market.features[names].iloc[begin:], labels[begin:]), options
+        features = market.features if names == list(market.features) else market.features[names]
+        return (features.iloc[begin:], labels[begin:]), options
 
 
 def _begin(market: Market) -> int:

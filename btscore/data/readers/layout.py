@@ -196,7 +196,9 @@ def dated_rows(
     if (events := _events(rows.cells)).any():
         rows.note(f"skipped {counted(events.sum(), 'row')} announcing a dividend or a split")
         rows = rows.only(~events)
-    _check_lengths(rows, grid.reindex(rows.cells.index), width)
+    _check_lengths(
+        rows, grid if len(grid) == len(rows.cells) else grid.loc[rows.cells.index], width
+    )
     if layout.header is None:
         _name_by_position(rows)
     else:
@@ -287,7 +289,8 @@ def _events(cells: pd.DataFrame) -> Bools:
     events = np.zeros(len(cells), dtype=bool)
     if cells.shape[1] > 2:
         short = (cells.iloc[:, -1].fillna("") == "").to_numpy()
-        events[short] = as_text(cells.iloc[short, 0]).str.fullmatch(_EVENT)
+        if short.any():
+            events[short] = as_text(cells.iloc[short, 0]).str.fullmatch(_EVENT)
     return events
 
 

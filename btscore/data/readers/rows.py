@@ -124,7 +124,7 @@ class DatedRows:
 
         The result's name is the tuple of those columns.
         """
-        labels = [label for label in self.cells if self.cells[label].dtype.kind != "f"]
+        labels = [label for label, kind in self.cells.dtypes.items() if kind.kind != "f"]
         named = columns.names_tickers(labels)
         ordered = self.times.is_monotonic_increasing and self.times.is_unique
         if labels and not ordered and self.times.duplicated().mean() > 0.3:
