@@ -9,6 +9,8 @@ import pytest
 from helpers import Scripted, bars, random_bars, random_market
 
 import btscore
+from btscore._backtrader.fallback import stock_loop
+from btscore.reports.serialization import encode
 from btscore.strategies.allocation import rebalancing_rows, share_exposure
 
 FREE = {"commission": 0, "slippage": 0, "borrowing": 0}
@@ -225,6 +227,13 @@ def test_the_baselines_trade_every_instrument(name):
     assert report.data["instruments"] == ["whole", "gappy", "late", "early"]
     assert (report.accounting["refused_orders"], report.doubts) == (0, [])
     assert report.record.time[0] <= ragged().index[19]
+
+
+@pytest.mark.parametrize(("name", "params"), [("buy-and-hold", {}), ("bayes", {"warmup": 200})])
+def test_the_lean_loop_changes_nothing(name, params):
+    lean = btscore.run(name, ragged(), params=params)
+    with stock_loop():
+        assert encode(btscore.run(name, ragged(), params=params)) == encode(lean)
 
 
 class Momentum(bt.Strategy):

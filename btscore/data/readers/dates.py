@@ -135,8 +135,8 @@ def date_columns(cells: pd.DataFrame, source: str) -> list[str]:
         parts = [by_name[name] for name in ("year", "month", "day") if name in by_name]
         if len(parts) == 3 or len(parts) == sum(map(names_a_date, cells)):
             return parts
-    head = {label: as_text(cells[label].iloc[:60]) for label in cells.columns[:50]}
-    head = {label: text[text != ""].tolist() for label, text in head.items()}
+    first = cells.iloc[:60, :50]
+    head = {label: list(filter(None, as_text(first[label]).tolist())) for label in first}
 
     def holds_dates(label: str, bare_numbers: bool) -> bool:
         dates = sum(is_date(text, bare_numbers=bare_numbers) for text in head[label])
