@@ -1,6 +1,5 @@
 """Backtest strategies on a portfolio, each in its own account and all over the same dates."""
 
-import gc
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +24,16 @@ from btscore.reports.serialization import encode
 from btscore.running.loading import StrategySpec, exit_as_failure
 from btscore.running.mistakes import require_attribute
 from btscore.running.rehearsal import rehearsed
-from btscore.running.setup import cerebro_for, first_row, play, specs_of, time_of, until, warm_rows
+from btscore.running.setup import (
+    cerebro_for,
+    first_row,
+    free_earlier_runs,
+    play,
+    specs_of,
+    time_of,
+    until,
+    warm_rows,
+)
 from btscore.running.vetting import checked, vetted
 from btscore.storage import write_new
 from btscore.strategies.account import Account
@@ -120,7 +128,7 @@ def run_together(
             skipped.setdefault(str(error), []).append(spec.name)
     start = time_of(market, row)
     reports = [backtest(spec, market, account, settings, start=start) for spec in suited]
-    gc.collect(1)  # the last run, before its report needs the memory
+    free_earlier_runs()  # before the reports need the memory
     reports = vetted(reports, folder, lambda at, x: checked(x, suited[at], market, account))
     return reports, [f"Left out {' and '.join(names)}: {why}" for why, names in skipped.items()]
 

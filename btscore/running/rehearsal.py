@@ -40,28 +40,37 @@ def rehearsed(
     """
     wake_row = 0
     for _ in range(_MOST_REHEARSALS):
-        cerebro, output = build(wake_row), _HeldOutput(sys.stdout)
-        gate = _Gate(cerebro.broker, start_row, output, may_forget=not wake_row)
-        cerebro.addanalyzer(_Installer, gate=gate)
-        try:
-            with redirect_stdout(output):
-                play(cerebro, spec)
-        except (Exception, _GivenUp):
-            if gate.stands:
-                raise
-        finally:
-            if gate.stands:
-                output.release()
-        if gate.stands:
+        cerebro, bars_awake = _attempt(build(wake_row), spec, portfolio, start_row, not wake_row)
+        if cerebro is not None:
             return cerebro, wake_row
-        if not running_strategies(cerebro):  # it failed in `__init__`, as it will again
-            break
-        woke = max(warm_rows(running_strategies(cerebro)[0], portfolio))
-        if (bars_awake := cerebro.broker.first_turned_away - woke) <= 0:
+        if bars_awake <= 0:
             break
         wake_row = start_row - bars_awake
     play(cerebro := build(start_row), spec)
     return cerebro, start_row
+
+
+def _attempt(
+    cerebro: Any, spec: StrategySpec, portfolio: Portfolio, start_row: int, may_forget: bool
+) -> tuple[Any, int]:
+    """The Cerebro if its run stands. Else None, and for how many bars it was awake first."""
+    output = _HeldOutput(sys.stdout)
+    gate = _Gate(cerebro.broker, start_row, output, may_forget)
+    cerebro.addanalyzer(_Installer, gate=gate)
+    try:
+        with redirect_stdout(output):
+            play(cerebro, spec)
+    except (Exception, _GivenUp):
+        if gate.stands:
+            raise
+    finally:
+        if gate.stands:
+            output.release()
+    if gate.stands:
+        return cerebro, 0
+    for strategy in running_strategies(cerebro):  # none if it failed in `__init__`
+        return None, cerebro.broker.first_turned_away - max(warm_rows(strategy, portfolio))
+    return None, 0
 
 
 class _GivenUp(BaseException):

@@ -30,7 +30,7 @@ from btscore.strategies.signals import UnsuitedError
 from btscore.text import listed
 
 Markets = TypeVar("Markets", Market, Portfolio)
-_RUNS = count()
+_RUNS, _RUNS_PER_FULL_COLLECTION = count(), 250
 
 
 def specs_of(
@@ -58,6 +58,7 @@ def cerebro_for(
     wake_row: int = 0,
 ) -> Any:
     """Orders before `start_row` are rejected, and `next` is not called before `wake_row`."""
+    free_earlier_runs()
     strategy, portfolio = spec.fresh_class(), Portfolio.of(market)
     cerebro = LeanCerebro(
         stdstats=not spec.is_built_in,  # users' strategies may read the standard observers
@@ -124,15 +125,22 @@ def _clock(market: Market | Portfolio) -> Any:
     return market.prices.index if isinstance(market, Market) else market.index
 
 
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """A run makes no garbage until it is over. Then it is all cycles, which hold large arrays."""
-    thresholds = gc.get_threshold()
-    if next(_RUNS):
-        gc.collect(1)  # the run before
+def free_earlier_runs() -> None:
+    """A run that is over is all cycles, which hold large arrays but few objects to set off `gc`.
+
+    Call this before making any part of the next run, which would otherwise pass for old and stay.
+    """
+    if number := next(_RUNS):
+        gc.collect(1 if number % _RUNS_PER_FULL_COLLECTION else 2)
     elif not gc.get_freeze_count():  # the young objects are imports, and slow to walk
         gc.freeze()
         gc.unfreeze()  # which has made them all old, at no cost
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """A run makes many objects, and no garbage until it is over."""
+    thresholds = gc.get_threshold()
     gc.set_threshold(1_000_000, *thresholds[1:])
     try:
         yield

@@ -1,5 +1,7 @@
 """Runs that btscore owns: warming a strategy up, mixed calendars, and the loop that they get."""
 
+import weakref
+
 import backtrader as bt
 import numpy as np
 import pytest
@@ -195,6 +197,21 @@ class Tuned(bt.Strategy):
 def test_a_sweep_runs_lean_and_its_winner_on_the_stock_loop(runs):
     btscore.sweep({"period": [3, 5, 8]}, MARKET, strategy=Tuned, jobs=1)
     assert runs[-4:] == [True, True, True, False]
+
+
+@pytest.mark.parametrize("parent", [Forgetful, OnItself])
+def test_a_sweep_holds_no_earlier_run_in_memory(parent):
+    alive, counts = weakref.WeakSet(), []
+
+    class Counted(parent):
+        params = (("unused", 0),)
+
+        def start(self):
+            alive.add(self.broker)
+            counts.append(len(alive))
+
+    btscore.sweep({"unused": range(6)}, MARKET, strategy=Counted, start=START, jobs=1)
+    assert max(counts) == 1
 
 
 class SlowInTheMiddle(Tuned):
