@@ -1,0 +1,141 @@
+"""Time the lean loop's jobs as whole processes on one core, by CPU time and peak memory (Linux).
+
+Set BTSCORE_RELEASE to a checkout of release 0.1 to time that beside `check` and the long run.
+Name some of sweeps, bayes, check, feeds and long in BTSCORE_JOBS to time only those.
+"""
+
+import compileall
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from bench_scale import write_files
+from peers.swept_strategies import GRIDS
+from timing import HERE, arguments
+
+PEERS, STRATEGIES = HERE / "peers", HERE / "peers/swept_strategies.py"
+BTSCORE = [sys.executable, "-m", "btscore"]
+RELEASE = os.environ.get("BTSCORE_RELEASE")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,} MB"
+
+
+def cost(*program: Any, checkout: Any = HERE.parent) -> Cost:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
+        names = os.environ | {"PYTHONPATH": str(checkout), "BTSCORE_CACHE": folder}
+        child = subprocess.Popen(
+            list(map(str, program)), cwd=folder, env=names, stdout=subprocess.DEVNULL, stderr=errors
+        )
+        _, status, used = os.wait4(child.pid, 0)
+        if status:
+            errors.seek(0)
+            raise RuntimeError(errors.read().decode())
+    return Cost(used.ru_utime + used.ru_stime, used.ru_maxrss >> 10)
+
+
+def race(job: str, ours: list[Any], rivals: dict[str, Any], rounds: int = 1) -> None:
+    """The median of each. Ours runs before and after each rival, as the machine's pace drifts."""
+    own, theirs = [cost(*ours)], {name: list[Cost]() for name in rivals}
+    for _ in range(rounds):
+        for name, program in rivals.items():
+            checkout = RELEASE if name == "release" else ""
+            theirs[name].append(cost(*program, checkout=checkout))
+            own.append(cost(*ours))
+    mine = median(own)
+    print(f"{job}: {mine}", flush=True)
+    for name, costs in theirs.items():
+        print(f"  {name}: {median(costs)}; {median(costs).seconds / mine.seconds:.1f}x", flush=True)
+
+
+def median(costs: list[Cost]) -> Cost:
+    seconds, megabytes = np.median(costs, axis=0)
+    return Cost(seconds, round(megabytes))
+
+
+def write_walks(folder: Path, count: int, bars: int, holidays: float = 0.0) -> list[Path]:
+    """Random walks, each without that share of the days."""
+    files, index = [], pd.bdate_range("2005-01-03", periods=bars, name="date")
+    for number in range(count):
+        rng = np.random.default_rng(number)
+        path = (100 * np.exp(rng.normal(0, 0.008, 2 * bars).cumsum())).reshape(bars, 2)
+        prices = {"open": path[:, 0], "high": path.max(1), "low": path.min(1), "close": path[:, 1]}
+        files.append(folder / f"walk{number}.csv")
+        pd.DataFrame(prices, index)[rng.random(bars) >= holidays].round(4).to_csv(files[-1])
+    return files
+
+
+def prices_from(files: list[Path]) -> list[Any]:
+    return [part for file in files for part in ("--prices", file)]
+
+
+def sweeps(folder: Path, options: Any) -> None:
+    sample = folder / "sample.csv"
+    write = f"import btscore; btscore.load_sample().prices.to_csv({str(sample)!r})"
+    cost(sys.executable, "-c", write)
+    for name, grid in GRIDS.items():
+        files = write_walks(folder, 10, 2520) if name == "Rotation" else [sample]
+        lists = {key: list(values) for key, values in grid.items()}
+        settings = [f"--param={key}={','.join(map(str, values))}" for key, values in lists.items()]
+        rivals = {}
+        if options.full:
+            rivals["optstrategy"] = [sys.executable, PEERS / "optstrategy_sweep.py", name, *files]
+        if options.peers and len(files) == 1:
+            script = PEERS / "backtesting_sweep.py"
+            rivals["backtesting.py"] = [options.peers, script, name, json.dumps(lists), sample]
+        ours = [*BTSCORE, "sweep", f"{STRATEGIES}:{name}", *settings, *prices_from(files)]
+        race(f"sweep of {name}", ours, rivals)
+
+
+def bayes(folder: Path, options: Any) -> None:
+    script = {"Backtrader script": [sys.executable, PEERS / "backtrader_script.py"]}
+    race("run bayes --json", [*BTSCORE, "run", "bayes", "--json"], script, 3)
+
+
+def check(folder: Path, options: Any) -> None:
+    write_files(folder, 50_000)
+    for data, files in (("the sample", []), ("50,000 bars", [folder / "prices.csv"])):
+        program = [*BTSCORE, "check", f"{STRATEGIES}:Crosses", *prices_from(files)]
+        race(
+            f"check on {data}", program, {"release": program} if RELEASE else {}, 1 if files else 3
+        )
+
+
+def feeds(folder: Path, options: Any) -> None:
+    files = write_walks(folder, 300, 2520, holidays=0.03)
+    for count in (30, 100, 300):
+        program = [*BTSCORE, "run", f"{STRATEGIES}:Rotation", *prices_from(files[:count]), "--json"]
+        race(f"run of Rotation on {count} calendars", program, {})
+
+
+def long(folder: Path, options: Any) -> None:
+    write_files(folder, bars := 500_000 if options.full else 50_000)
+    data = ["--prices", folder / "prices.csv", "--features", folder / "features.csv"]
+    program = [*BTSCORE, "run", "bayes", "--band", "0", *data]
+    race(f"run bayes --band 0 on {bars:,} bars", program, {"release": program} if RELEASE else {})
+
+
+def main() -> None:
+    options, wanted = arguments(__doc__), os.environ.get("BTSCORE_JOBS")
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    for checkout in filter(None, (HERE.parent, RELEASE)):
+        compileall.compile_dir(Path(checkout, "btscore"), quiet=1)
+    for job in (sweeps, bayes, check, feeds, long):
+        if wanted is None or job.__name__ in wanted:
+            with tempfile.TemporaryDirectory() as folder:
+                job(Path(folder), options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Peer: the rules of swept_strategies.py rewritten for backtesting.py, which takes one feed.
+
+Arguments: a strategy's name, its grid as JSON, and a file of prices.
+"""
+
+import json
+import sys
+from itertools import product
+
+import pandas as pd
+from backtesting import Backtest, Strategy
+from backtesting.lib import crossover
+
+
+def average(values, period):
+    return pd.Series(values).rolling(period).mean()
+
+
+def smoothed(values, period=14):
+    return values.ewm(alpha=1 / period, adjust=False, min_periods=period).mean()
+
+
+def rsi(close, period=14):
+    change = pd.Series(close).diff()
+    ups, downs = smoothed(change.clip(lower=0), period), smoothed(-change.clip(upper=0), period)
+    return 100 - 100 / (1 + ups / downs)
+
+
+def atr(bars):
+    before = bars.Close.shift()
+    return smoothed(bars.High.clip(lower=before) - bars.Low.clip(upper=before))
+
+
+class Crosses(Strategy):
+    fast, slow = 10, 50
+
+    def init(self):
+        self.quick = self.I(average, self.data.Close, self.fast)
+        self.calm = self.I(average, self.data.Close, self.slow)
+        self.rsi, self.atr = self.I(rsi, self.data.Close), self.I(atr, self.data.df)
+
+    def next(self):
+        if not self.position:
+            if crossover(self.quick, self.calm) and self.rsi[-1] < 70:
+                self.buy(size=min(int(1000 / self.atr[-1]), 10))
+        elif crossover(self.calm, self.quick):
+            self.position.close()
+
+
+class Brackets(Strategy):
+    period, stop, target = 20, 2.0, 4.0
+
+    def init(self):
+        self.highest = self.I(lambda: pd.Series(self.data.High).rolling(self.period).max())
+        self.atr = self.I(atr, self.data.df)
+
+    def next(self):
+        close = self.data.Close[-1]
+        if not self.position and close > self.highest[-2]:
+            span = self.atr[-1]
+            self.buy(size=10, sl=close - self.stop * span, tp=close + self.target * span)
+
+
+class Reversion(Strategy):
+    period, width, bars = 20, 2.0, 10
+
+    def init(self):
+        self.mid = self.I(average, self.data.Close, self.period)
+        self.spread = self.I(lambda: pd.Series(self.data.Close).rolling(self.period).std(ddof=0))
+        self.expiry = None
+
+    def next(self):
+        if self.orders:
+            if self.data.index[-1] >= self.expiry:
+                self.orders[0].cancel()
+            return
+        close = self.data.Close[-1]
+        if self.position:
+            reverted = (close - self.mid[-1]) * self.position.size >= 0
+            if reverted or len(self.data) - 1 - self.trades[0].entry_bar >= self.bars:
+                self.position.close()
+        elif abs(close - self.mid[-1]) > self.width * self.spread[-1]:
+            (self.buy if close < self.mid[-1] else self.sell)(size=10, limit=close)
+            self.expiry = self.data.index[-1] + pd.Timedelta(days=4)
+
+
+name, grid = sys.argv[1], json.loads(sys.argv[2])
+prices = pd.read_csv(sys.argv[3], index_col=0, parse_dates=True).rename(columns=str.title)
+test = Backtest(prices, globals()[name], cash=100_000, commission=0.0001, finalize_trades=True)
+# On one core this is `optimize` without its pool of workers.
+settings = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
+print(max(test.run(**setting)["Sharpe Ratio"] for setting in settings))
