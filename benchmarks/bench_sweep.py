@@ -16,15 +16,17 @@ from btscore.strategies.account import Account
 from btscore.strategies.sizing import Sizing
 
 WHOLE_SWEEP = """
-import resource, time, numpy, btscore
+import resource, tempfile, time, numpy, btscore
 grid = dict(window=range(250, 1250, 100), horizon=[1, 2, 3, 5, 10], calibrate=[False, True],
             band=numpy.linspace(0, 0.2, 10), max_exposure=numpy.linspace(0.95, 0.1, {}))
 began = time.perf_counter()
-result = btscore.sweep(grid)
-result.content(".html"), result.content(".csv")
-peaks = [resource.getrusage(who).ru_maxrss >> 10 for who in (0, -1)]
-print(f"Sweep of {{len(result.table):,}} settings, with page and table: "
-      f"{{time.perf_counter() - began:.1f}} s; {{peaks[0]}} MB, and {{peaks[1]}} MB a worker")
+result = btscore.sweep(grid, **{})
+with tempfile.TemporaryDirectory() as folder:
+    result.save(folder + "/sweep.html"), result.save(folder + "/sweep.csv")
+own, workers = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+print(f"Sweep of {{len(result.table):,}} settings in {{len(result.job.folds)}} folds, with page "
+      f"and table: {{time.perf_counter() - began:.1f}} s, {{sum(own[:2] + workers[:2]):.1f}} s of "
+      f"CPU; {{own.ru_maxrss >> 10}} MB, and {{workers.ru_maxrss >> 10}} MB a worker")
 """
 
 
@@ -51,8 +53,9 @@ def main() -> None:
         print(f"Largest gap between their Sharpe ratios: {gap:.4f}")
     else:
         print(f"{job}: {ours:.3f} s")
-    for exposures in (1, 100)[: 1 + options.full]:
-        print(process(sys.executable, "-c", WHOLE_SWEEP.format(exposures))().decode(), end="")
+    walk = {"train": "5y", "test": "1y"}
+    for sizes in [(1, {}), (1, walk), (100, {})][: 2 + options.full]:
+        print(process(sys.executable, "-c", WHOLE_SWEEP.format(*sizes))().decode(), end="")
 
 
 if __name__ == "__main__":

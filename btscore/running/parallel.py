@@ -1,5 +1,6 @@
 """Do a job's tasks here, on all local cores, or on a Dask cluster, and outlive lost workers."""
 
+import logging
 import multiprocessing
 import os
 import pickle
@@ -214,6 +215,10 @@ class _Cluster(_Remote):
             self._client = Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError):
             raise InputError(f"No Dask scheduler answers at {address}.") from None
+        # Dask logs a traceback for each try at a lost scheduler, where one message says it all.
+        self._logger = logging.getLogger("distributed.client")
+        self._level = self._logger.level
+        self._logger.setLevel(logging.CRITICAL)
         try:
             self._send(job)
         except BaseException:
@@ -235,7 +240,7 @@ class _Cluster(_Remote):
         except Exception as error:
             raise InputError(
                 f"The sweep cannot be sent to Dask's workers ({error}). Install the same btscore "
-                "there, and name your strategy as FILE.py:Class, at a path that they share."
+                "and libraries there, and name your strategy as FILE.py:Class."
             ) from None
 
     def completed(self, work: Work, tasks: Iterable[Task]) -> Iterator[tuple[Task, Any]]:
@@ -271,6 +276,7 @@ class _Cluster(_Remote):
     def close(self) -> None:
         with suppress(Exception):
             self._client.close(timeout=5)
+        self._logger.setLevel(self._level)
 
 
 _one_backtest = threading.Lock()

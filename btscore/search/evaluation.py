@@ -152,7 +152,7 @@ class Measurer:
         view, found = MEASURES[ranking].view, []
         in_market = bets_of(record, "bar").opened
         for (first, last), frequency in zip(self._windows, self._frequencies, strict=True):
-            if not (record.value[: last + 1] > 0).all():  # wiped out by then
+            if last == len(record) - 1 or not (record.value[: last + 1] > 0).all():  # it is over
                 found.append(dict.fromkeys(COLUMNS["earlier"]))
             elif view == "forecast":
                 found.append(self._forecasts(record, (first, last)))

@@ -14,10 +14,12 @@ import numpy as np
 from btscore._backtrader.fallback import stock_loop
 from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
+from btscore.bets.doubts import as_income, may_be_fees
 from btscore.bets.record import Record, Rows
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
+from btscore.reports.evaluation import evaluate
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest, ready_row
 from btscore.running.loading import StrategySpec, spec_of
@@ -226,8 +228,10 @@ def _backtested(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run
                 raise FailedShortcutError("guesses_start")
             if len(report.record) < 3:
                 raise InputError("It never finished warming up.")
-            refused = report.accounting["refused_orders"]
-            yield Run(number, report.record, report.timing, refused, report.skill["withheld"])
+            withheld = bool(report.doubts) and evaluate({"": report})[0].withheld
+            # Cash taken while positions were held counts as fees, as in `Report.curve`.
+            record = as_income(report.record) if may_be_fees(report.record) else report.record
+            yield Run(number, record, report.timing, report.accounting["refused_orders"], withheld)
 
 
 def _is_late(job: Job, number: int, record: Record) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def stitched(
     `feeds` has the prices of every instrument, each on its own calendar.
     """
     time = reduce(np.union1d, [own_time for own_time, _ in feeds])
-    time = time[bar_at(time, stints[0].since) :]
+    time = time[bar_at(time, stints[0].since) :].astype("datetime64[ms]")
     books = [_Book(_on_calendar(item, own_time, time)) for own_time, item in feeds]
     unassigned, flows, value = np.zeros(len(time)), np.zeros(len(time)), cash
     for number, stint in enumerate(stints):
@@ -179,12 +180,5 @@ def _on_calendar(item: Instrument, own_time: Times, time: Times) -> Instrument:
     rows = np.searchsorted(own_time, time, "right") - 1
     is_own = own_time[rows] == time
     names = ("open", "high", "low", "volume")
-    series = {name: np.where(is_own, getattr(item, name)[rows], np.nan) for name in names}
-    splits = {int(np.searchsorted(time, own_time[bar])): x for bar, x in item.splits.items()}
-    return replace(
-        item,
-        **series,  # type: ignore[arg-type]
-        close=np.where(rows >= 0, item.close[rows], np.nan),
-        stale=is_own & item.stale[rows],
-        splits={bar: ratio for bar, ratio in splits.items() if bar},
-    )
+    series: Any = {name: np.where(is_own, getattr(item, name)[rows], np.nan) for name in names}
+    return replace(item, **series, close=np.where(rows >= 0, item.close[rows], np.nan))

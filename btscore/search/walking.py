@@ -9,9 +9,10 @@ import pandas as pd
 
 from btscore.arrays import Times
 from btscore.bets.doubts import Doubt, Kind
-from btscore.bets.record import Instrument, Record, Rows
+from btscore.bets.record import Instrument, Record, Rows, untraded
 from btscore.data.clock import time_labels
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.reports.report import Report
 from btscore.search.evaluation import MEASURES, holding_figures
@@ -68,21 +69,25 @@ def out_of_sample(
     chosen = sorted({number for number in numbers if number is not None})
     account = job.parts(next((number for number in numbers if number is not None), best))[2]
 
-    stints = [Stint.in_cash(account, since, until) for _, since, until in spans]
+    stints = [Stint.in_cash(account, x, y) for number, x, y in spans if number is None]
     feeds: dict[str, tuple[Times, Instrument]] = {}
     errors, repeats, refused = dict[int, str](), True, 0
     for run in job.runs(chosen, errors):
         record = _named_apart(job, run.number, run.record)
         repeats &= math.isclose(record.value[-1], rows["final_value"][run.number], rel_tol=1e-6)
         refused += run.refused
-        feeds |= {item.name: (record.time, item) for item in record.instruments}
-        feeds = {item.name: (record.time, item) for item in record.universe} | feeds
-        for at, (number, since, until) in enumerate(spans):
-            if number == run.number:
-                stints[at] = Stint.of(record, job.parts(number)[2], since, until)
+        traded = {item.name for item in record.instruments}  # only these show their multipliers
+        found = _feeds(job, run.number, record).items()
+        feeds |= {name: feed for name, feed in found if name in traded or name not in feeds}
+        own, end = job.parts(run.number)[2], record.time[-1]
+        for since, until in (span[1:] for span in spans if span[0] == run.number):
+            stints.append(Stint.of(record, own, since, min(until, end)))
+            if end < until:  # the data has ended, or the strategy has stopped itself
+                stints.append(Stint.in_cash(own, end, until))
     for number, error in errors.items():
         raise InputError(f"{job.grid.describe(number)} failed when it was run again: {error}")
-    feeds = feeds or {item.name: (winner.record.time, item) for item in winner.record.instruments}
+    feeds = feeds or _feeds(job, best, _named_apart(job, best, winner.record))
+    stints.sort(key=lambda stint: stint.since)
     record = stitched(stints, list(feeds.values()), account.cash, job.settings.risk_free)
 
     failed = int(np.isnan(rows["final_value"]).sum())
@@ -119,18 +124,33 @@ def out_of_sample(
 
 
 def _named_apart(job: Job, number: int, record: Record) -> Record:
-    """The record, with names for its instruments that no other market of the sweep uses."""
-    if len(job.markets) == 1:
-        return record
-    market = job.grid.setting(number)[INSTRUMENT]
-    is_alone = isinstance(job.markets[market], Market)
-
     def renamed(items: tuple[Instrument, ...]) -> tuple[Instrument, ...]:
-        return tuple(replace(x, name=market if is_alone else f"{market}: {x.name}") for x in items)
+        return tuple(replace(item, name=_name(job, number, item.name)) for item in items)
 
     return replace(
         record, instruments=renamed(record.instruments), universe=renamed(record.universe)
     )
+
+
+def _name(job: Job, number: int, instrument: str) -> str:
+    """A name for that setting's instrument that no other market of the sweep uses."""
+    if len(job.markets) == 1:
+        return instrument
+    market = job.grid.setting(number)[INSTRUMENT]
+    return market if isinstance(job.markets[market], Market) else f"{market}: {instrument}"
+
+
+def _feeds(job: Job, number: int, record: Record) -> dict[str, tuple[Times, Instrument]]:
+    """That setting's instruments with all their prices, though its record may stop early."""
+    feeds, recorded = {}, {item.name: item for item in (*record.universe, *record.instruments)}
+    for market in Portfolio.of(job.parts(number)[1]):
+        name, prices = _name(job, number, market.name), market.prices
+        series = {key: prices[key].to_numpy() for key in ("open", "high", "low", "close", "volume")}
+        item = untraded(name, **series)
+        if like := recorded.get(name):
+            item = replace(item, multiplier=like.multiplier, asset=like.asset)
+        feeds[name] = prices.index.round("ms").to_numpy(), item
+    return feeds
 
 
 def _costs(job: Job, winner: Report) -> dict[str, str]:

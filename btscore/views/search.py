@@ -110,8 +110,13 @@ class _Story:
         if self.walked is not None:
             return capital(bottom_line(self.walked))
         size = self.sweep.job.grid.size
-        hindsight = f" It was picked from {size:,} with hindsight, so expect less of it."
-        return capital(bottom_line(self.winner)) + hindsight * (size > 1)
+        sentences = [capital(bottom_line(self.winner))]
+        sentences += [f"It was picked from {size:,} with hindsight, so expect less of it."] * (
+            size > 1
+        )
+        if (other := self.sweep.luck["skill_found_elsewhere"]) is not None:
+            sentences.append(f"Setting {other}, which ranks lower, does show timing skill.")
+        return " ".join(sentences)
 
     def doubts(self) -> list[str]:
         found = [x for part in (self.winner, self.walked) if part for x in doubt_sentences(part)]
@@ -148,7 +153,7 @@ class _Story:
     def _best(self) -> Verdict:
         sweep, grid = self.sweep, self.sweep.job.grid
         question = f"Which of {counted(grid.size, 'setting')} is best by {rank_name(sweep)}?"
-        if sweep.leaks or sweep.report.skill["withheld"]:
+        if sweep.leaks or self.winner.shown[0].withheld:
             leader = f"Number {sweep.best} leads only as it was run: {grid.describe(sweep.best)}."
             return Verdict(question, "None: the results are in doubt.", [leader])
         score = or_dash(

@@ -181,3 +181,29 @@ def test_a_setting_that_reads_ahead_is_never_the_best():
     all_peek = btscore.sweep({"ahead": [1, 2]}, MARKET, strategy=Peeking, jobs=1)
     assert not all_peek.luck["skill_found"]
     assert "None: the results are in doubt" in " ".join(str(all_peek).split())
+
+
+class PaysFees(bt.Strategy):
+    params = (("size", 1),)
+
+    def next(self):
+        self.order_target_size(target=self.p.size)
+        if self.position:
+            self.broker.add_cash(-5)
+
+
+def test_fees_taken_as_cash_count_in_the_table():
+    result = btscore.sweep({"size": [10, 20]}, MARKET, strategy=PaysFees, jobs=1)
+    total = result.report.performance["total_return"]
+    assert result.table["total_return"].iloc[0] == pytest.approx(total)
+    assert total < -0.01
+
+
+def test_a_lower_setting_with_timing_skill_is_named():
+    market = random_market(0, 1000, edge=0.3)
+    grid = {"features": ["a", "b"], "warmup": 50, "max_exposure": [0.9, 0.01], "commission": 0.02}
+    result = btscore.sweep(grid, market, rank="total_return", jobs=1)
+    other = result.luck["skill_found_elsewhere"]
+    assert not result.luck["skill_found"]
+    assert result.table.loc[other, "features"] == "a"
+    assert f"Setting {other}, which ranks lower, does show" in " ".join(str(result).split())

@@ -165,6 +165,20 @@ def test_a_leak_in_a_chosen_setting_is_found_before_praise():
     assert walked.table["in_doubt"].all()
 
 
+class Quits(Side):
+    def next(self):
+        if len(self) == 400:
+            self.env.runstop()
+
+
+def test_a_setting_that_stops_itself_is_followed_by_cash():
+    walked = btscore.sweep({"side": [1, -1]}, MARKET, strategy=Quits, **WALK)
+    record = walked.out_of_sample.record
+    held = record.time[record.instruments[0].position != 0]
+    assert (held[-1], record.time[-1]) == tuple(MARKET.prices.index[[399, -1]])
+    assert walked.folds["setting"].iloc[-1] == "cash"
+
+
 def test_a_fold_with_too_few_bets_holds_cash():
     walked = btscore.sweep(GRID, MARKET, train="2w", test="1y", expanding=True, jobs=1)
     assert (walked.folds["setting"][0], walked.folds["total_return"][0]) == ("cash", 0)
