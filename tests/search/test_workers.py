@@ -78,7 +78,7 @@ def test_a_class_with_no_main_guard_or_no_file_runs_in_workers(method, as_file):
 
 
 def test_a_setting_that_kills_its_worker_is_named_and_skipped():
-    result = btscore.sweep({"n": range(10, 17)}, MARKET, strategy="cross.py", jobs=2)
+    result = btscore.sweep({"n": range(10, 17)}, MARKET, strategy="cross.py:Cross", jobs=2)
     assert list(result.table.query("error.notna()")["n"]) == [13]
     assert result.table["sharpe"].count() == 6
     assert "n=13: It killed its worker" in " ".join(str(result).split())
@@ -92,10 +92,10 @@ def interrupted(monkeypatch, **options):
 
 def test_work_is_reused_until_a_module_imported_by_name_changes(monkeypatch):
     Path("rule.py").write_text("SIDE = -1")
-    old = interrupted(monkeypatch, strategy="cross.py")
-    assert interrupted(monkeypatch, strategy="cross.py").resumed == 2
+    old = interrupted(monkeypatch, strategy="cross.py:Cross")
+    assert interrupted(monkeypatch, strategy="cross.py:Cross").resumed == 2
     Path("rule.py").write_text("SIDE = +1")
-    new = btscore.sweep({"n": [3, 5]}, MARKET, strategy="cross.py", checkpoints="kept")
+    new = btscore.sweep({"n": [3, 5]}, MARKET, strategy="cross.py:Cross", checkpoints="kept")
     assert new.resumed == 0
     assert new.table["sharpe"][0] != old.table["sharpe"][0]
 
@@ -114,10 +114,10 @@ def test_work_is_not_reused_after_a_reload(monkeypatch):
 
 
 def test_a_damaged_checkpoint_is_done_again(monkeypatch):
-    whole = interrupted(monkeypatch, strategy="cross.py")
+    whole = interrupted(monkeypatch, strategy="cross.py:Cross")
     path = next(Path("kept").glob("*/*.rows"))
     path.write_bytes(path.read_bytes()[:-9])
-    again = interrupted(monkeypatch, strategy="cross.py")
+    again = interrupted(monkeypatch, strategy="cross.py:Cross")
     assert (again.resumed, again.luck) == (1, whole.luck)
     pd.testing.assert_frame_equal(again.table, whole.table)
 
@@ -127,7 +127,7 @@ def test_checkpoints_outlive_a_failed_save(monkeypatch, capsys):
         raise OSError(28, "No space left on device")
 
     MARKET.prices.to_csv("prices.csv")
-    args = ["sweep", "cross.py", "--prices", "prices.csv", "-p", "n=3,5", "--jobs", "1"]
+    args = ["sweep", "cross.py:Cross", "--prices", "prices.csv", "-p", "n=3,5", "--jobs", "1"]
     with monkeypatch.context() as patch:
         patch.setattr(sweeping, "write_new", full)
         with pytest.raises(SystemExit, match="2"):
