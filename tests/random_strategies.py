@@ -143,11 +143,16 @@ class Random(bt.Strategy):
             self.sent.append(self.order_target_percent(feed, rng.choice([0, side * 0.3])))
         elif choice < 0.85:
             self.write(self.broker.getvalue(self.datas[:2]))
-        elif live and choice < 0.92:
-            self.cancel(rng.choice(live))
+        elif live and choice < 0.94:
+            # Cancelling behind the broker's back is a common slip.
+            rng.choice([self.cancel, self.cancel, bt.Order.cancel, bt.Order.activate])(
+                rng.choice(live)
+            )
         elif live:
             live[0].created.price, live[-1].valid = price, feed.datetime[0] + 3
             live[0].p.trailpercent = 0.01
+            if live[-1].exectype == bt.Order.Stop:
+                live[-1].exectype = bt.Order.StopTrail
         self.sent = [order for order in self.sent if order is not None]
 
     def next(self):

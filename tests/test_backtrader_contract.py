@@ -229,6 +229,32 @@ def test_the_call_before_the_open_precedes_next_open(runonce):
     assert calls[-4:] == ["before", "open"] * 2
 
 
+@pytest.mark.parametrize("runonce", [True, False])
+def test_the_call_before_next_follows_the_notices(runonce):
+    class Noting(Scripted):
+        def start(self):
+            self.undo = inner.call_before_next(self, lambda: calls.append("call"))
+
+        def notify_trade(self, trade):
+            calls.append("trade")
+
+    calls = []
+    plan = {0: 1, 1: lambda s: (calls.append("next"), s.undo())}
+    run(plan, cerebro_with(PRICES, runonce=runonce), Noting)
+    assert calls[-3:] == ["trade", "call", "next"]
+
+
+@pytest.mark.parametrize("runonce", [True, False])
+def test_backtrader_changes_none_of_a_strategys_own_variables(runonce):
+    def look(s):
+        seen.append({name: repr(value) for name, value in inner.own_variables(s).items()})
+
+    seen = []
+    run({0: look, 1: 1, 2: -1, 4: look}, cerebro_with(PRICES, runonce=runonce))
+    assert seen[0] == seen[1]
+    assert "p" in seen[0]
+
+
 @pytest.mark.parametrize(("runonce", "lead"), [(True, 1), (False, 0)])
 def test_lines_computed_ahead_hold_the_future(runonce, lead):
     class Ahead(Scripted):

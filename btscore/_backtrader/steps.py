@@ -13,6 +13,7 @@ from btscore._backtrader.fallback import step_aside
 from btscore._backtrader.lines import MOMENTS, is_ours, is_stock
 
 _LIMIT, _TRAILING = bt.Order.Limit, bt.Order.StopTrail
+_BUY, _LIVE = bt.Order.Buy, (bt.Order.Accepted, bt.Order.Partial)
 _WITH_A_LEVEL = (_LIMIT, bt.Order.Stop, _TRAILING)
 _VALUATION = "getvaluesize profitandloss cashadjust get_leverage get_credit_interest"
 
@@ -44,10 +45,9 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
     bars.update({feed: _Quotes(feed, broker.getcommissioninfo(feed)) for feed in cerebro.datas})
     cash, is_first, endings = math.nan, True, getattr(broker, "endings", ())
     resting: list[_Resting] = []
-    trailing: list[Any] = []
 
     def step() -> None:
-        nonlocal cash, is_first, resting, trailing
+        nonlocal cash, is_first, resting
         has_news = notices or submitted or promised or broker.cash != cash
         has_news = has_news or (endings and broker.has_ending())
         has_news = has_news or broker.comminfo != schemes or not options.shortcash
@@ -62,12 +62,10 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
                 waking.popleft().activate()
             if options.checksubmit:
                 broker.check_submitted()  # a `HookedBroker` puts the pending orders in turn
-            is_first, trailing = (
-                False,
-                [x for x in pending if x.exectype == _TRAILING and x._active],
-            )
-        for order in trailing:
-            broker._try_exec(order)  # only moves its level
+            is_first = False
+        for fields, _, _, order in resting:
+            if fields["exectype"] == _TRAILING and fields["_active"]:
+                broker._try_exec(order)  # only moves its level
         # From here, the operations of `BackBroker.next` and `_get_value`, in their order.
         interest = worth = unlevered = unrealized = 0.0
         for feed, position in positions.items():
@@ -111,7 +109,9 @@ class _Quotes:
         self.scheme, self.terms = scheme, scheme.p
 
 
-_Resting = tuple[dict[str, Any], Any, _Quotes, bool]  # an order's fields and parameters; if it buys
+_Resting = tuple[
+    dict[str, Any], Any, _Quotes, Any
+]  # an order's fields, parameters, feed, and itself
 
 
 def _can_skip(cerebro: Any) -> bool:
@@ -129,18 +129,18 @@ def _can_skip(cerebro: Any) -> bool:
 
 
 def _resting(orders: Any, bars: dict[Any, _Quotes]) -> list[_Resting]:
-    return [(vars(order), order.p, bars[order.p.data], order.isbuy()) for order in orders]
+    return [(vars(order), order.p, bars[order.p.data], order) for order in orders]
 
 
 def _reaches_any(orders: list[_Resting]) -> bool:
     """Whether the bar may fill or expire any of them. A strategy can have changed their terms."""
-    for fields, given, bar, is_buy in orders:
+    for fields, given, bar, order in orders:
         kind, level, row = fields.get("exectype"), fields["created"].price, bar.cursor.row
-        if kind not in _WITH_A_LEVEL:
+        if kind not in _WITH_A_LEVEL or fields["status"] not in _LIVE:
             return True
         if (valid := fields.get("valid", given.valid)) and bar.times[row] > valid:
             return True
-        if (kind == _LIMIT) == is_buy:  # a buy limit or a sell stop
+        if (kind == _LIMIT) == (order.ordtype == _BUY):  # a buy limit or a sell stop
             if not (bar.lows[row] > level and bar.opens[row] > level):
                 return True
         elif not (bar.highs[row] < level and bar.opens[row] < level):
