@@ -7,7 +7,7 @@ read of what was left out steps aside.
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import backtrader as bt
@@ -28,13 +28,17 @@ def names_in(code: CodeType) -> Iterator[str]:
 
 
 def mentions(kind: Any, names: set[str]) -> bool:
-    """Whether the methods of a strategy class, other than Backtrader's, use such an attribute."""
+    """Whether a strategy's own methods, or functions of their modules that they call, name one."""
     bases = (base for base in kind.__mro__ if not base.__module__.startswith("backtrader."))
-    methods = (
-        getattr(x, "fget", x) for base in bases for x in vars(base).values() if x is not None
-    )
-    codes = (getattr(method, "__code__", None) for method in methods)
-    return any(names.intersection(names_in(code)) for code in codes if type(code) is CodeType)
+    members = [x.fget if type(x) is property else x for base in bases for x in vars(base).values()]
+    functions: list[Any] = [member for member in members if type(member) is FunctionType]
+    for function in functions:  # which grows
+        if names & (used := set(names_in(function.__code__))):
+            return True
+        for called in map(function.__globals__.get, used):
+            is_beside = type(called) is FunctionType and called.__globals__ is function.__globals__
+            functions += [called] if is_beside and called not in functions else []
+    return False
 
 
 class _NoObservers(bt.metabase.ItemCollection):

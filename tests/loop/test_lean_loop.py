@@ -98,10 +98,14 @@ def test_touching_what_was_left_out_reruns_on_the_stock_loop(look, monkeypatch):
     assert on_lean_loop(outcome_of)(noting(look)) == outcome_of(noting(look), bt.Cerebro)
 
 
+def last_cash(strategy):
+    return strategy.stats.broker.cash[-1]
+
+
 def test_observers_and_orders_are_kept_for_a_strategy_that_mentions_them(monkeypatch):
     class Reading(noting(lambda s: s.read())):
         def read(self):
-            return self.stats.broker.cash[-1], self.stats.trades[0], len(self.broker.orders)
+            return last_cash(self), len(self.broker.orders)
 
     monkeypatch.setattr(unread, "MOST_NOTICES", 5)
     assert on_lean_loop(outcome_of)(Reading) == (outcome_of(Reading, bt.Cerebro)[0], True)
