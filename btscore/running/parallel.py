@@ -1,5 +1,6 @@
 """Do a job's tasks here, on all local cores, or on a Dask cluster, and outlive lost workers."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -170,6 +171,7 @@ class _Held:
 def _hold(job: Job, parent: int) -> None:
     from threadpoolctl import threadpool_limits
 
+    gc.freeze()  # the pool's collections would walk, and so copy, all that a fork brought along
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_die_with, args=[parent], daemon=True).start()
     threadpool_limits(1)

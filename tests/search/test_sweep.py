@@ -207,3 +207,12 @@ def test_a_lower_setting_with_timing_skill_is_named():
     assert not result.luck["skill_found"]
     assert result.table.loc[other, "features"] == "a"
     assert f"Setting {other}, which ranks lower, does show" in " ".join(str(result).split())
+
+
+def test_a_sweep_that_is_all_in_doubt_praises_nothing_anywhere(tmp_path):
+    walk = {"train": "6m", "test": "3m", "jobs": 1}
+    result = btscore.sweep({"ahead": [1, 2]}, MARKET, strategy=Peeking, **walk)
+    assert set(result.folds["setting"]) == {"cash"}
+    assert json.loads(result.save(tmp_path / "x.json").read_text())["out_of_sample"]["doubts"]
+    page = result.save(tmp_path / "x.html").read_text(encoding="utf-8")
+    assert "No verdict: these results are in doubt." in page
