@@ -38,4 +38,6 @@ def whole_number(name: str, value: object, minimum: int) -> int:
     """`value` as an int of at least `minimum`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+    if int(value) > 10**9:
+        raise InputError(f"{name} must be at most a billion, got {value!r:.30}.")
     return int(value)

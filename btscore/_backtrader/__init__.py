@@ -223,12 +223,19 @@ def watched_class(kind: Any) -> Any:
         if row < 0 and self._idx < 0 and self.watch.blanks:  # it would show its last row
             return self.watch.blank()
         value = self.array[row]
-        if ago > self.known:
+        if ago > self.known or (row < 0 and self._idx < 0):
             self.watch.note(self, ago)
-        elif row < 0 and ago < 0 <= self._idx:
+        elif row < 0:
             self.watch.wrapped = True
             return self.array[0] if self.watch.clamps else value
         return value
+
+    def __setitem__(self: Any, ago: int, value: float) -> None:
+        if ago < 0 <= self._idx + ago and value == value != self.array[self._idx + ago]:
+            self.watch.note_repaint(self, ago)
+        self.array[self._idx + ago] = value
+        for line in self.bindings:
+            line[ago] = value
 
     def get(self: Any, ago: int = 0, size: int = 1) -> Any:
         if ago > self.known:
@@ -242,6 +249,8 @@ def watched_class(kind: Any) -> Any:
         self.lencount += size
 
     members = {"__getitem__": __getitem__, "get": get, "__module__": __name__}
+    if kind.__setitem__ is bt.LineBuffer.__setitem__:
+        members["__setitem__"] = __setitem__
     if kind.advance is bt.LineBuffer.advance:
         members["advance"] = advance
     return type(kind)(kind.__name__, (kind,), members)

@@ -35,6 +35,7 @@ class LookAheadWatch:
         self.blanks = getattr(cerebro.broker, "hides_unlisted", False)  # see `blank`
         self.hidden: list[Any] = []  # lines of a bar of which only the open is known yet
         self._feeds = list(cerebro.datas)
+        self._repainted: dict[int, dict[int, int]] = {}  # by line and row: the row it was set on
         self._lengths = [0] * len(self._feeds)
         lines = [(x, 0) for feed in self._feeds for x in feed.lines if x is not feed.lines.datetime]
         self._lines = {id(x): (x, lead) for x, lead in lines + indicator_lines(cerebro)}
@@ -70,11 +71,21 @@ class LookAheadWatch:
         """
         return 1.0 if _reader()[1].startswith(_VALUERS) else math.nan
 
+    def note_repaint(self, line: Any, ago: int) -> None:
+        """An indicator sets an earlier bar, as a fractal does. Computed ahead, that shows early."""
+        self._repainted.setdefault(id(line), {})[cursor(line) + ago] = cursor(line)
+        line.known = min(line.known, ago)
+
     def note(self, line: Any, ago: int) -> None:
+        """A read that may be of the future. A line that has yet to start shows its last row."""
+        row, set_on = cursor(line), self._repainted.get(id(line))
+        if set_on and ago <= -self._lines[id(line)][1] and set_on.get(row + ago, -1) <= row:
+            return
         frame, module = _reader()
-        reader = module.partition(".")[0]
-        if cursor(line) < 0 or reader in ("backtrader", "btscore"):
-            return  # the bars were counted before the run, or the reader decides nothing
+        if module.partition(".")[0] in ("backtrader", "btscore"):
+            return  # the reader decides nothing
+        if row < 0 and not any(map(len, self._feeds)):
+            return  # the bars were counted before the run
         if isinstance(frame.f_locals.get("self"), bt.Analyzer | bt.Observer):
             return
         at_open = ago == 0 and any(line is hidden for hidden in self.hidden)

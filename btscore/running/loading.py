@@ -185,7 +185,7 @@ def parse_value(text: str) -> Any:
     try:
         is_word = text.lower() in ("true", "false", "none")
         return ast.literal_eval(text.capitalize() if is_word else text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError, RecursionError):
         return text
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from btscore.arrays import Bools
 from btscore.bets.record import Asset, Instrument, Record
 from btscore.data.rates import RATE_MARGIN
-from btscore.stats.timing import FEW_BETS, NO_POSITION, TOO_FEW, legs_of, one_sided_p
+from btscore.stats.timing import FEW_BETS, NO_POSITION, TOO_FEW, night_and_day, one_sided_p
 
 FEWEST_FEEDS = 3
 _SKIPPED = 60  # bars of each instrument, which only teach its beta
@@ -41,13 +41,13 @@ def selection_test(record: Record) -> Selection:
     market, listed = np.zeros((2, len(record))), np.zeros(len(record))
     for item in universe:
         priced = _priced(record, item)
-        market += np.where(priced, [leg.move for leg in legs_of(record, item)], 0.0)
+        market += np.where(priced, [leg.move for leg in night_and_day(record, item)], 0.0)
         listed += priced
     market /= np.maximum(listed, 1)
 
     terms, invested = np.zeros((2, len(record)))
     for item in traded:
-        bars, legs = np.flatnonzero(_priced(record, item)), legs_of(record, item)
+        bars, legs = np.flatnonzero(_priced(record, item)), night_and_day(record, item)
         own, whole = sum(leg.move[bars] for leg in legs), market[:, bars].sum(axis=0)
         together, spread = (np.cumsum(x * whole)[_SKIPPED - 1 : -1] for x in (own, whole))
         beta, bars = together / np.where(spread > 0, spread, np.inf), bars[_SKIPPED:]

@@ -63,7 +63,7 @@ def timing_test(record: Record) -> Timing:
         bars = bars[record.value_before[bars] > 0]
         if len(bars) < 2:
             continue
-        legs, remaining = legs_of(record, instrument), np.arange(len(bars), 0, -1)
+        legs, remaining = night_and_day(record, instrument), np.arange(len(bars), 0, -1)
         varied = varied or _varies(instrument, *legs, bars)
         for leg in legs:
             move, gain, _, lowest, highest = (values[bars] for values in vars(leg).values())
@@ -113,7 +113,7 @@ def _varies(instrument: Instrument, night: Leg, day: Leg, bars: Ints) -> bool:
     return any(exposure.std() > _STEADY * abs(exposure.mean()) for exposure in exposures)
 
 
-def legs_of(record: Record, instrument: Instrument) -> tuple[Leg, Leg]:
+def night_and_day(record: Record, instrument: Instrument) -> tuple[Leg, Leg]:
     """The night and the day of each bar: the return over cash, the gain and the exposure."""
     fills, open_, close = instrument.fills, instrument.open, instrument.close
     sizes, overnight = instrument.traded, instrument.overnight

@@ -1,6 +1,6 @@
 """A market's forecasts and target weights, for `BayesStrategy` and the simulator alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -50,6 +50,8 @@ class Model(WalkOptions):
         names = self.features
         if isinstance(names, str):
             names = [names] if names in known else [name.strip() for name in names.split("+")]
+        if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"features must be names of features or sources, not {names!r:.60}.")
         groups = {name: [name] for name in known}
         for name, recipe in market.recipes.items():
             if recipe["source"] not in known:

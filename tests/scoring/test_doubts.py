@@ -1,6 +1,7 @@
 """A favourable verdict survives its doubts, or is withheld with the cause, date and cure."""
 
 import backtrader as bt
+import backtrader.studies.contrib
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +42,7 @@ class Reads(bt.Strategy):
     def __init__(self):
         self.mean, self.cloud = bt.ind.SMA(period=2), bt.ind.Ichimoku()
         self.rises = self.data.close(1) > self.data.close
+        self.fractal = bt.studies.Fractal()
         self.rows = len(list(self.data))
 
     def next(self):
@@ -73,11 +75,28 @@ def test_a_read_of_a_later_bar_withholds_every_verdict(read):
     [
         lambda s: s.cloud.senkou_span_a > s.data.close[-1],
         lambda s: s.rises[-1],
+        lambda s: s.fractal.fractal_bullish[-2] > 0,
         lambda s: s.data.datetime.date(1).month != s.data.datetime.date(0).month,
     ],
 )
 def test_the_past_and_the_calendar_may_be_read(read):
     assert scored(Reads, WALK, read=read).doubts == []
+
+
+def test_an_indicator_that_repaints_shows_the_future():
+    def read(s):
+        return s.fractal.fractal_bullish[0] > 0
+
+    assert kinds(scored(Reads, WALK, read=read)) == ["later bar"]
+    assert kinds(btscore.run(Reads, WALK, params={"read": read})) == ["later bar"]
+
+
+@pytest.mark.parametrize(("guarded", "expected"), [(True, []), (False, ["later bar"])])
+def test_a_feed_that_has_yet_to_start_shows_its_last_row(guarded, expected):
+    def look(s):
+        return (guarded and not len(s.data1)) or s.data1.close[0]
+
+    assert kinds(play(cerebro_with(WALK, WALK[50:]), {3: look, 60: look}).report()) == expected
 
 
 @pytest.mark.parametrize(("line", "expected"), [("close", ["bar at open"]), ("open", [])])
