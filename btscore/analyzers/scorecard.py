@@ -100,7 +100,7 @@ class Scorecard(_LedgerAnalyzer):
         >>> import btscore
         >>> cerebro = bt.Cerebro(stdstats=False)
         >>> _ = cerebro.adddata(btscore.load_sample().feed())
-        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2017")
         >>> cerebro.addanalyzer(btscore.Scorecard, risk_free=0)
         >>> list(cerebro.run()[0].analyzers.scorecard.get_analysis())
         ['trade', 'bar', 'forecast']
@@ -147,7 +147,7 @@ class ReturnWeightedAccuracy(_SingleScore):
         >>> import btscore
         >>> cerebro = bt.Cerebro(stdstats=False)
         >>> _ = cerebro.adddata(btscore.load_sample().feed())
-        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2017")
         >>> cerebro.addanalyzer(btscore.ReturnWeightedAccuracy, view="bar")
         >>> list(cerebro.run()[0].analyzers[0].get_analysis())
         ['count', 'accuracy', 'return_weighted_accuracy']
@@ -171,7 +171,7 @@ class ProbabilityWeightedAccuracy(_SingleScore):
         >>> import btscore
         >>> cerebro = bt.Cerebro(stdstats=False)
         >>> _ = cerebro.adddata(btscore.load_sample().feed())
-        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2017")
         >>> cerebro.addanalyzer(btscore.ProbabilityWeightedAccuracy, view="bar")
         >>> list(cerebro.run()[0].analyzers[0].get_analysis())
         ['count', 'count_with_probability', 'pwa', 'size_weighted_accuracy']
@@ -195,7 +195,7 @@ class LogLoss(_SingleScore):
         >>> import btscore
         >>> cerebro = bt.Cerebro(stdstats=False)
         >>> _ = cerebro.adddata(btscore.load_sample().feed())
-        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018")
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2017")
         >>> cerebro.addanalyzer(btscore.LogLoss, view="bar")
         >>> list(cerebro.run()[0].analyzers[0].get_analysis())
         ['count', 'count_with_probability', 'neg_log_loss', 'weighted_neg_log_loss', 'brier']

@@ -26,11 +26,17 @@ Examples:
 
 class _Commands(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        """Refuse an option that is given twice, where click would keep the last in silence."""
+        """Refuse an option that is empty, as from an unset variable, or that is given twice."""
         name, command, rest = super().resolve_command(ctx, args)
         if command is not None:
             own = click.Context(command, ctx, name, **command.context_settings)
-            for option, count in Counter(command.make_parser(own).parse_args(rest[:])[2]).items():
+            values, _, given = command.make_parser(own).parse_args(rest[:])
+            for option, count in Counter(given).items():
+                value = values.get(option.name or "")
+                if isinstance(option, click.Option) and "" in (
+                    value if option.multiple else [value]
+                ):
+                    raise click.UsageError(f"The value of {option.opts[0]} is empty.")
                 if count > 1 and not option.multiple:
                     flags = " or ".join(option.opts[:1] + option.secondary_opts)
                     raise click.UsageError(f"Give {flags} once, not {count} times.")

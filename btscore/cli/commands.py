@@ -178,7 +178,7 @@ def _crash_exits_with_2() -> Iterator[None]:
     """Python's own code for a crash is 1, which here means look-ahead."""
     try:
         yield
-    except InputError:
+    except (InputError, click.ClickException):
         raise
     except Exception:
         sys.excepthook(*sys.exc_info())

@@ -119,6 +119,8 @@ def run_together(
     row, suited, skipped = first_row(market, settings.start), [], dict[str, list[str]]()
     market.require_settled_splits(row)
     for spec in specs:
+        if spec.is_built_in:
+            first_row(market, spec.parameters.get("start"))  # refuses one after the last bar
         try:
             row = max(row, ready_row(spec, market, account)) if len(specs) > 1 else row
             suited.append(spec)

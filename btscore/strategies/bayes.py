@@ -57,7 +57,7 @@ class BayesStrategy(WeightStrategy):
         >>> import backtrader as bt, btscore
         >>> cerebro = bt.Cerebro(stdstats=False)
         >>> _ = cerebro.adddata(btscore.load_sample().feed())
-        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2018", long_only=True)
+        >>> _ = cerebro.addstrategy(btscore.BayesStrategy, start="2017", long_only=True)
         >>> cerebro.run()[0].position.size >= 0
         True
     """

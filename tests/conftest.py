@@ -1,6 +1,0 @@
-import pytest
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("BTSCORE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
