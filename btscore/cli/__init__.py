@@ -32,7 +32,7 @@ class _Commands(click.Group):
             own = click.Context(command, ctx, name, **command.context_settings)
             values, _, given = command.make_parser(own).parse_args(rest[:])
             for option, count in Counter(given).items():
-                value = values.get(option.name or "")
+                value: Any = values.get(option.name or "")
                 if isinstance(option, click.Option) and "" in (
                     value if option.multiple else [value]
                 ):
