@@ -150,6 +150,8 @@ def trace(
         if broker.clock.row < len(markets.index) - 1 and not reads[Kind.LATER_BAR]:
             raise
         seen.last_row = broker.clock.row - 1
+    finally:
+        del broker.submit, broker.cancel  # a cycle with this call's variables would outlive the run
     if (ledger := cerebro.btscore_ledger) is None:  # the strategy skipped itself
         return seen
     [strategy], times = running_strategies(cerebro), to_numbers(markets.index.to_numpy())

@@ -6,8 +6,8 @@ A row is a place on the portfolio's clock. A lone `Market` serves as a portfolio
 import gc
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import backtrader as bt
 import numpy as np
@@ -30,7 +30,8 @@ from btscore.strategies.signals import UnsuitedError
 from btscore.text import listed
 
 Markets = TypeVar("Markets", Market, Portfolio)
-_RUNS, _RUNS_PER_FULL_COLLECTION = count(), 250
+_BARS_BY_RUN = WeakKeyDictionary[Any, int]()  # of each Cerebro that is still in memory
+_MOST_BARS_KEPT = 100_000
 
 
 def specs_of(
@@ -75,6 +76,7 @@ def cerebro_for(
         # Strategies written for PandasData find their frame under `dataname`.
         feed = item.feed(dataname=item.prices.copy(deep=False), extra_lines=not spec.is_built_in)
         cerebro.adddata(feed, name=item.name)
+    _BARS_BY_RUN[cerebro] = len(portfolio.index) * len(portfolio)
     cerebro.addstrategy(strategy, **spec.keywords)
     cerebro.addanalyzer(_Start, spec=spec, portfolio=portfolio, account=account, wake_row=wake_row)
     return cerebro
@@ -130,8 +132,10 @@ def free_earlier_runs() -> None:
 
     Call this before making any part of the next run, which would otherwise pass for old and stay.
     """
-    if number := next(_RUNS):
-        gc.collect(1 if number % _RUNS_PER_FULL_COLLECTION else 2)
+    if _BARS_BY_RUN:
+        gc.collect(1)
+        if sum(_BARS_BY_RUN.values()) > _MOST_BARS_KEPT:  # of runs that passed for old all the same
+            gc.collect()
     elif not gc.get_freeze_count():  # the young objects are imports, and slow to walk
         gc.freeze()
         gc.unfreeze()  # which has made them all old, at no cost

@@ -14,6 +14,7 @@ from btscore.reports.serialization import encode
 from btscore.running import rehearsal
 from btscore.running.backtest import backtest
 from btscore.running.loading import spec_of
+from btscore.running.lookahead import trace
 from btscore.strategies.account import Account
 
 PRICES = random_bars(3, 200)
@@ -211,6 +212,19 @@ def test_a_sweep_holds_no_earlier_run_in_memory(parent):
             counts.append(len(alive))
 
     btscore.sweep({"unused": range(6)}, MARKET, strategy=Counted, start=START, jobs=1)
+    assert max(counts) == 1
+
+
+def test_the_check_holds_no_earlier_run_in_memory():
+    alive, counts = weakref.WeakSet(), []
+
+    class Counted(Forgetful):
+        def start(self):
+            alive.add(self.broker)
+            counts.append(len(alive))
+
+    for _ in range(4):
+        trace(spec_of(Counted), btscore.Portfolio([MARKET]), Account(), 150)
     assert max(counts) == 1
 
 
