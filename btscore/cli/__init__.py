@@ -16,6 +16,7 @@ from btscore.cli.commands import COMMANDS
 from btscore.errors import InputError
 from btscore.text import printable
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _EXAMPLES = """\b
 Examples:
   btscore run                     the built-in strategies on the sample
@@ -58,7 +59,7 @@ for _command in COMMANDS:
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
-    """Run a command. A user's mistake ends in a plain message and exit code 2."""
+    """Run a command. A mistake or a crash ends in a message and exit code 2."""
     gc.set_threshold(1_000_000)  # imports and Backtrader make many objects, and little garbage
     # Python 3.12 and later object to two of Backtrader's docstrings when they compile it.
     warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")
@@ -76,9 +77,16 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         message = str(error)
     except MemoryError:
         message = "There is too little memory for this. Use fewer rows, instruments or settings."
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
-            raise
+    except Exception as error:
+        if not (isinstance(error, OSError) and error.errno in _NO_ROOM):
+            from btscore.cli.crashes import crash_report
+
+            _fail(crash_report(error))
         message = f"Cannot save: {error.strerror}. Make room, or choose another --out."
-    click.echo("btscore: " + "\n".join(map(printable, message.splitlines())), err=True)
+    _fail(f"btscore: {message}")
+
+
+def _fail(message: str) -> NoReturn:
+    """Python's own code for a crash is 1, which `check` keeps for look-ahead."""
+    click.echo("\n".join(map(printable, message.splitlines())), err=True)
     sys.exit(2)

@@ -2,13 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from btscore.cli import options, output
 from btscore.cli.data_options import market_options, market_settings, portfolio_options
@@ -159,7 +158,7 @@ def check_command(strategy: str, dates: int, out: Path | None, as_json: bool, **
     from btscore.reports.serialization import dumps
     from btscore.running.lookahead import check_spec
 
-    with output.stdout_kept_clean(as_json), _crash_exits_with_2():
+    with output.stdout_kept_clean(as_json):
         [spec], market, account = options.parts_of_a_run([strategy], given)
         folder = out and output.prepare(out)
         finding = check_spec(spec, market, account, dates)
@@ -171,18 +170,6 @@ def check_command(strategy: str, dates: int, out: Path | None, as_json: bool, **
         path = write_new(folder / f"check-{file_stem(spec.name)}.json", dumps(asdict(finding)))
         output.note(f"Saved {path}")
     sys.exit(1 if finding.found else 0 if finding.repeatable else 2)
-
-
-@contextmanager
-def _crash_exits_with_2() -> Iterator[None]:
-    """Python's own code for a crash is 1, which here means look-ahead."""
-    try:
-        yield
-    except (InputError, click.ClickException):
-        raise
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        sys.exit(2)
 
 
 _COMPARE_EXAMPLES = """\b
@@ -204,14 +191,19 @@ def compare_command(
     """Compare saved reports on the dates that they share.
 
     Prints whether each has timing skill, probabilities to trust, and a better result than holding
-    and than the others. Saves a page with the intervals and charts.
+    and than the others. Saves a page with the intervals and charts: with --json, only if --out is
+    given.
     """
     from btscore.reports.comparison import compare
     from btscore.reports.serialization import dumps
 
     details = options.take_details(given, as_json)
+    for folder in (path for path in map(Path, reports) if path.is_dir()):
+        raise InputError(f"{folder} is a folder. Name its reports, as in {folder / '*.json'}.")
     comparison = compare(reports, **given)
     if as_json:
+        if click.get_current_context().get_parameter_source("out") != ParameterSource.DEFAULT:
+            output.note(output.save_page(comparison, output.prepare(out)))
         output.print_json(dumps(comparison.to_dict()))
         return
 

@@ -41,9 +41,7 @@ def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print JSON alone, and draw no page."
-)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 output_options = _all(
     click.option(
         "--out",

@@ -20,7 +20,9 @@ from btscore.running.project import Project
 from btscore.running.sources import Sources
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
+from btscore.text import listed
 
+_NO_STRATEGY = "A strategy subclasses bt.Strategy. For a script that runs one, use btscore attach"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -138,6 +140,8 @@ def _look_up(strategy: Any) -> StrategySpec:
         return _load(sources, place, name)
     if is_dotted and name:
         raise InputError(f"There is no module {place} in this folder, or installed.")
+    if place.lower().endswith((".csv", ".xlsx", ".parquet")):
+        raise InputError(f"{place} is no strategy. For prices, say --prices {place}.")
     raise unknown("strategy", strategy, [*BUILT_IN, "FILE.py:Class", "package.module:Class"])
 
 
@@ -151,8 +155,8 @@ def _load(sources: Sources, place: str, name: str) -> StrategySpec:
     own = [key for key, value in found.items() if value.__module__ == module.__name__]
     name = name or (own[0] if len(own) == 1 else "")
     if not name:
-        listed = f"Name one, as in {place}:{own[0]}" if own else "It must subclass bt.Strategy"
-        raise InputError(f"{place} defines {len(own)} strategies. {listed}.")
+        cure = f"Name one, as in {place}:{own[0]}" if own else _NO_STRATEGY
+        raise InputError(f"{place} defines {len(own)} strategies. {cure}.")
     if name not in found:
         raise unknown(f"strategy in {place}:", name, own)
     return StrategySpec(name, found[name], file=sources.file, project=project)
@@ -169,7 +173,8 @@ def with_settings(specs: Sequence[StrategySpec], settings: dict[str, Any]) -> li
         takers = [i for i in chosen if name in specs[i].parameter_names]
         if not takers:
             names = dict.fromkeys(name for i in chosen for name in specs[i].parameter_names)
-            raise unknown("parameter", name, names)
+            owners = listed(specs[i].name for i in chosen)
+            raise unknown(f"parameter of {owners}:", name, names)
         for index in takers:
             specs[index] = specs[index].given({name: value})
     return specs

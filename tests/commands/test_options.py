@@ -85,3 +85,51 @@ def test_a_single_option_may_not_be_repeated(name, capsys):
         if not option.multiple:
             assert exit_code(*line(name, option.opts[0], "1", "2")) == 2
             assert f"Give {option.opts[0]} once" in capsys.readouterr().err
+
+
+CRASHES = {
+    "def next(self): self.helper()\n    def helper(self): 1 / 0": ("ZeroDivisionError", 2),
+    "def __init__(self): bt.ind.SMA(perod=3)": ("TypeError", 1),
+    "def next(self): open('missing.txt')": ("FileNotFoundError", 1),
+    "def next(:": ("SyntaxError", 1),
+    "import not_installed": ("ModuleNotFoundError", 2),
+}
+
+
+@pytest.mark.parametrize("name", ["run", "check", "learn"])
+@pytest.mark.parametrize("body", CRASHES)
+def test_a_crash_shows_only_the_users_frames(name, body, tmp_path, capsys):
+    (tmp_path / "own.py").write_text(f"import backtrader as bt\nclass S(bt.Strategy):\n    {body}")
+    assert exit_code(name, "own.py", "--prices", "p.csv") == 2
+    error, (kind, frames) = capsys.readouterr().err, CRASHES[body]
+    assert f"\n{kind}: " in error
+    assert error.count('File "') == error.count('own.py", line') == frames
+
+
+def test_a_crash_of_our_own_is_shown_whole_and_not_blamed_on_the_user(monkeypatch, capsys):
+    monkeypatch.setattr("btscore.reports.comparison.compare", divmod)
+    assert exit_code("compare", "r.json") == 2
+    error = capsys.readouterr().err
+    assert "compare_command" in error
+    assert "Your code" not in error
+
+
+def test_out_is_not_ignored_beside_json(tmp_path):
+    assert exit_code("compare", "r.json", "--json") == 0
+    assert not list(tmp_path.rglob("*.html"))
+    assert exit_code("compare", "r.json", "--json", "--out", "pages") == 0
+    assert (tmp_path / "pages/comparison.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("args", "cure"),
+    [
+        (["run", "sma-cross", "p.csv"], "--prices p.csv"),
+        (["run", "script.py"], "btscore attach"),
+        (["run", "sma-cross", "--model", "kde"], "parameter of sma-cross: 'model'"),
+        (["compare", "."], "*.json"),
+    ],
+)
+def test_an_ordinary_slip_is_told_its_cure(args, cure, capsys):
+    assert exit_code(*args) == 2
+    assert cure in capsys.readouterr().err
