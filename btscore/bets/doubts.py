@@ -61,8 +61,8 @@ _WORDS = {
     Kind.STALE_OPEN: (
         "fill",
         "an order filled in a bar with a stale open, which only echoes the last close",
-        'Feed the prices through btscore.Market, or if the opens are real say opens="real" '
-        "(--opens real)",
+        'If the opens are real, say opens="real" (--opens real). If not, use btscore run or a '
+        "btscore.Market, where orders in such a bar fill at its close",
     ),
     Kind.OWN_CLOSE: (
         "fill",

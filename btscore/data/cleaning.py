@@ -29,11 +29,11 @@ def tradable_bars(
     """Complete bars and further columns on a naive index, and a note for each kind of repair."""
     notes: list[str] = []
 
-    def note(flags: Bools, what: str) -> None:
+    def note(flags: Bools, what: str, cure: str = "") -> None:
         if flags.any():
             bars, first = counted(flags.sum(), "bar"), stamp(times[flags.argmax()])
             dates = times[flags][[0, -1]]
-            notes.append(data_note(f"{source}: {bars} {what} (first on {first}).", dates))
+            notes.append(data_note(f"{source}: {bars} {what} (first on {first}).{cure}", dates))
 
     times = wall_clock(prices.index, prices["close"].to_numpy())
     repeated = np.append(False, times[1:] <= np.maximum.accumulate(times)[:-1])
@@ -67,8 +67,9 @@ def tradable_bars(
     # Moving the open alone would let a limit order choose between its price and the close.
     missing, stale = np.isnan(open), stale_opens(times, open, close, opens)
     note(missing & ~early & ~unsound, "with no open, where orders fill at the close")
-    why = "as asked" if opens else "for a stale open; if the opens are real, say --opens real"
-    note(stale & ~missing, f"cut to the close, {why}")
+    why = "as asked" if opens else "as the open only echoes the last close"
+    cure = "" if opens else " If the opens are real, say --opens real."
+    note(stale & ~missing, f"cut to the close, where orders then fill, {why}", cure)
     fills, high, low = (np.where(missing | stale, close, x) for x in (open, high, low))
     top, bottom = np.maximum(fills, close), np.minimum(fills, close)
     slack = 1e-9 * np.abs(close)

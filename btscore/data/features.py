@@ -193,15 +193,14 @@ def build_features(
     for start, labels in late.items():
         text = (
             f"{listed(labels)}: no value on the first {start:,} bars, before {stamp(bars[start])}. "
-            "The Bayesian strategy uses the features that have begun, and stands aside until one "
-            "has."
+            "Until then a model has only the other features, and bayes stands aside without any."
         )
         built.notes.append(data_note(text, bars[[0, start - 1]], labels))
     for (span, *dates), names in ended.items():
         text = (
             f"{listed(dict.fromkeys(names.values()))}: ended or in a gap, and too old to use on "
-            f"{span} (see --max-age). The Bayesian strategy uses the others, or stands aside if "
-            "none is left."
+            f"{span} (see --max-age). A model then has only the other features, and bayes stands "
+            "aside without any."
         )
         built.notes.append(data_note(text, dates, names))
     for source, flags in carried.items():

@@ -229,25 +229,25 @@ def _sole_best(p_best: dict[str, float]) -> str | None:
 
 
 def qualified_names(reports: Sequence[Report]) -> list[str]:
-    """Namesakes get the instruments, parameters and costs in which they differ, or their dates."""
+    """Namesakes get the instruments and parameters that differ, or else a cost, or their dates."""
 
-    def settings(report: Report) -> dict[str, Any]:
+    def traits_of(report: Report) -> list[dict[str, Any]]:
         instruments = "+".join(item.name for item in report.record.instruments)
-        return {"data": instruments, **report.costs, **report.parameters}
+        costs = [{key: report.costs.get(key)} for key in ("commission", "slippage", "borrowing")]
+        dates = {key: report.data[key] or "no bars" for key in ("start", "end")}
+        return [{"data": instruments, **report.parameters}, *costs, dates]
 
-    def dates(report: Report) -> dict[str, Any]:
-        return {key: report.data[key] or "no bars" for key in ("start", "end")}
-
-    names = [report.name for report in reports]
-    for traits_of in (settings, dates):
-        namesakes: dict[str, list[int]] = defaultdict(list)
-        for row, name in enumerate(names):
-            namesakes[name].append(row)
-        for name, rows in namesakes.items():
-            traits = [traits_of(reports[row]) for row in rows] if len(rows) > 1 else []
-            keys = {key for own in traits for key in own}
-            varied = {key for key in keys if len({str(own.get(key)) for own in traits}) > 1}
-            for row, own in zip(rows, traits, strict=False):
-                if differing := [f"{key}={x}" for key, x in own.items() if key in varied]:
-                    names[row] = f"{name}({', '.join(differing)})"
-    return names
+    labels: list[list[str]] = [[] for _ in reports]
+    for traits in zip(*map(traits_of, reports), strict=True):
+        namesakes: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for row, report in enumerate(reports):
+            namesakes[report.name, *labels[row]].append(row)
+        for rows in namesakes.values():
+            keys = {key for row in rows for key in traits[row]}
+            varied = {key for key in keys if len({str(traits[row].get(key)) for row in rows}) > 1}
+            for row in rows:
+                labels[row] += [f"{key}={x}" for key, x in traits[row].items() if key in varied]
+    return [
+        report.name + f"({', '.join(label)})" * bool(label)
+        for report, label in zip(reports, labels, strict=True)
+    ]

@@ -339,7 +339,7 @@ class Report(Judged):
         """`bets("trade")` with each trade's prices, costs, and largest moves against and for it.
 
         Returns:
-            A row for each trade. docs/money.md explains the columns.
+            A row for each trade. docs/digging.md explains the columns.
 
         Example:
             >>> import btscore

@@ -99,12 +99,11 @@ def _beside_the_past(report: Report, call: dict[str, Any], p_up: float, cases: s
     if not own.any():
         return ""
     rises = float(np.mean((bets.hit ^ (bets.side < 0))[own]))
-    source = "its features, weighed together," if "log_odds" in call else "the model"
-    verb = ("add" if p_up >= rises else "subtract") + "s" * ("log_odds" not in call)
-    return (
-        f", because the market rose on {rises:.0%} of past {cases} and {source} {verb} "
-        f"{abs(p_up - rises) * 100:.1f} points"
-    )
+    points = f"{abs(p_up - rises) * 100:.1f} points"
+    gap = f"this call is {points} {'higher' if p_up >= rises else 'lower'}"
+    if "log_odds" in call and "model" in report.parameters:  # a table of forecasts has no model
+        gap = f"its features, weighed together, {'add' if p_up >= rises else 'subtract'} {points}"
+    return f". The market rose on {rises:.0%} of past {cases}, and {gap}"
 
 
 def _number(value: Any) -> float | None:

@@ -34,9 +34,9 @@ def assumptions(comparison: Comparison, *, doubts: bool = True) -> list[str]:
 def basis(comparison: Comparison) -> list[str]:
     """The data, the costs, the short rate and the number of tries."""
     return [
-        *_by_strategy(comparison, _data, "Data"),
+        *_by_strategy(comparison, _data, "Data", one_each=True),
         *_differences(comparison),
-        *_by_strategy(comparison, _costs, "Costs"),
+        *_by_strategy(comparison, _costs, "Costs", one_each=True),
         *_cash(comparison),
         _tries(comparison),
     ]
@@ -72,7 +72,7 @@ def bets_apart(comparison: Comparison) -> list[str]:
 
 def _data(report: Report) -> list[str]:
     data = report.data
-    span = f"{data['start']} to {data['end']}, " if data["bars"] else ""
+    span = f"{data['start']} to {data['end']}, ".replace("T", " ") if data["bars"] else ""
     return [f"{listed(data['instruments'], 30)}, {span}{counted(data['bars'], 'bar')}."]
 
 
@@ -150,8 +150,13 @@ def _by_strategy(
     texts_of: Callable[[Report], Iterable[str]],
     label: str,
     reports: dict[str, Report] | None = None,
+    *,
+    one_each: bool = False,
 ) -> list[str]:
-    """Each text once, with the strategies that it is true of unless that is all of them."""
+    """Each text once, with the strategies that it is true of unless that is all of them.
+
+    Where every report has `one_each`, the commonest comes last and is that of "the others".
+    """
     owners = defaultdict(list)
     for name, report in (reports or comparison.reports).items():
         for text in dict.fromkeys(texts_of(report)):
@@ -159,9 +164,13 @@ def _by_strategy(
     shown = {evaluation.name for evaluation in comparison.shown}
     lines: list[str] = []
     unseen: list[str] = []
+    usual = max(owners, key=lambda text: len(owners[text]), default="")
+    if is_usual := one_each and len(owners) > 1 and len(owners[usual]) > 2:
+        owners[usual] = owners.pop(usual)
     for text, names in owners.items():
         names.sort(key=lambda name: name not in shown)
         whose = "" if len(names) == len(comparison.reports) else f" for {listed(names, 200)}"
+        whose = " for the others" if is_usual and text == usual else whose
         (lines if names[0] in shown else unseen).append(f"{label}{whose}: {text}")
     if len(unseen) > 6:
         unseen[5:] = [f"{label}: {len(unseen) - 5:,} more, of strategies not shown, in the JSON."]

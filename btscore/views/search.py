@@ -22,7 +22,7 @@ from btscore.views.html import Block, Section, render_fragment, render_page
 from btscore.views.notes import assumptions, doubt_sentences
 from btscore.views.search_tables import capital, rank_format, rank_name
 from btscore.views.tables import Table
-from btscore.views.terminal import WIDTH, Screen
+from btscore.views.terminal import WIDTH, Screen, with_key
 from btscore.views.verdicts import Verdict, what_could_be_seen
 
 _ERRORS_SHOWN, _FOLDS_SHOWN = 3, 20
@@ -47,7 +47,7 @@ def screen(sweep: Sweep, width: int | None = WIDTH) -> Screen:
     lines.say("", bold=story.bottom_line(), hang=0)
     for doubt in story.doubts():
         lines.say(doubt)
-    lines.table(tables.summary_table(story.side_by_side, lines.width))
+    lines.table(with_key(story.summary(tables.summary_table(story.side_by_side, lines.width))))
     lines.verdicts(list(story.verdicts()))
     for table in story.tables(_BEST_ON_SCREEN, _FOLDS_SHOWN, lines.width):
         lines.table(table)
@@ -123,9 +123,18 @@ class _Story:
         return list(dict.fromkeys([*found, *(f"In doubt: {x}." for x in self.sweep.leaks)]))
 
     def lead(self) -> Section:
-        return Section(
-            self.bottom_line(), [*self.doubts(), tables.summary_table(self.side_by_side)]
+        summary = self.summary(tables.summary_table(self.side_by_side))
+        return Section(self.bottom_line(), [*self.doubts(), summary])
+
+    def summary(self, table: Table) -> Table:
+        """The first table, saying why the winner's figures differ from those further down."""
+        if (walked := self.sweep.out_of_sample) is None:
+            return table
+        dates = (
+            f"These start on {walked.data['start']}, with the walk-forward. Below, the figures of "
+            f"setting {self.sweep.best} are for all dates."
         )
+        return replace(table, notes=[*table.notes, dates])
 
     def tables(self, best: int, folds: int, width: int) -> list[Table]:
         sweep = self.sweep
@@ -264,4 +273,12 @@ class _Story:
 def _answered(comparison: Comparison) -> list[Verdict]:
     """A comparison's verdicts, less that on probabilities where none were stated."""
     skill, probabilities, *rest = comparison.verdicts
-    return [skill, *[probabilities] * bool(comparison.shown[0].probabilities.count), *rest]
+    [only] = comparison.shown
+    return [
+        replace(item, details=[_unnamed(text, only.name) for text in item.details])
+        for item in (skill, *[probabilities] * bool(only.probabilities.count), *rest)
+    ]
+
+
+def _unnamed(detail: str, name: str) -> str:
+    return capital(detail.removeprefix(f"{name}: ").removeprefix("not found. "))

@@ -74,7 +74,7 @@ def best_table(sweep: Sweep, count: int, width: int) -> Table:
         if any(row):
             feet.append([f"({label})", *[""] * _by_gain(sweep), *row])
     headers = [*["Gain"] * _by_gain(sweep), *(_header(name) for name in names)]
-    notes = ["In brackets: what no foresight gives on the first setting's instruments and bets."]
+    notes = ["In brackets: what no foresight gives on the best setting's instruments and bets."]
     if _by_gain(sweep):
         notes.append("Gain: the lead over the better of that setting's own baselines.")
     labels = list(map(str, numbers))
@@ -145,8 +145,9 @@ def choices_table(sweep: Sweep) -> Table:
         "Beat",
     )
     key = (
-        "The best setting of the earlier half by each score. From the second figure on, all are of "
-        "the later half. Beat: the share of settings with a lower Sharpe ratio; chance gives 50%. "
+        "Each row is the setting that one score ranked best on the earlier half of the dates. "
+        "Earlier and Later give that score; the other columns are of the later half. Beat: the "
+        "share of settings with a lower Sharpe ratio there; chance gives 50%. "
         "Ties are averaged. This is one split, so small gaps mean little."
     )
     title = f"Choosing up to {sweep.split_date}, and what followed"

@@ -121,7 +121,7 @@ def comparison_screen(
         screen.say("", bold=lead, hang=0)
         for doubt in doubts:
             screen.say(doubt)
-        screen.table(_with_key(tables.summary_table([x for x in shown if x in rows], screen.width)))
+        screen.table(with_key(tables.summary_table([x for x in shown if x in rows], screen.width)))
         screen.gap()
         for verdict in answers:
             gist = " ".join(verdict.details) if verdict.gist is None else verdict.gist
@@ -140,7 +140,7 @@ def comparison_screen(
         del spare[min(len(spare) - 1, _MOST_LINES) :]
 
 
-def _with_key(table: tables.Table) -> tables.Table:
+def with_key(table: tables.Table) -> tables.Table:
     """A terminal has no terms to click on."""
     key = "Return-weighted: the win rate, with trades weighted by what they won or lost."
     if any("PWA" in header for header in table.headers):
@@ -153,7 +153,7 @@ def _in_full(comparison: Comparison, width: int | None) -> Screen:
     screen.say("", bold=bottom_line(comparison), hang=0)
     for doubt in doubt_sentences(comparison):
         screen.say(doubt)
-    screen.table(_with_key(tables.summary_table(shown, screen.width)))
+    screen.table(with_key(tables.summary_table(shown, screen.width)))
     screen.verdicts(comparison.verdicts)
     for table in (tables.forecast_table(shown), tables.trade_table(shown)):
         if table.rows:

@@ -285,6 +285,10 @@ def _gist(
     text = "withheld for the doubt above" if finding.withheld else line(item)
     if finding.verdict == Outcome.TOO_FEW or text == Outcome.NOT_FOUND:
         return ""  # the answer has said it
+    if alone and question == "skill":
+        if finding.withheld:
+            return ""
+        text = text.removeprefix("not tested, as ")
     text = re.sub(r"^(not )?found[.;] (.)", lambda match: match[2].lower(), text)
     text = text.replace("found (p", "luck seldom does as well (p")
     named = f"{text[0].upper()}{text[1:]}." if alone else f"{item.name}: {text}."

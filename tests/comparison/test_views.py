@@ -54,9 +54,8 @@ def test_notebooks_get_a_small_view_without_scripts():
 def test_the_command_prints_verdicts_or_json_alone(tmp_path):
     paths = [str(made.guesser(M, seed=n).save(tmp_path / f"{n}.json")) for n in range(2)]
     out = tmp_path / "pages"
-    printed = CliRunner().invoke(command, [*paths, "--json", "--out", str(out)]).stdout
+    printed = CliRunner().invoke(command, [*paths, "--json"]).stdout
     assert json.loads(printed) == compare(paths).to_dict()
-    assert not out.exists()
     for _ in range(2):
         printed = CliRunner().invoke(command, [*paths, "--out", str(out)]).stdout
     assert printed.startswith(str(compare(paths)))
@@ -116,7 +115,14 @@ def test_a_doubt_stays_with_every_return():
     ],
 )
 def test_the_next_call_says_why(log_odds, reason):
-    assert reason in words(made.guesser(M, stated=0.6, next_call=CALL | {"log_odds": log_odds}))
+    call = CALL | {"log_odds": log_odds}
+    assert reason in words(made.guesser(M, stated=0.6, next_call=call, parameters={"model": "x"}))
+
+
+def test_a_table_of_forecasts_is_not_said_to_have_features():
+    text = words(made.guesser(M, stated=0.6, next_call=CALL | {"log_odds": None}))
+    assert "points lower" in text
+    assert "its features" not in text
 
 
 def test_any_strategy_that_forecasts_has_a_next_call():
@@ -128,6 +134,17 @@ def test_variants_are_labelled_by_what_differs():
     dearer = replace(base, costs=base.costs | {"commission": "5 bp"})
     assert list(compare([base, dearer]).reports)[1] == "rule(commission=5 bp)"
     assert list(compare([base, base.between("2000-06-01")]).reports)[1] == "rule(start=2000-06-01)"
+    free = replace(base, costs=dict.fromkeys(base.costs, "0 bp"))
+    slower = replace(base, parameters={"fast": 5, "slow": 30})
+    comparison = compare(
+        [free, dearer, slower, replace(dearer, name="a"), replace(dearer, name="b")]
+    )
+    assert list(comparison.reports)[:3] == [
+        "rule(slow=20, commission=0 bp)",
+        "rule(slow=20, commission=5 bp)",
+        "rule(slow=30)",
+    ]
+    assert "Costs for the others: commission 5 bp" in comparison.details()
 
 
 def test_the_frame_has_a_row_for_each_strategy():
