@@ -238,9 +238,9 @@ def is_found(route: str, edge: str, seed: int, rate: float = PLANTED_RATE) -> bo
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tries", type=int, default=40, help="for each cell, at first")
-    parser.add_argument("--most", type=int, default=640, help="for a cell outside its limit")
-    parser.add_argument("--bars", type=int, default=750)
+    parser.add_argument("--tries", type=int, default=30, help="for each cell, at first")
+    parser.add_argument("--most", type=int, default=480, help="for a cell outside its limit")
+    parser.add_argument("--bars", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", choices=("blind", "planted"))
     given = parser.parse_args()

@@ -1,6 +1,6 @@
 """Work just under the limits on reports, comparisons and models, with the address space capped.
 
-It needs Linux, 9 GB of disk, 16 GB of memory and some minutes. `bench_data.py --limits` does the
+It needs Linux, 5 GB of disk, 12 GB of memory and some minutes. `bench_data.py --limits` does the
 same for files and features.
 """
 
@@ -11,14 +11,14 @@ from bench_data import capped
 
 HERE = str(Path(__file__).parent)
 MADE = f"import sys; sys.path.insert(0, {HERE!r}); from bench_page import long_report; "
-BARS_OF_THE_LARGEST_REPORT = 6_000_000
+BARS_OF_THE_LARGEST_REPORT = 7_000_000
 
 with tempfile.TemporaryDirectory() as folder:
     path = str(Path(folder, "large.json"))
     saving = f"{MADE}long_report({BARS_OF_THE_LARGEST_REPORT}).save({path!r})"
-    capped("saving a large report", saving, cap=20 * 2**30)
+    capped("saving a large report", saving)
     size = Path(path).stat().st_size / 2**30
-    capped(f"opening its {size:.2f} GiB", f"btscore.load_report({path!r}).performance", cap=16 * 2**30)
+    capped(f"opening its {size:.2f} GiB", f"btscore.load_report({path!r}).performance")
 many = "btscore.compare([long_report(2500, seed) for seed in range(2000)]).to_dict()"
 capped("comparing 2,000 reports of 2,500 bars", MADE + many)
 rows = "x = np.random.default_rng(0).normal(size=(20_000, 8)); "

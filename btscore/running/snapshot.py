@@ -147,7 +147,7 @@ class Snapshot:
         """The ids of all that other modules hold by name, which is not the user's to reset."""
         found = set()
         for name, module in list(sys.modules.items()):
-            if name not in self._own_names and isinstance(module, ModuleType):
+            if name not in self._own_names and issubclass(type(module), ModuleType):  # not cffi
                 found.add(id(module))
                 found.update(map(id, list(object.__getattribute__(module, "__dict__").values())))
         return found
