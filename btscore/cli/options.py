@@ -29,6 +29,8 @@ ACCOUNT = {
         "For your strategy's orders that state no size: 95% of the account, shared between feeds.",
     ),
 }
+# Parameters of the Bayesian strategy that do nothing unless another has this value.
+_NEEDS = {"barrier": ("labels", "triple-barrier"), "kelly_fraction": ("sizing", "kelly")}
 
 
 def _all(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -143,6 +145,10 @@ def parts_of_a_run(strategies: list[str], given: dict[str, Any]) -> tuple[Any, A
     parameters = parse_values(take_parameters(given))
     costs = {name: parameters.pop(name) for name in ACCOUNT_KEYS if name in parameters}
     specs = specs_of(strategies, parameters, given["p_up"], account)
+    for name, (key, value) in _NEEDS.items():
+        takers = [spec for spec in specs if spec.is_built_in and name in spec.parameters]
+        if takers and all(spec.parameters.get(key) != value for spec in takers):
+            raise InputError(f"{name} applies only with --param {key}={value}.")
     for name in costs:
         for spec in specs:
             if name in spec.parameter_names:

@@ -116,6 +116,9 @@ def comparison_screen(
     floors += [(calls, 1), (rows, 3), (calls, 0), (run_notes, 0), (rows, 1)]
     lead, doubts = bottom_line(comparison), doubt_sentences(comparison)
     answers, grounds = comparison.verdicts, basis(comparison)
+    if len({str((x.report.costs, x.report.data["instruments"])) for x in shown}) > 1:
+        # Saying how unlike reports differ takes many lines, which must not crowd them out.
+        floors = [(data_notes, 0), (calls, 1), (run_notes, 2), (rows, 10)]
     while True:
         screen = Screen(width)
         screen.say("", bold=lead, hang=0)

@@ -127,6 +127,8 @@ def test_out_is_not_ignored_beside_json(tmp_path):
         (["run", "sma-cross", "p.csv"], "--prices p.csv"),
         (["run", "script.py"], "btscore attach"),
         (["run", "sma-cross", "--model", "kde"], "parameter of sma-cross: 'model'"),
+        (["run", "bayes", "-p", "barrier=2"], "labels=triple-barrier"),
+        (["check", "bayes", "-p", "kelly_fraction=0.5"], "sizing=kelly"),
         (["compare", "."], "*.json"),
     ],
 )

@@ -181,3 +181,12 @@ def test_a_notebook_shows_verdicts_and_charts(tmp_path):
     assert "No edge found" in top["text/html"]
     assert chart["application/vnd.plotly.v1+json"]["data"]
     assert "One bar late" in stress["text/html"]
+
+
+def test_unlike_reports_keep_their_rows():
+    base = made.guesser(M)
+    reports = [
+        replace(base.between(f"2000-0{n}"), name=f"rule {n}", costs={"commission": f"{n} bp"})
+        for n in range(1, 9)
+    ]
+    assert "more rows" not in str(compare(reports))
