@@ -100,6 +100,8 @@ def sweeps(folder: Path, options: Any) -> None:
 
 def bayes(folder: Path, options: Any) -> None:
     script = {"Backtrader script": [sys.executable, PEERS / "backtrader_script.py"]}
+    if options.peers:
+        script["vectorbt, 16 refits"] = [options.peers, PEERS / "vectorbt_script.py"]
     race("run bayes --json", [*BTSCORE, "run", "bayes", "--json"], script, 3)
 
 

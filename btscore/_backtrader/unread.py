@@ -16,7 +16,7 @@ from btscore._backtrader.fallback import step_aside
 
 OBSERVER_NAMES = {"stats", "observers", "getobservers", "_addobserver"}
 ORDER_NAMES = {"orders", "_orders"}
-MOST_NOTICES = 10_000  # that are kept in any case
+MOST_NOTICES = 50  # that are kept; using their memory again is a fifth faster for a busy strategy
 
 
 def names_in(code: CodeType) -> Iterator[str]:
@@ -87,7 +87,9 @@ def forget_orders(strategy: Any) -> None:
     """Once they are many. Backtrader keeps every order, and every notice of it, to the end."""
     broker = strategy.cerebro.broker
     if type(strategy._orders) is not _NoOrders:
-        if len(strategy._orders) > MOST_NOTICES:
+        # A third reference would be someone's own name for the list, through which no read shows.
+        is_held = max(sys.getrefcount(strategy._orders), sys.getrefcount(broker.orders)) > 2
+        if len(strategy._orders) > MOST_NOTICES and not is_held:
             strategy._orders = broker.orders = _NoOrders()
             broker._pchildren = _Families(broker._pchildren)
     elif len(broker._pchildren) > MOST_NOTICES:

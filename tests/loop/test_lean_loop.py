@@ -15,7 +15,7 @@ PRICES = random_bars(0, 40)
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_strategy_sees_and_does_the_same(seed, monkeypatch):
-    if seed % 2:  # as in a long run
+    if seed % 2:  # so that orders are forgotten early
         monkeypatch.setattr(unread, "MOST_NOTICES", 3)
     stock, _ = random_run(seed, bt.Cerebro)
     for _ in ("computed", "reused"):
@@ -96,6 +96,15 @@ def from_the_bar_before(strategy):
 def test_touching_what_was_left_out_reruns_on_the_stock_loop(look, monkeypatch):
     monkeypatch.setattr(unread, "MOST_NOTICES", 5)
     assert on_lean_loop(outcome_of)(noting(look)) == outcome_of(noting(look), bt.Cerebro)
+
+
+def test_a_list_of_orders_that_a_strategy_holds_stays_whole(monkeypatch):
+    class Holding(noting(lambda s: len(s.held))):
+        def start(self):
+            self.held = vars(self.broker)["orders"]
+
+    monkeypatch.setattr(unread, "MOST_NOTICES", 5)
+    assert on_lean_loop(outcome_of)(Holding) == (outcome_of(Holding, bt.Cerebro)[0], True)
 
 
 def last_cash(strategy):
