@@ -11,6 +11,7 @@ from btscore.arrays import Bools, Floats, Ints, Times, previous
 from btscore.bets.record import FILL, Instrument, Phase, Record
 from btscore.data.clock import time_labels
 from btscore.data.opens import SAME_PRICE
+from btscore.data.soundness import copied_bars, mismatched_bars, rangeless_bars
 from btscore.data.splits import shares_today
 from btscore.text import counted
 
@@ -23,6 +24,7 @@ class Kind(StrEnum):
     PASSED_OPEN = "passed open"
     OUT_OF_RANGE = "out of range"
     AT_CLOSE = "at the close"
+    UNSOUND_BAR = "unsound bar"
     SPLIT = "split"
     CASH_FLOWS = "cash flows"
     LATER_BAR = "later bar"
@@ -45,6 +47,7 @@ FILL_DOUBTS = (
     Kind.PASSED_OPEN,
     Kind.OUT_OF_RANGE,
     Kind.AT_CLOSE,
+    Kind.UNSOUND_BAR,
 )
 # What is counted, the cause, and the cure.
 _WORDS = {
@@ -84,6 +87,12 @@ _WORDS = {
         "an order filled at its bar's close, which it may have been decided on",
         "Fill at the next open, or if the orders were placed before the close say "
         "market_on_close=True (--market-on-close)",
+    ),
+    Kind.UNSOUND_BAR: (
+        "fill",
+        "an order filled in a bar that copies the last, has no true high and low, or has a close "
+        "that does not fit them",
+        "Use bars as they traded, with all four prices adjusted alike",
     ),
     Kind.SPLIT: (
         "gap",
@@ -194,14 +203,20 @@ def mark_fills(instrument: Instrument, limits: Floats, passed: Bools) -> Instrum
     low = np.minimum(item.low, np.fmin(item.open, item.close))
     best, worst = np.where(side > 0, [low[bar], high[bar]], [high[bar], low[bar]])
     ticks: Any = 0.0
+    own = ~np.isnan(item.open)
     if (has_limit := ~np.isnan(limits + best)).any():
-        own = ~np.isnan(item.open)
         ticks = price_steps(item.open[own], high[own], low[own], item.close[own])
         ticks = ticks[np.cumsum(own)[bar] - 1]
     in_bar, is_inside = np.isin(phase, (Phase.OPEN, Phase.INSIDE)), phase == Phase.INSIDE
+    unsound, rangeless = np.zeros((2, len(own)), dtype=np.bool_)
+    if len(fills):
+        prices = item.open[own], item.high[own], item.low[own], item.close[own]
+        unsound[own] = copied_bars(*prices, item.volume[own]) | mismatched_bars(*prices[1:])
+        rangeless[own] = rangeless_bars(*prices)
     cases = {
         Kind.PASSED_OPEN: in_bar & (passed | np.isnan(item.open[bar])),
         Kind.STALE_OPEN: in_bar & item.stale[bar],
+        Kind.UNSOUND_BAR: (in_bar & unsound[bar]) | (is_inside & rangeless[bar]),
         Kind.SHARED_BAR: is_inside & (side * (worst - fills["stop"]) >= 0),
         Kind.TOUCH: has_limit & ~trades_through(side * (limits - best), limits, ticks),
         Kind.OUT_OF_RANGE: is_inside & (side * (best - fills["quote"]) > 1e-4 * np.abs(best)),

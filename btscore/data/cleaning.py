@@ -14,6 +14,7 @@ from btscore.data.clock import (
 )
 from btscore.data.opens import stale_opens
 from btscore.data.readers.prices import FIELDS
+from btscore.data.soundness import copied_bars, mismatched_bars
 from btscore.errors import DataError
 from btscore.text import counted, data_note
 
@@ -48,7 +49,9 @@ def tradable_bars(
     note(void, "dropped for a close of 0 among positive prices")
     idle = _without_trades(high, low, close, volume)
     note(idle, "dropped as filler: no volume, and every price at the last close")
-    if (dropped := repeated | void | idle).any():
+    copied = copied_bars(open, high, low, close, volume)
+    note(copied, "dropped as filler: a copy of the bar before")
+    if (dropped := repeated | void | idle | copied).any():
         kept = (x[~dropped] for x in (times, open, high, low, close, volume))
         times, open, high, low, close, volume = kept
 
@@ -62,6 +65,9 @@ def tradable_bars(
     beyond = np.fmax(np.fmax(open, close) - high, low - np.fmin(open, close))
     unsound = beyond > _SLIGHT * np.abs(close)
     note(unsound, "cut to the close, since the open or close lies far outside high and low")
+    mismatched = mismatched_bars(high, low, close) & ~unsound & (opens != "real")
+    note(mismatched, "cut to the close, which is often outside high and low, as if adjusted alone")
+    unsound |= mismatched
     open, high, low = (np.where(unsound, np.nan, x) for x in (open, high, low))
 
     # Moving the open alone would let a limit order choose between its price and the close.

@@ -197,7 +197,9 @@ class Report(Judged):
         """The `verdict` on timing skill, with its evidence, or the `reason` that there is none."""
         timing = self.timing
         p_value, withheld = self.despite_doubts(
-            lambda other: other.timing.p_value, timing.p_value, 0 if timing.reason else LEVEL
+            lambda other: None if other.timing.reason else other.timing.p_value,
+            timing.p_value,
+            0 if timing.reason else LEVEL,
         )
         reason = withheld or timing.reason
         found = None if p_value is None else not reason and self.after_tries(p_value) < LEVEL

@@ -278,3 +278,43 @@ def test_periods_include_their_first_day_and_all_of_their_last():
     )
     assert (years[1].data["start"], years[1].data["end"]) == ("2004-01-01", "2004-12-31")
     pd.testing.assert_series_equal(years[1].returns(), report.returns()["2004"])
+
+
+class Follows(bt.Strategy):
+    def next(self):
+        self.order_target_size(target=500 * (self.data.close[0] > self.data.open[0]))
+
+
+class ShortByDay(bt.Strategy):
+    def next(self):
+        self.sell(size=500)
+        self.buy(size=500, exectype=bt.Order.Close)
+
+
+def test_bars_filled_forward_offer_no_open():
+    padded = WALK.asfreq("D").ffill()
+    assert kinds(scored(Follows, padded)) == ["unsound bar"]
+    assert btscore.run(Follows, padded).performance == btscore.run(Follows, WALK).performance
+
+
+def test_a_close_that_is_adjusted_alone_is_no_gain_by_day():
+    mixed = WALK.assign(close=WALK["close"] * 0.995)
+    report = scored(ShortByDay, mixed)
+    assert report.performance["sharpe"] > 3
+    assert verdicts(report)[0][1] == "not tested"
+    assert btscore.run(ShortByDay, mixed).performance["total_return"] < 0
+
+
+def test_a_stop_inside_bars_with_no_high_or_low_is_in_doubt():
+    class Breakout(bt.Strategy):
+        def next(self):
+            for order in self.broker.get_orders_open():
+                self.cancel(order)
+            if not self.close():
+                self.buy(size=500, exectype=bt.Order.Stop, price=self.data.close[0] * 1.002)
+
+    report = btscore.run(Breakout, WALK[["open", "close"]])
+    [(_, at_the_close)] = report.readings
+    assert kinds(report) == ["unsound bar"]
+    assert at_the_close.timing.z < report.timing.z - 2
+    assert btscore.run(Breakout, WALK).doubts == []

@@ -1,0 +1,33 @@
+"""Bars that did not trade as they read. No rule consults a later price."""
+
+import numpy as np
+
+from btscore.arrays import Bools, Floats, previous, trailing_sum
+
+_WINDOW, _FEWEST = 60, 4  # bars
+_ROUNDING = 1e-4  # of a price, relative
+_RUN = 20  # bars that move, all with no high or low of their own
+
+
+def copied_bars(open: Floats, high: Floats, low: Floats, close: Floats, volume: Floats) -> Bools:
+    """Repeats of the bar before, as `ffill` leaves on days off. They offer its open again."""
+    same = [prices == previous(prices, np.nan) for prices in (open, high, low, close)]
+    traded = (volume > 0) & (volume != previous(volume, np.nan))
+    return np.logical_and.reduce(same) & (open != close) & ~traded
+
+
+def mismatched_bars(high: Floats, low: Floats, close: Floats) -> Bools:
+    """Stretches whose closes keep falling outside the range, as when they alone are adjusted."""
+    outside = np.fmax(close - high, low - close) > _ROUNDING * np.abs(close)
+    return trailing_sum(outside, _WINDOW) >= _FEWEST
+
+
+def rangeless_bars(open: Floats, high: Floats, low: Floats, close: Floats) -> Bools:
+    """Stretches whose high and low are only the open and close.
+
+    A stop inside such a bar fills only if the close is past it, and so never whipsaws.
+    """
+    moved, flags = open != close, np.zeros(len(close), dtype=np.bool_)
+    bare = (high == np.maximum(open, close)) & (low == np.minimum(open, close))
+    flags[moved] = trailing_sum(bare[moved], _RUN) == _RUN
+    return flags
