@@ -224,8 +224,9 @@ def watched_class(kind: Any) -> Any:
             return self.watch.blank()
         value = self.array[row]
         if ago > self.known or (row < 0 and self._idx < 0):
-            self.watch.note(self, ago)
-        elif row < 0:
+            instead = self.watch.note(self, ago)
+            return value if instead is None else instead
+        if row < 0:
             self.watch.wrapped = True
             return self.array[0] if self.watch.clamps else value
         return value

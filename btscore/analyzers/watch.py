@@ -1,7 +1,15 @@
-"""Watch a run's lines for reads of what was not yet known. Each read gets its usual answer."""
+"""Watch a run's lines for reads of what was not yet known.
 
+On a user's Cerebro each read gets its usual answer. In the runs that btscore owns, those that
+would show the future through no fault of the strategy get another.
+"""
+
+import dis
 import math
 import sys
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType
 from typing import Any
 
 import backtrader as bt
@@ -31,8 +39,10 @@ class LookAheadWatch:
     def __init__(self, cerebro: Any) -> None:
         self.reads: dict[Kind, dict[float, None]] = {Kind.LATER_BAR: {}, Kind.BAR_AT_OPEN: {}}
         self.wrapped = False  # something read from before the first bar, and so got the last
-        self.clamps = False  # whether to answer such a read with the first bar instead
         self.blanks = getattr(cerebro.broker, "hides_unlisted", False)  # see `blank`
+        self.clamps = self.blanks  # whether a `wrapped` read gets the first bar instead
+        # When Backtrader sized a target at the open by the close, for longs and for shorts.
+        self._sized: tuple[dict[float, None], dict[float, None]] = {}, {}
         self.hidden: list[Any] = []  # lines of a bar of which only the open is known yet
         self._feeds = list(cerebro.datas)
         self._repainted: dict[int, dict[int, int]] = {}  # by line and row: the row it was set on
@@ -48,6 +58,9 @@ class LookAheadWatch:
             line.__class__ = type(line).__base__
             del line.known, line.watch
         self._lines = {}
+        # Such a target holds less after a rise, which costs a long what it gives a short.
+        if len(shorts := self._sized[1]) > 2 * len(self._sized[0]):
+            self.reads[Kind.BAR_AT_OPEN] |= shorts
         self._unhook()
 
     def _open_bar(self) -> None:
@@ -76,23 +89,49 @@ class LookAheadWatch:
         self._repainted.setdefault(id(line), {})[cursor(line) + ago] = cursor(line)
         line.known = min(line.known, ago)
 
-    def note(self, line: Any, ago: int) -> None:
-        """A read that may be of the future. A line that has yet to start shows its last row."""
+    def note(self, line: Any, ago: int) -> float | None:
+        """A read that may be of the future. Gives the value to show, if not the line's own.
+
+        A line that has yet to start shows its last row.
+        """
         row, set_on = cursor(line), self._repainted.get(id(line))
         if set_on and ago <= -self._lines[id(line)][1] and set_on.get(row + ago, -1) <= row:
-            return
+            return None
         frame, module = _reader()
-        if module.partition(".")[0] in ("backtrader", "btscore"):
-            return  # the reader decides nothing
-        if row < 0 and not any(map(len, self._feeds)):
-            return  # the bars were counted before the run
-        if isinstance(frame.f_locals.get("self"), bt.Analyzer | bt.Observer):
-            return
         at_open = ago == 0 and any(line is hidden for hidden in self.hidden)
+        if module.partition(".")[0] in ("backtrader", "btscore"):  # the reader decides nothing
+            return self._price_at_open(line, frame) if at_open else None
+        is_counting = row < 0 and not any(map(len, self._feeds))  # the bars, before the run
+        is_onlooker = isinstance(frame.f_locals.get("self"), bt.Analyzer | bt.Observer)
+        if not (is_counting or is_onlooker or frame.f_lasti in _discarded(frame.f_code)):
+            self.reads[Kind.BAR_AT_OPEN if at_open else Kind.LATER_BAR][self._now(line)] = None
+        return None
+
+    def _price_at_open(self, line: Any, frame: Any) -> float | None:
+        """Backtrader values and sizes by the close even at the open, unless btscore owns it."""
+        if self.blanks:
+            feeds = (feed for feed in self._feeds if feed.lines.close is line)
+            return next((feed.open[0] for feed in feeds), None)
+        if frame.f_code is bt.Strategy.order_target_value.__code__:
+            self._sized[bool(frame.f_locals["target"] < 0)][self._now(line)] = None
+        return None
+
+    def _now(self, line: Any) -> float:
         times = line_values(self._feeds[0].datetime)
         now = [feed.datetime[0] for feed in self._feeds if len(feed)]
-        time = max(now) if now else times[min(cursor(line), len(times) - 1)]
-        self.reads[Kind.BAR_AT_OPEN if at_open else Kind.LATER_BAR][time] = None
+        return max(now) if now else times[min(cursor(line), len(times) - 1)]
+
+
+@lru_cache(256)
+def _discarded(code: CodeType) -> set[int]:
+    """Where code throws away what it reads, as when it waits for `close[1]` to raise an error."""
+    return {
+        offset
+        for step, then in pairwise(dis.get_instructions(code))
+        if step.opname.startswith("BINARY_")
+        and (then.opname == "POP_TOP" or (then.opname, then.argval) == ("STORE_FAST", "_"))
+        for offset in range(step.offset, then.offset)
+    }
 
 
 def _reader() -> tuple[Any, str]:

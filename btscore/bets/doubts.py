@@ -112,7 +112,7 @@ _WORDS = {
     Kind.BAR_AT_OPEN: (
         "bar",
         "look-ahead: it read a bar's high, low, close or volume at its open, as in next_open",
-        "There, read only open[0] and earlier bars",
+        "There, read only open[0] and earlier bars, and give orders their size",
     ),
     Kind.EARLY_BAR: (
         "bar",

@@ -255,8 +255,14 @@ def check(
 
 @exit_as_failure()
 def check_spec(
-    spec: StrategySpec, market: Market | Portfolio, account: Account, dates: int
+    spec: StrategySpec,
+    market: Market | Portfolio,
+    account: Account,
+    dates: int,
+    *,
+    wraps: bool = True,
 ) -> Finding:
+    """`wraps`: also try it as Backtrader runs it, where btscore's own runs differ. See `trace`."""
     if whole_number("dates", dates, 1) > 1000:
         raise InputError(f"dates must be at most 1,000, not {dates:,}.")
     market = Portfolio.of(market)
@@ -300,7 +306,8 @@ def check_spec(
         sides = dict(enumerate(other.sides_before)) | other.sides_at_open.get(row, {})
         if any(sides.get(feed) != side for feed, side in baseline.sides_at_open[row].items()):
             return found(row, "it ordered otherwise at the open once the rest of that bar changed.")
-    if baseline.wrapped and (change := change_in(trace(spec, market, account, last, wraps=True))):
+    wraps = wraps and baseline.wrapped
+    if wraps and (change := change_in(trace(spec, market, account, last, wraps=True))):
         return found(change[0], f"it decided: {change[2]}, {_WRAPPED}")
     if failed and failed == len(trials):
         raise InputError(f"{spec.name} cannot be checked: it fails on any data but the original.")

@@ -30,7 +30,7 @@ def checked(
         return report
     doubts = [Doubt(Kind.UNCHECKED, report.data["start"], 1)]
     try:
-        finding = check_spec(spec, market, account, DATES)
+        finding = check_spec(spec, market, account, DATES, wraps=False)
     except InputError:
         return replace(report, fatal_doubts=doubts)
     if finding.date is not None:

@@ -318,3 +318,44 @@ def test_a_stop_inside_bars_with_no_high_or_low_is_in_doubt():
     assert kinds(report) == ["unsound bar"]
     assert at_the_close.timing.z < report.timing.z - 2
     assert btscore.run(Breakout, WALK).doubts == []
+
+
+def test_a_read_that_only_finds_the_last_bar_is_no_look_ahead():
+    class ClosesOut(Follows):
+        def next(self):
+            try:
+                self.data.close[1]
+                _ = self.data.open[1]
+            except IndexError:
+                self.close()
+            else:
+                super().next()
+
+    assert scored(ClosesOut, WALK).doubts == btscore.run(ClosesOut, WALK).doubts == []
+
+
+def test_a_read_from_before_the_first_bar_costs_no_verdict():
+    sides = calls(WALK)
+
+    class Compares(bt.Strategy):
+        def next(self):
+            seen.append(self.data.close[-1])
+            size = 500 + (self.data.close[0] != seen[-1])
+            self.order_target_size(target=size * sides[len(self) - 1])
+
+    seen = []
+    assert btscore.run(Compares, WALK).skill["verdict"] == "found"
+    assert seen[0] == WALK["close"].iloc[0]
+
+
+def test_a_short_that_is_sized_at_the_open_does_not_know_the_close():
+    class Short(bt.Strategy):
+        def next_open(self):
+            self.order_target_percent(target=-0.9)
+
+    assert kinds(scored(Short, WALK)) == ["bar at open"]
+    report = btscore.run(Short, WALK)
+    [item] = report.record.instruments
+    weights = item.position * item.open / report.record.value_before
+    assert report.doubts == []
+    assert abs(np.corrcoef(weights[2:], (item.close / item.open)[2:])[0, 1]) < 0.15
