@@ -3,10 +3,12 @@
 tests/test_backtrader_contract.py holds each name here to what Backtrader really does.
 """
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from operator import attrgetter
+from itertools import islice
+from operator import attrgetter, ge
 from typing import Any
 
 import backtrader as bt
@@ -185,9 +187,13 @@ def own_variables(strategy: Any) -> dict[str, Any]:
     }
 
 
-def indicator_lines(cerebro: Any) -> list[tuple[Any, int]]:
-    """The plain lines of all indicators, each with how many bars of the future it holds."""
-    leads: dict[int, int] = {}
+def indicator_lines(cerebro: Any) -> list[tuple[Any, float]]:
+    """The plain lines of all indicators, each with how many bars of the future it holds.
+
+    That is infinite for one of several feeds, whose bars are paired by number, if one runs ahead.
+    """
+    leads: dict[int, float] = {}
+    clocks = {id(line): feed.lines.datetime.array for feed in cerebro.datas for line in feed.lines}
 
     def lines_under(owner: Any) -> Iterator[Any]:
         for item in owner._lineiterators[bt.LineIterator.IndType]:
@@ -198,7 +204,11 @@ def indicator_lines(cerebro: Any) -> list[tuple[Any, int]]:
                 lead += getattr(item, "ago", 0)
             else:
                 yield from lines_under(item)
+            clock, *others = [clocks.get(id(line), ()) for line in inputs] or [()]
+            if any(x is not clock and any(map(ge, x, islice(clock, 1, None))) for x in others):
+                leads.update(dict.fromkeys(map(id, item.lines), math.inf))
             for line in item.lines:
+                clocks.update(dict.fromkeys(map(id, (line, *line.bindings)), clock))
                 own = leads.setdefault(id(line), lead)  # unless it is bound to one of those within
                 leads.update(dict.fromkeys(map(id, line.bindings), own))
                 if type(line).__getitem__ is bt.LineBuffer.__getitem__:
@@ -206,7 +216,8 @@ def indicator_lines(cerebro: Any) -> list[tuple[Any, int]]:
 
     lines = [line for strategy in cerebro.runningstrats for line in lines_under(strategy)]
     # Only when indicators are computed ahead does a line such as close(1) hold the future.
-    return [(line, max(leads[id(line)], 0) * bool(cerebro._dorunonce)) for line in lines]
+    is_ahead = cerebro._dorunonce and cerebro._dopreload
+    return [(line, max(leads[id(line)], 0) if is_ahead else 0) for line in lines]
 
 
 @cache

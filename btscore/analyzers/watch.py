@@ -24,6 +24,7 @@ from btscore._backtrader import (
 from btscore._backtrader.lines import share_cursor
 from btscore.bets.doubts import Kind
 
+_KINDS = (Kind.LATER_BAR, Kind.BAR_AT_OPEN, Kind.MISPAIRED)
 _UNKNOWN_AT_THE_OPEN = ("high", "low", "close", "volume")
 _BACKTRADERS = ("backtrader.lineroot", "backtrader.lineseries", "backtrader.linebuffer")
 _ACCESSORS = (*_BACKTRADERS, __name__, watched_class.__module__, share_cursor.__module__)
@@ -37,7 +38,7 @@ class LookAheadWatch:
     """
 
     def __init__(self, cerebro: Any) -> None:
-        self.reads: dict[Kind, dict[float, None]] = {Kind.LATER_BAR: {}, Kind.BAR_AT_OPEN: {}}
+        self.reads: dict[Kind, dict[float, None]] = {kind: {} for kind in _KINDS}
         self.wrapped = False  # something read from before the first bar, and so got the last
         self.blanks = getattr(cerebro.broker, "hides_unlisted", False)  # see `blank`
         self.clamps = self.blanks  # whether a `wrapped` read gets the first bar instead
@@ -104,7 +105,8 @@ class LookAheadWatch:
         is_counting = row < 0 and not any(map(len, self._feeds))  # the bars, before the run
         is_onlooker = isinstance(frame.f_locals.get("self"), bt.Analyzer | bt.Observer)
         if not (is_counting or is_onlooker or frame.f_lasti in _discarded(frame.f_code)):
-            self.reads[Kind.BAR_AT_OPEN if at_open else Kind.LATER_BAR][self._now(line)] = None
+            kind = Kind.MISPAIRED if line.known == -math.inf else Kind.LATER_BAR
+            self.reads[Kind.BAR_AT_OPEN if at_open else kind][self._now(line)] = None
         return None
 
     def _price_at_open(self, line: Any, frame: Any) -> float | None:

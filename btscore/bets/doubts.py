@@ -30,6 +30,7 @@ class Kind(StrEnum):
     LATER_BAR = "later bar"
     BAR_AT_OPEN = "bar at open"
     EARLY_BAR = "early bar"
+    MISPAIRED = "mispaired bars"
     LOOK_AHEAD = "look-ahead"
     MISDATED = "misdated"
     UNCHECKED = "unchecked"
@@ -118,6 +119,12 @@ _WORDS = {
         "bar",
         "look-ahead: a slower feed showed its close before the bar was over",
         "Date its bars by their ends, or make it with resampledata",
+    ),
+    Kind.MISPAIRED: (
+        "bar",
+        "look-ahead: it read an indicator of feeds whose dates differ, where Backtrader pairs "
+        "bars by number and so shows later ones",
+        "Say Cerebro(runonce=False), or use btscore run",
     ),
     Kind.LOOK_AHEAD: (
         "decision",

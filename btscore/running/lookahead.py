@@ -299,7 +299,7 @@ def check_spec(
             return found(at, f"it decided: {before}. {altered}, it decided instead: {after}.")
     for kind, peeks in baseline.peeks.items():
         if peeks:
-            return found(peeks[0], _PEEKS[kind])
+            return found(peeks[0], _PEEKS.get(kind, _PEEKS[Kind.LATER_BAR]))
     # Only the side is compared, since Backtrader itself sizes a target by the bar's close.
     for row in (row for row in rows if row in baseline.sides_at_open):
         other = trace(spec, mirrored_from_the_open(market, row), account, row)

@@ -359,3 +359,25 @@ def test_a_short_that_is_sized_at_the_open_does_not_know_the_close():
     weights = item.position * item.open / report.record.value_before
     assert report.doubts == []
     assert abs(np.corrcoef(weights[2:], (item.close / item.open)[2:])[0, 1]) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("other", "runonce", "expected"),
+    [
+        (WALK[1:], True, ["mispaired bars"]),
+        (WALK[1:], False, []),
+        (WALK.shift(freq="16h"), True, []),
+    ],
+)
+def test_an_indicator_of_two_calendars_pairs_their_bars_by_number(other, runonce, expected):
+    class Ratio(bt.Strategy):
+        def __init__(self):
+            self.ratio = bt.ind.SMA(self.data0 / bt.ind.SMA(self.data1, period=2), period=2)
+
+        def next(self):
+            self.order_target_size(target=100 * (self.ratio < 1))
+
+    def setup(cerebro):
+        cerebro.p.runonce = runonce
+
+    assert kinds(scored(Ratio, WALK[:-1], other, setup=setup)) == expected
