@@ -212,7 +212,8 @@ def _swept(
                 advance(len(task))
     if len(errors) == size:
         saved.clear()
-        raise InputError(f"Every setting failed. The first: {errors[0]}")
+        cure = "" if job.spec.is_built_in else "\nTo see where, try that one with btscore run."
+        raise InputError(f"Every setting failed. The first: {errors[0]}{cure}")
     return conclude(job, Measured(rows, maxima, errors), size - len(waiting), earlier_tries)
 
 
