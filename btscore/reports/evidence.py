@@ -21,7 +21,7 @@ from btscore.stats.timing import FEW_BETS, NO_POSITION
 _EDGES = (-1.0, 0.3, 0.4, 0.4999999, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
 _BOLD = (0.9, 0.8, 0.7, 0.6)
 # Returns this close to holding's are holding, give or take a fee and some idle cash.
-_SAME_CORRELATION, _SAME_SHARPE = 0.995, 0.03
+_SAME_CORRELATION, SAME_SHARPE = 0.995, 0.03
 
 
 class Outcome(StrEnum):
@@ -201,7 +201,7 @@ def holding_evidence(report: Report) -> HoldingEvidence:
         sharpe=held.interval(),
         total_return=float(np.prod(1 + holding.returns) - 1),
         difference=difference.interval(),
-        same=bool(alike and abs(difference.value) < _SAME_SHARPE),
+        same=bool(alike and abs(difference.value) < SAME_SHARPE),
         p_better=p_better,
         p_worse=difference.p_value(-1),
         alpha=None if beta is None else float((excess - beta * holding.excess).mean() * frequency),

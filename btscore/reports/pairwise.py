@@ -8,7 +8,7 @@ import numpy as np
 
 from btscore.arrays import Floats, Ints
 from btscore.bets.scores import score_terms
-from btscore.reports.evidence import mean_holding_period, sharpe_estimate
+from btscore.reports.evidence import SAME_SHARPE, mean_holding_period, sharpe_estimate
 from btscore.reports.report import Report
 from btscore.stats.bootstrap import (
     Blocks,
@@ -82,7 +82,7 @@ class PairwiseTests:
         values, deviations, dofs = self._arrays()
         # Draws are normal where a short sample's errors are Student's: allow for the difference.
         caution = critical_value(dofs.min()) / critical_value(np.inf)
-        p_values = confidence_set(values / caution, deviations)
+        p_values = confidence_set(values / caution, deviations, SAME_SHARPE / caution)
         return dict(zip(self.estimates, p_values.tolist(), strict=True))
 
     def _arrays(self) -> tuple[Floats, Floats, Floats]:

@@ -77,14 +77,15 @@ def pair_errors(deviations: Floats) -> Floats:
     return np.sqrt(np.maximum(own[:, None] + own - 2 * products, 0))
 
 
-def confidence_set(values: Floats, deviations: Floats) -> Floats:
+def confidence_set(values: Floats, deviations: Floats, tie: float = 0.0) -> Floats:
     """Each strategy's p-value for being the best, where a higher value is better.
 
     This is the model confidence set of Hansen, Lunde and Nason, with the range statistic: the
-    95% set holds those at 0.05 or above. Identical strategies get the same p-value.
+    95% set holds those at 0.05 or above. A gap under `tie` is none, however steady.
     """
     errors = pair_errors(deviations)
-    behind = t_ratio(values - values[:, None], errors)  # how far each row trails each column
+    trails = values - values[:, None]  # how far each row is behind each column
+    behind = t_ratio(np.where(np.abs(trails) < tie, 0.0, trails), errors)
     # Whoever trails furthest leaves first. Its leader cannot have left before it unless that one
     # trailed further still, so only the rows that lose their leader need another look.
     left = np.ones(len(values), dtype=np.bool_)

@@ -102,6 +102,16 @@ def test_identical_strategies_tie_and_are_told_apart():
     assert {pair.p_value for pair in comparison.pairs} == {1}
 
 
+def test_a_steady_but_trivial_lead_makes_nobody_the_best():
+    report = made.guesser(M, name="free")
+    [item] = report.record.instruments
+    charged = replace(item, interest=np.full(1000, 0.3))
+    dearer = replace(report, name="dearer", record=replace(report.record, instruments=(charged,)))
+    comparison = compare([report, dearer])
+    assert 0 < comparison.pairs[0].difference.low < 0.03
+    assert min(comparison.p_best.values()) == 1
+
+
 def test_scores_are_recomputed_on_the_common_span():
     time = (whole := made.guesser(M, name="whole")).record.time
     comparison = compare([whole, made.guesser(M, name="late", seed=1).between(time[400])])
