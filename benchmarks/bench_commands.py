@@ -4,7 +4,7 @@ import compileall
 import sys
 from pathlib import Path
 
-from timing import BTSCORE, arguments, best_times, process
+from timing import BTSCORE, arguments, best_times, children_cpu, process
 
 import btscore
 
@@ -18,7 +18,7 @@ def main() -> None:
     print(f"btscore --help: {ours:.3f} s; {ours / theirs:.1f} times Python's start with click")
 
     for args in (["run"], ["check", "bayes"], ["sweep"]):
-        [seconds] = best_times([process(BTSCORE, *args)], 2)
+        [seconds] = best_times([process(BTSCORE, *args)], 2, children_cpu)
         print(f"btscore {' '.join(args)}: {seconds:.2f} s")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import BTSCORE, arguments, best_times, process
+from timing import BTSCORE, arguments, best_times, children_cpu, process
 
 SCRIPT = """
 import sys, backtrader as bt, pandas as pd
@@ -58,7 +58,7 @@ def main() -> None:
                 "python SCRIPT": [sys.executable, script, prices],
             }
             for job, program in jobs.items():
-                [seconds] = best_times([process(*program)], 1)
+                [seconds] = best_times([process(*program)], 1, children_cpu)
                 print(f"{bars:,} bars, {job}: {seconds:.1f} s", flush=True)
 
 

@@ -38,6 +38,11 @@ def best_times(
     return best
 
 
+def children_cpu() -> float:
+    """A clock of the CPU time of the processes that have finished, with their workers."""
+    return sum(os.times()[2:4])
+
+
 def process(*program: Any) -> Callable[[], bytes]:
     """A job that runs a whole process in an empty folder."""
 

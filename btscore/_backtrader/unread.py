@@ -16,7 +16,7 @@ from btscore._backtrader.fallback import step_aside
 
 OBSERVER_NAMES = {"stats", "observers", "getobservers", "_addobserver"}
 ORDER_NAMES = {"orders", "_orders"}
-MOST_NOTICES = 50  # that are kept; using their memory again is a fifth faster for a busy strategy
+MOST_NOTICES = 50  # that are kept; few, since memory that is used again soon is faster
 
 
 def names_in(code: CodeType) -> Iterator[str]:
