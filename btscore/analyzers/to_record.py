@@ -229,7 +229,7 @@ class _Bars:
         )
         made = fills["made"].astype(np.int64)
         passed = (made >= 0) & (self.of_step[made] == item.fills["bar"])
-        return mark_fills(item, fills["limit"], passed | (index in self._slow_feeds))
+        return mark_fills(item, self.time, fills["limit"], passed | (index in self._slow_feeds))
 
     def _last_forecasts(self, index: int, stated: Rows, is_new: Bools) -> Rows:
         """Of several forecasts for one bar of the feed and one horizon, the last stands."""

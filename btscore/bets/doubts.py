@@ -11,7 +11,7 @@ from btscore.arrays import Bools, Floats, Ints, Times, previous
 from btscore.bets.record import FILL, Instrument, Phase, Record
 from btscore.data.clock import time_labels
 from btscore.data.opens import SAME_PRICE
-from btscore.data.soundness import copied_bars, mismatched_bars, rangeless_bars
+from btscore.data.soundness import filler_bars, mismatched_bars, rangeless_bars
 from btscore.data.splits import shares_today
 from btscore.text import counted
 
@@ -91,8 +91,8 @@ _WORDS = {
     ),
     Kind.UNSOUND_BAR: (
         "fill",
-        "an order filled in a bar that copies the last, has no true high and low, or has a close "
-        "that does not fit them",
+        "an order filled in a bar that only repeats the last, has no true high and low, or has a "
+        "close that does not fit them",
         "Use bars as they traded, with all four prices adjusted alike",
     ),
     Kind.SPLIT: (
@@ -198,7 +198,7 @@ def trades_through(beyond: Floats | float, limit: Floats | float, tick: Floats |
     return np.greater(beyond, np.maximum(0.99 * tick, SAME_PRICE * np.abs(limit)))
 
 
-def mark_fills(instrument: Instrument, limits: Floats, passed: Bools) -> Instrument:
+def mark_fills(instrument: Instrument, time: Times, limits: Floats, passed: Bools) -> Instrument:
     """The instrument with a `doubt` on each fill that btscore's own broker would not have made.
 
     Each fill has its order's limit or NaN, and whether its bar had begun before the order was made.
@@ -218,7 +218,8 @@ def mark_fills(instrument: Instrument, limits: Floats, passed: Bools) -> Instrum
     unsound, rangeless = np.zeros((2, len(own)), dtype=np.bool_)
     if len(fills):
         prices = item.open[own], item.high[own], item.low[own], item.close[own]
-        unsound[own] = copied_bars(*prices, item.volume[own]) | mismatched_bars(*prices[1:])
+        unsound[own] = filler_bars(time[own], *prices, item.volume[own])
+        unsound[own] |= mismatched_bars(*prices[1:])
         rangeless[own] = rangeless_bars(*prices)
     cases = {
         Kind.PASSED_OPEN: in_bar & (passed | np.isnan(item.open[bar])),
@@ -316,6 +317,9 @@ def _repriced(instrument: Instrument) -> Instrument:
     own_bars: Ints = np.append(np.flatnonzero(~np.isnan(instrument.open)), len(instrument.open) - 1)
     waits = (kind == doubt_code(Kind.AT_CLOSE)) & (bar < own_bars[-2:][0])
     bar[doubted] = own_bars[np.searchsorted(own_bars[:-1], (bar + waits)[doubted])]
+    if (unsound := kind == doubt_code(Kind.UNSOUND_BAR)).any():  # a filler has no close of its own
+        moved = np.append(np.flatnonzero(np.diff(instrument.close, prepend=0)), own_bars[-1])
+        bar[unsound] = moved[np.searchsorted(moved[:-1], bar[unsound])]
     at_stop = kind == doubt_code(Kind.SHARED_BAR)
     at_open = ((kind == doubt_code(Kind.OWN_CLOSE)) | waits) & ~instrument.stale[bar]
     at_open &= ~np.isnan(instrument.open[bar])

@@ -14,7 +14,7 @@ from btscore.data.clock import (
 )
 from btscore.data.opens import stale_opens
 from btscore.data.readers.prices import FIELDS
-from btscore.data.soundness import copied_bars, mismatched_bars
+from btscore.data.soundness import filler_bars, mismatched_bars
 from btscore.errors import DataError
 from btscore.text import counted, data_note
 
@@ -47,11 +47,9 @@ def tradable_bars(
     open, high, low, close, volume = (prices[name].to_numpy() for name in FIELDS)
     void = _zero_for_missing(high, low, close)
     note(void, "dropped for a close of 0 among positive prices")
-    idle = _without_trades(high, low, close, volume)
-    note(idle, "dropped as filler: no volume, and every price at the last close")
-    copied = copied_bars(open, high, low, close, volume)
-    note(copied, "dropped as filler: a copy of the bar before")
-    if (dropped := repeated | void | idle | copied).any():
+    idle = filler_bars(times, open, high, low, close, volume)
+    note(idle, "dropped as filler: no new volume, and only the last bar's prices")
+    if (dropped := repeated | void | idle).any():
         kept = (x[~dropped] for x in (times, open, high, low, close, volume))
         times, open, high, low, close, volume = kept
 
@@ -102,12 +100,6 @@ def _zero_for_missing(high: Floats, low: Floats, close: Floats) -> Bools:
     reached = (low <= 0) & (high > low)
     positive = np.logical_or.accumulate(close > 0) & ~np.logical_or.accumulate(close < 0)
     return (close == 0) & positive & ~reached
-
-
-def _without_trades(high: Floats, low: Floats, close: Floats, volume: Floats) -> Bools:
-    """Rows that pad a holiday or a halt. An order would fill on them at its decision's price."""
-    flat = (high == close) & (low == close) & np.append(False, close[1:] == close[:-1])
-    return flat & (volume == 0) & np.logical_or.accumulate(volume > 0)
 
 
 def _close_precedes_range(open: Floats, high: Floats, low: Floats, close: Floats) -> Bools:

@@ -2,18 +2,31 @@
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats, previous, trailing_sum
+from btscore.arrays import Bools, Floats, Times, previous, trailing_sum
 
 _WINDOW, _FEWEST = 60, 4  # bars
 _ROUNDING = 1e-4  # of a price, relative
 _RUN = 20  # bars that move, all with no high or low of their own
 
 
-def copied_bars(open: Floats, high: Floats, low: Floats, close: Floats, volume: Floats) -> Bools:
-    """Repeats of the bar before, as `ffill` leaves on days off. They offer its open again."""
+def filler_bars(
+    time: Times, open: Floats, high: Floats, low: Floats, close: Floats, volume: Floats
+) -> Bools:
+    """Rows that pad a day off or a halt, on which an order would fill at a price that has passed.
+
+    They copy the bar before, as `ffill` leaves them, or have every price at its close. The latter
+    must have no volume where others do, or else fill whole weekends of a market that moves.
+    """
     same = [prices == previous(prices, np.nan) for prices in (open, high, low, close)]
     traded = (volume > 0) & (volume != previous(volume, np.nan))
-    return np.logical_and.reduce(same) & (open != close) & ~traded
+    copied = np.logical_and.reduce(same) & (open != close) & ~traded
+    flat = (high == close) & (low == close) & same[-1]
+    idle = flat & (volume == 0) & np.logical_or.accumulate(volume > 0)
+    if (flat := flat & ~traded).any():
+        weekend = ~np.is_busday(time.astype("datetime64[D]"))
+        moves = trailing_sum(same[-1] & ~weekend, _WINDOW) < trailing_sum(~same[-1], _WINDOW)
+        idle[weekend] |= (trailing_sum(flat[weekend], _FEWEST) == _FEWEST) & moves[weekend]
+    return copied | idle
 
 
 def mismatched_bars(high: Floats, low: Floats, close: Floats) -> Bools:

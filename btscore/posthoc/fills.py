@@ -202,7 +202,7 @@ def _instrument(market: Market, time: Times, fills: Rows, multiplier: float) -> 
     # A fill inside a bar may have been a limit order, which needs a trade through its price.
     bar, price = fills["bar"], fills["price"]
     inside = (fills["phase"] == Phase.INSIDE) & (low[bar] <= price) & (price <= high[bar])
-    return mark_fills(item, np.where(inside, price, np.nan), np.zeros(len(bar), dtype=np.bool_))
+    return mark_fills(item, time, np.where(inside, price, np.nan), np.zeros(len(bar), np.bool_))
 
 
 def _without_idle_ends(record: Record) -> tuple[Record, list[str]]:

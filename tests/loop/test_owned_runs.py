@@ -1,5 +1,6 @@
 """Runs that btscore owns: warming a strategy up, mixed calendars, and the loop that they get."""
 
+import gc
 import weakref
 
 import backtrader as bt
@@ -223,6 +224,7 @@ def test_the_check_holds_no_earlier_run_in_memory():
             alive.add(self.broker)
             counts.append(len(alive))
 
+    gc.collect()  # so that no collection is due while a run is being built
     for _ in range(4):
         trace(spec_of(Counted), btscore.Portfolio([MARKET]), Account(), 150)
     assert max(counts) == 1

@@ -381,3 +381,16 @@ def test_an_indicator_of_two_calendars_pairs_their_bars_by_number(other, runonce
         cerebro.p.runonce = runonce
 
     assert kinds(scored(Ratio, WALK[:-1], other, setup=setup)) == expected
+
+
+def test_closes_filled_over_weekends_cannot_be_traded_on_the_weekends_news():
+    class Leads(bt.Strategy):
+        def next(self):
+            self.order_target_size(target=100 * np.sign(self.data1.close[0] - self.data0.close[0]))
+
+    closes = random_bars(3, 700, index=pd.date_range("2021-01-04", periods=700))["close"]
+    always = pd.DataFrame(dict.fromkeys(("open", "high", "low", "close"), closes))
+    padded = always.asfreq("B").asfreq("D").ffill()
+    report = scored(Leads, padded, always)
+    assert (kinds(report), report.skill["withheld"]) == (["unsound bar"], True)
+    assert btscore.run(Leads, {"a": padded, "b": always}).skill["verdict"] == "not found"
