@@ -168,7 +168,8 @@ def trace(
     for feed, bar, p_up, horizon in stated.tolist():
         words = f"P(up){names[int(feed)] if feed >= 0 else ''} {{}} for {{}} bars"
         seen.decisions.append(Decision(int(bar), words, (p_up, horizon), True))
-    seen.decisions.sort(key=lambda decision: decision.row)
+    # Within a row by words, since a set of feeds comes in another order on each run.
+    seen.decisions.sort(key=lambda decision: (decision.row, decision.words))
     return seen
 
 

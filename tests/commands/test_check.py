@@ -4,7 +4,7 @@ import random
 import backtrader as bt
 import numpy as np
 import pytest
-from helpers import command, random_market
+from helpers import command, random_bars, random_market
 from sklearn.naive_bayes import GaussianNB
 
 import btscore
@@ -174,3 +174,13 @@ def test_a_crash_is_not_reported_as_look_ahead(tmp_path):
     (tmp_path / "broken.py").write_text("import backtrader as bt\nclass S(bt.Strategy): 1 / 0")
     done = command("check", "broken.py", cwd=tmp_path)
     assert (done.returncode, "ZeroDivisionError" in done.stderr) == (2, True)
+
+
+def test_a_set_of_feeds_may_come_in_any_order():
+    class Rotates(bt.Strategy):
+        def next(self):
+            for feed in set(self.datas):
+                self.order_target_size(feed, target=int(feed.close[0] > feed.open[0]))
+
+    finding = btscore.check(Rotates, {str(n): random_bars(n, 60) for n in range(5)}, dates=2)
+    assert (finding.found, finding.repeatable) == (False, True)
