@@ -25,6 +25,7 @@ from btscore.bets.performance import asset_of, warm_up_bars
 from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows, untraded
 from btscore.data.clock import from_numbers, period, to_numbers
 from btscore.data.opens import stale_opens
+from btscore.data.soundness import is_interpolated
 from btscore.data.splits import suspected_splits
 from btscore.stats.selection import FEWEST_FEEDS
 
@@ -293,13 +294,13 @@ def _early_bars(slow: Rows, fast_close: Floats) -> list[int]:
 
 
 def _is_synthetic(feed: Any, item: Instrument) -> bool:
-    """By the feed's filters, or by Heikin-Ashi's open: the middle of the last bar's body."""
+    """By the feed's filters, by straight lines, or by Heikin-Ashi's open halfway up a body."""
     if filter_names(feed) & {"HeikinAshi", "Renko"}:
         return True
     open_, close = (prices[~np.isnan(item.open)] for prices in (item.open, item.close))
     body = (close - open_)[:-1]
     halfway = np.abs(open_[1:] - open_[:-1] - body / 2) < 0.05 * np.abs(body)
-    return bool(halfway.sum() >= max(0.6 * len(body), 30))
+    return bool(halfway.sum() >= max(0.6 * len(body), 30)) or is_interpolated(close)
 
 
 def _zone(feed: Any) -> Any:

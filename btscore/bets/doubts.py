@@ -145,7 +145,7 @@ _WORDS = {
     ),
     Kind.SYNTHETIC: (
         "bet",
-        "it bet on synthetic bars, such as Heikin-Ashi or Renko, at prices that nobody could get",
+        "it bet on Heikin-Ashi, Renko or interpolated bars, at prices that nobody could get",
         "Trade a feed of the real bars, and keep the synthetic ones for signals",
     ),
     Kind.DISORDER: ("bar", "the bars are not in order of time", "Sort the feed oldest first"),

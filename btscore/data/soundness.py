@@ -44,3 +44,17 @@ def rangeless_bars(open: Floats, high: Floats, low: Floats, close: Floats) -> Bo
     bare = (high == np.maximum(open, close)) & (low == np.minimum(open, close))
     flags[moved] = trailing_sum(bare[moved], _RUN) == _RUN
     return flags
+
+
+def is_interpolated(close: Floats) -> bool:
+    """Whether a tenth of the closes lie on straight lines between others, and so foretell them.
+
+    On a coarse tick a move often repeats by chance, but then it is reversed as often.
+    """
+    moves, slack = np.diff(close), 1e-9 * np.abs(close[2:])
+    moved = np.abs(moves[1:]) > 1000 * slack
+    repeats, reversals = (
+        int((moved & (np.abs(moves[1:] - side * moves[:-1]) <= slack)).sum()) for side in (1, -1)
+    )
+    turns = int((moves[1:] * moves[:-1] < 0).sum())
+    return turns >= 20 and repeats > max(0.1 * len(close), 10 * reversals)

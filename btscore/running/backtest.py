@@ -171,7 +171,9 @@ def backtest(
             f"Its next() was first called on {date}, or it would have ordered too early."
         )
     if turned_away := cerebro.broker.turned_away:
-        remarks.append(f"{turned_away:,} orders made before the first trading date were rejected.")
+        remarks.append(
+            f"Rejected {counted(turned_away, 'order')} made before the first trading date."
+        )
     unit = time_unit(report.record.time)  # days, where there is one bar a day
     first = int(np.searchsorted(report.record.time, index[row].astype(f"datetime64[{unit}]")))
     report, notes = report.rows(first, len(report.record)), [*map(Note, remarks), *report.remarks]

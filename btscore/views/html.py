@@ -1,6 +1,7 @@
 """One HTML page that needs no other file, makes no request, and keeps users' text as text."""
 
 import html
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -185,4 +186,6 @@ def _plotly_script() -> str:
     spec = find_spec("plotly")
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError("Charts need plotly: pip install plotly")
-    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
+    script = (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
+    # Plotly 5 links its maps' style sheet from the web as it loads. No page has a map.
+    return re.sub(r'\.rel="stylesheet",\w+\.href="https:[^"]*"', '.rel=""', script)

@@ -219,6 +219,12 @@ def test_synthetic_bars_are_known_by_their_prices():
     assert "synthetic bars" in kinds(scored(study.Fast, candles[1:]))
 
 
+def test_interpolated_prices_are_synthetic():
+    filled = WALK["close"].asfreq("D").interpolate()
+    assert kinds(btscore.run(study.Fast, filled)) == ["synthetic bars"]
+    assert kinds(btscore.run(study.Fast, WALK["close"].round())) == []
+
+
 def test_a_slow_feed_dated_by_its_start_shows_the_future():
     weeks = WALK.resample("W-MON", label="left", closed="left").last()
     assert "early bar" in kinds(scored(study.Fast, WALK, weeks))
