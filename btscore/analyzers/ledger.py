@@ -210,7 +210,7 @@ class Ledger:
                     stops[id(order.p.data), order.ordtype] = order.created.price
         if has_fee or any(self._accruing.values()) or any(self._accrued.values()):
             self._book_interest(fills)
-        self._accrued = self._accruing.copy()
+        self._accrued = {**self._accruing}
         for log, order, fill, fee in fills:
             stop = stops.get((id(order.p.data), order.ordtype), math.nan) if stops else math.nan
             self._book(log, order, fill, fee, stop)
@@ -236,13 +236,13 @@ class Ledger:
         return self._log_by_owner.get(id(order.p.owner)) or self.logs[0]
 
     def _accept(self, order: Any) -> None:
-        log = self._owner(order)
+        log, step = self._owner(order), len(self.values)
         if log.first_order_step is None:
-            log.first_order_step = log.step + 1
+            log.first_order_step = step
         feed = self._feed_index.get(id(order.p.data), -1)
         name = order.info.get("group")
         group = 0 if name is None else log.groups.setdefault(str(name), len(log.groups) + 1)
-        self._accepted[order.ref] = stated_probability(order, log, feed), log.step, group
+        self._accepted[order.ref] = stated_probability(order, log, feed), step - 1, group
 
     def _bears_interest(self, feed: Any) -> bool:
         return bool(self._accrued.get(feed) or self.broker.getcommissioninfo(feed).p.interest)
@@ -269,7 +269,7 @@ class Ledger:
         feed = self._feed_index.get(id(data if other is None else other))
         if feed is None:  # not added to Cerebro, so it has no bars; its P&L stays unassigned
             return
-        ref, step = order.ref, log.step + 1
+        ref, step = order.ref, len(self.values)
         if ref not in self._accepted:  # with quicknotify, its acceptance may have been missed
             self._accept(order)
         probability, made, group = self._accepted[ref]
@@ -300,9 +300,10 @@ def _position_feed(order: Any) -> Any:
 def stated_probability(order: Any, log: StrategyLog, feed: int) -> float:
     """The chance that a trade opened by `order` wins, or NaN if none was stated."""
     probability = given_probability(order)
-    p_up = log.p_up_of_order.pop(order.ref, math.nan)
-    if probability is not None or math.isnan(p_up):  # it takes nothing from the attribute
-        log.orders_with_unnamed_feed.discard(order.ref)
+    if log.attribute is not None:
+        p_up = log.p_up_of_order.pop(order.ref, math.nan)
+        if probability is not None or math.isnan(p_up):  # it takes nothing from the attribute
+            log.orders_with_unnamed_feed.discard(order.ref)
     if probability is None:
         p_up = log.current_p_up(feed) if log.attribute is None else p_up
         probability = p_up if order.isbuy() else 1 - p_up
@@ -313,8 +314,8 @@ def stated_probability(order: Any, log: StrategyLog, feed: int) -> float:
 def given_probability(order: Any) -> float | None:
     """The order's own `probability=`. A bad one raises an error that names the order."""
     given = order.info.get("probability")  # reading it as an attribute would create it
-    if given is None:
-        return None
+    if given is None or (type(given) is float and 0.0 <= given <= 1.0):
+        return given
     if hasattr(given, "lines"):
         raise InputError(
             f"{_describe(order)} has a line as its probability. Pass its present value: line[0]."
