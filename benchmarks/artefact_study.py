@@ -239,6 +239,7 @@ def is_found(route: str, edge: str, seed: int, rate: float = PLANTED_RATE) -> bo
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tries", type=int, default=30, help="for each cell, at first")
+    parser.add_argument("--planted", type=int, default=100, help="tries for each planted edge")
     parser.add_argument("--most", type=int, default=480, help="for a cell outside its limit")
     parser.add_argument("--bars", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=-1)
@@ -246,10 +247,10 @@ def main() -> int:
     given = parser.parse_args()
     pool, missed = joblib.Parallel(given.jobs, backend="multiprocessing"), []
 
-    def cell(name: str, trial: Callable[[int], bool], low: float, high: float) -> str:
+    def cell(name: str, trial: Callable[[int], bool], tries: int, low: float, high: float) -> str:
         flags: list[bool] = []
         while not flags or (not low <= np.mean(flags) <= high and len(flags) < given.most):
-            seeds = range(len(flags), 2 * len(flags) or given.tries)
+            seeds = range(len(flags), 2 * len(flags) or tries)
             flags += pool(map(joblib.delayed(trial), seeds))
         missed.extend([name] * (not low <= np.mean(flags) <= high))
         return f"{sum(flags)}/{len(flags)}"
@@ -258,12 +259,18 @@ def main() -> int:
         print(f"Praised with no skill, by {route}", *MARKETS, sep=" | ")
         for rule, (_, limit) in RULES.items():
             trials = {x: partial(is_praised, route, rule, x, bars=given.bars) for x in MARKETS}
-            cells = [cell(f"{rule} on {x} by {route}", trials[x], 0, limit) for x in MARKETS]
+            cells = [
+                cell(f"{rule} on {x} by {route}", trials[x], given.tries, 0, limit) for x in MARKETS
+            ]
             print(rule, *cells, sep=" | ", flush=True)
     for route in ROUTES * (given.only != "blind"):
         for edge in EDGES:
             name = f"Planted edge found by {route}, {edge}"
-            print(name, cell(name, partial(is_found, route, edge), LEAST_POWER, 1), flush=True)
+            print(
+                name,
+                cell(name, partial(is_found, route, edge), given.planted, LEAST_POWER, 1),
+                flush=True,
+            )
     print("Outside their limits:", "; ".join(missed) or "none")
     return int(bool(missed))
 

@@ -90,12 +90,12 @@ def bench_instruments(count: int) -> None:
             print(f"load {count} instruments from a {path.stem}: {spent:.1f} ms each")
 
 
-def capped(job: str, code: str) -> None:
+def capped(job: str, code: str, cap: int = CAP) -> None:
     peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     started = time.perf_counter()
     shown = subprocess.check_output(
         [sys.executable, "-c", f"import btscore, numpy as np, pandas as pd; {code}; {peak}"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (cap, cap)),
     )
     print(f"{job}: {int(shown) / 1e6:.1f} GB at most, {time.perf_counter() - started:.0f} s")
 

@@ -68,7 +68,7 @@ def rates(count: int, bars: int) -> dict[str, float]:
 
 def main() -> int:
     missed = False
-    for name, share in rates(1000, 2500).items():
+    for name, share in rates(3000, 2500).items():
         low, high = LIMITS.get(name, (0.0, 0.07))
         missed |= not low <= share <= high
         print(f"selection found, {name}".ljust(56), f"{share:6.1%}  limits {low:.0%} to {high:.0%}")

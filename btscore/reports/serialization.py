@@ -134,7 +134,7 @@ def load_report(path: str | os.PathLike[str]) -> Report:
         return _read(Path(path))
     except MemoryError:
         raise ReportError(
-            f"There is too little memory to open {path}: a report needs about four times its size."
+            f"There is too little memory to open {path}: a report needs about three times its size."
         ) from None
 
 
