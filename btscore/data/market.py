@@ -111,7 +111,9 @@ class Market:
             self.possible_splits = dated
         fate = "adjusted for" if adjust else "left in doubt (see --splits) what may be"
         return [
-            f"{self.name}: {fate} a {ratio_in_words(ratio)} split on {stamp(time)}."
+            data_note(
+                f"{self.name}: {fate} a {ratio_in_words(ratio)} split on {stamp(time)}.", [time] * 2
+            )
             for time, ratio in dated.items()
         ]
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from helpers import random_bars
 
-from btscore import Market, read_prices
+from btscore import Market, read_prices, run
 from btscore.data.clock import period
 from btscore.data.opens import stale_opens
 from btscore.data.rates import arch_file, short_rate
@@ -141,3 +141,9 @@ def test_a_rate_is_a_number_a_series_or_a_column(tmp_path):
 )
 def test_an_end_includes_all_of_its_period(given, last):
     assert period("end", given)[1] == np.datetime64(f"{last}T23:59:59.999999")
+
+
+def test_a_split_before_the_span_is_not_noted():
+    market = Market(with_split(2), splits="adjust")
+    notes = [run("buy-and-hold", market, start=start).notes for start in ("2020-06", "2020-11")]
+    assert ["split" in " ".join(each) for each in notes] == [True, False]
