@@ -32,12 +32,7 @@ Examples:
 
 @click.command("run", epilog=_RUN_EXAMPLES, short_help="Backtest strategies and score them.")
 @click.argument("strategies", metavar="[STRATEGY]...", nargs=-1)
-@options.date_options
-@options.strategy_options
-@options.p_up_option
-@options.judging_options
-@portfolio_options
-@options.output_options
+@options.backtest_options
 @options.details_option
 def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
     """Backtest strategies over the same dates, and score them.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from btscore.data.market import Market
+    pass
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -109,13 +109,6 @@ def market_options(command: Command, *, several: bool = False) -> Command:
 def portfolio_options(command: Command) -> Command:
     """Add the data options, for any number of instruments in one account."""
     return market_options(command, several=True)
-
-
-def market_from_options(options: dict[str, Any]) -> "Market":
-    """The market that the data options describe, which are removed from `options`."""
-    from btscore.data.sources import load_market
-
-    return load_market(**market_settings(options))
 
 
 def market_settings(options: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from btscore.cli.data_options import Command, market_settings
+from btscore.cli.data_options import Command, market_settings, portfolio_options
 from btscore.errors import InputError
 from btscore.strategies.account import ACCOUNT_KEYS, Account, without_thousands
 
@@ -93,6 +93,9 @@ def _parameter_options(about: str, *left_out: str) -> Callable[[Command], Comman
 
 strategy_options = _parameter_options(
     "A strategy parameter; STRATEGY.NAME for one strategy alone. Repeatable."
+)
+backtest_options = _all(
+    date_options, strategy_options, p_up_option, judging_options, portfolio_options, output_options
 )
 trading_options = _parameter_options(
     "A parameter of sizing, such as long_only=true. Repeatable.",

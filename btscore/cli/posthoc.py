@@ -100,12 +100,7 @@ Examples:
 
 @click.command("learn", epilog=_LEARN_EXAMPLES, short_help="Learn which of its trades win.")
 @click.argument("strategy", metavar="STRATEGY|REPORT.json")
-@options.date_options
-@options.strategy_options
-@options.p_up_option
-@options.judging_options
-@portfolio_options
-@options.output_options
+@options.backtest_options
 def learn_command(strategy: str, out: Path, as_json: bool, **given: Any) -> None:
     """Give each trade of a strategy a chance of winning, learnt from those closed before it.
 

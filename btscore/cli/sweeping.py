@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from btscore.cli import options, output
-from btscore.cli.data_options import market_settings, portfolio_options
+from btscore.cli.data_options import market_settings
 from btscore.errors import InputError
 from btscore.storage import write_new
 from btscore.text import printable
@@ -47,12 +47,7 @@ Examples:
 )
 @click.option("--jobs", metavar="COUNT", type=int, help="Local processes: one for each core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@options.date_options
-@options.strategy_options
-@options.p_up_option
-@options.judging_options
-@portfolio_options
-@options.output_options
+@options.backtest_options
 def sweep_command(
     strategy: str, instruments: tuple[str, ...], out: Path, as_json: bool, **given: Any
 ) -> None:

@@ -11,6 +11,7 @@ from btscore.bets.views import VIEWS
 from btscore.reports.evidence import (
     Evidence,
     HoldingEvidence,
+    OneSidedEvidence,
     Outcome,
     ProbabilityEvidence,
     ScoreInterval,
@@ -28,34 +29,24 @@ from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 
 FAVOURABLE = (Outcome.FOUND, Outcome.INFORMATIVE, Outcome.BETTER)
 AnyEvidence = TypeVar("AnyEvidence", bound=Evidence)
+OneSided = TypeVar("OneSided", bound=OneSidedEvidence)
 TwoSided = TypeVar("TwoSided", bound=TwoSidedEvidence)
 
 
 @dataclass(frozen=True)
-class SkillEvidence(Evidence):
+class SkillEvidence(OneSidedEvidence):
     """`Report.skill`, with its p-value corrected."""
 
-    found: bool | None = None
-    p_value: float | None = None
-    p_value_corrected: float | None = None
-    z: float | None = None
     detectable_edge: float | None = None
     edge_at_most: float | None = None
 
 
 @dataclass(frozen=True)
-class SelectionEvidence(Evidence):
+class SelectionEvidence(OneSidedEvidence):
     """Whether it picked well among `feeds`. `edge` is a yearly return on the account."""
 
-    found: bool | None = None
-    p_value: float | None = None
-    p_value_corrected: float | None = None
-    z: float | None = None
     edge: float | None = None
     feeds: int = 0
-
-
-OneSided = TypeVar("OneSided", SkillEvidence, SelectionEvidence)
 
 
 @dataclass(frozen=True, eq=False)

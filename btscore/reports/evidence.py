@@ -80,6 +80,14 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class OneSidedEvidence(Evidence):
+    found: bool | None = None
+    p_value: float | None = None
+    p_value_corrected: float | None = None
+    z: float | None = None
+
+
+@dataclass(frozen=True)
 class TwoSidedEvidence(Evidence):
     p_better: float | None = None
     p_worse: float | None = None
