@@ -10,8 +10,8 @@ from btscore.analyzers.data_notes import notes_in_use
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.strategy_log import AttributeWatch, Settings, StrategyLog, log_of
 from btscore.analyzers.to_record import Recorded, to_records
+from btscore.bets.bet_tables import check_view
 from btscore.bets.scores import Scores
-from btscore.bets.views import check_view
 from btscore.errors import InputError, whole_number
 from btscore.reports.report import Report
 from btscore.text import Note, counted, json_value

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from btscore.arrays import Floats
-from btscore.bets.views import VIEWS, Bets
+from btscore.bets.bet_tables import VIEWS, Bets
 from btscore.metrics import _weighted_mean, accuracy_terms, brier_terms, log_loss_terms, pwa_terms
 
 Scores = dict[str, float | None]

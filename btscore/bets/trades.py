@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from btscore.arrays import Floats, Ints, previous, sum_by
+from btscore.bets.bet_tables import Legs
 from btscore.bets.record import Instrument, Phase, Rows
-from btscore.bets.views import Legs
 
 _PRICED = ("units", "entry_price", "exit_price", "largest_move_against", "largest_move_in_favour")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from btscore.arrays import Floats, Ints, Times, latest
 from btscore.bayes.volatility import trailing_mean, trailing_returns, trailing_variance
+from btscore.bets.bet_tables import Bets
 from btscore.bets.record import Instrument, Record
-from btscore.bets.views import Bets
 from btscore.data.alignment import MAX_AGE_DAYS
 from btscore.data.clock import DAY, median_step
 from btscore.data.market import Market

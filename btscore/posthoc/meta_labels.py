@@ -16,7 +16,7 @@ from btscore.bayes.importance import SIGNIFICANCE, feature_importance
 from btscore.bayes.likelihoods import Hyperparameters, logistic
 from btscore.bayes.schedule import Timeline, WalkOptions
 from btscore.bayes.weighting import weighted_log_odds
-from btscore.bets.views import Bets
+from btscore.bets.bet_tables import Bets
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number

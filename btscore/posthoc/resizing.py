@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from btscore.arrays import Floats, Ints, previous, sum_by
+from btscore.bets.bet_tables import Legs, legs_of
 from btscore.bets.doubts import as_income
 from btscore.bets.record import Instrument, Record
-from btscore.bets.views import Legs, legs_of
 from btscore.reports.report import Report
 
 # One leg's part of one fill. `before` and `after` are the leg's position.

@@ -6,8 +6,8 @@ import numpy as np
 
 from btscore.arrays import Bools, Floats, Ints, latest, previous, sum_by
 from btscore.bayes.calibration import running_base_rate
+from btscore.bets.bet_tables import Bets, bets_of
 from btscore.bets.record import Instrument, Record
-from btscore.bets.views import Bets, bets_of
 from btscore.data.benchmark import CASH, Benchmark
 
 _NEUTRAL = 0.25  # a book whose net exposure is on average under this share of its gross

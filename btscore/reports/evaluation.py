@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from btscore.bets.views import VIEWS
+from btscore.bets.bet_tables import VIEWS
 from btscore.reports.evidence import (
     Evidence,
     HoldingEvidence,

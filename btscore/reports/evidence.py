@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from btscore.arrays import Bools, Floats, Ints
+from btscore.bets.bet_tables import Bets
 from btscore.bets.performance import sharpe_ratio
 from btscore.bets.scores import SCORES, score, score_terms
-from btscore.bets.views import Bets
 from btscore.data.rates import RATE_MARGIN
 from btscore.reports import baselines
 from btscore.reports.report import Report

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Floats, Ints, sum_by
+from btscore.bets.bet_tables import Bets, check_view
 from btscore.bets.scores import score_terms
-from btscore.bets.views import Bets, check_view
 from btscore.errors import InputError, unknown
 from btscore.reports.protocol import ReportLike
 

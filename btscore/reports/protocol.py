@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+from btscore.bets.bet_tables import Bets, Legs
 from btscore.bets.doubts import Doubt
 from btscore.bets.performance import Curve
 from btscore.bets.record import Record
-from btscore.bets.views import Bets, Legs
 
 
 class ReportLike(Protocol):

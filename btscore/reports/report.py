@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 
 import btscore
+from btscore.bets.bet_tables import VIEWS, Bets, Legs, bets_of, check_view, legs_of
 from btscore.bets.doubts import Doubt, as_income, doubts_in, may_be_fees, other_readings
 from btscore.bets.performance import Curve, curve_of, performance
 from btscore.bets.record import Record
 from btscore.bets.risk import exposures, worst_drawdowns
 from btscore.bets.scores import SCORES, Scores, score, why_undefined
 from btscore.bets.trades import trade_details
-from btscore.bets.views import VIEWS, Bets, Legs, bets_of, check_view, legs_of
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import is_intraday, median_step, period, time_labels, trading_days
 from btscore.data.rates import NO_RATE, Rate

@@ -14,10 +14,10 @@ import numpy as np
 import orjson
 
 from btscore.arrays import Floats, Times, previous
+from btscore.bets.bet_tables import VIEWS
 from btscore.bets.doubts import FILL_DOUBTS, Doubt, Kind, doubt_at, doubt_code
 from btscore.bets.performance import asset_of
 from btscore.bets.record import FILL, FORECAST, Asset, Instrument, Phase, Record, Rows, untraded
-from btscore.bets.views import VIEWS
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import time_labels
 from btscore.data.opens import copied_opens

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from btscore.arrays import Floats, previous
+from btscore.bets.bet_tables import without_noise
 from btscore.bets.doubts import Doubt, slippage
 from btscore.bets.performance import sharpe_ratio
 from btscore.bets.record import Instrument, Phase, Record
 from btscore.bets.risk import traded_worth, turnover
 from btscore.bets.trades import only_trades
-from btscore.bets.views import without_noise
 from btscore.data.clock import time_labels
 from btscore.reports.protocol import ReportLike, doubt_kinds
 

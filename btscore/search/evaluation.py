@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Floats
+from btscore.bets.bet_tables import VIEWS, Bets, bets_of
 from btscore.bets.performance import Curve, curve_of, performance, sharpe_ratio
 from btscore.bets.record import Record, Rows
 from btscore.bets.scores import SCORES, score
-from btscore.bets.views import VIEWS, Bets, bets_of
 from btscore.data.benchmark import Benchmark
 from btscore.errors import unknown
 from btscore.reports import baselines

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Bools, Ints, Times
+from btscore.bets.bet_tables import Legs
 from btscore.bets.performance import Curve
 from btscore.bets.risk import exposures
 from btscore.bets.trades import leg_fills
-from btscore.bets.views import Legs
 from btscore.data.clock import time_labels
 from btscore.reports.baselines import holding_of
 from btscore.reports.report import Report

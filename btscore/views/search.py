@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from btscore.bets.views import VIEWS
+from btscore.bets.bet_tables import VIEWS
 from btscore.errors import InputError
 from btscore.reports.comparison import Comparison
 from btscore.reports.evaluation import Evaluation

@@ -7,8 +7,8 @@ import pytest
 from helpers import random_bars, random_market
 
 import btscore
+from btscore.bets.bet_tables import bets_of
 from btscore.bets.scores import score
-from btscore.bets.views import bets_of
 from btscore.running.backtest import backtest
 from btscore.running.loading import BUILT_IN
 from btscore.search.simulator import Simulator
