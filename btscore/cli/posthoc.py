@@ -65,6 +65,7 @@ def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
         unused = ("trust_dates", "param", "horizon", "sizing", "band", *_COSTS)
         _refuse(given, unused, f"{rows.source} holds fills, which are scored as they stand")
         own = options.take(given, ("multiplier", "market_on_close"))
+        own |= {"start": given["start"], "end": given["end"]}
     else:
         _refuse(given, ("multiplier", "market_on_close"), f"{rows.source} holds no fills")
         own = options.take(given, ("trust_dates",)) | {"keep": given["keep"]}

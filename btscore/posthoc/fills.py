@@ -1,23 +1,25 @@
 """Score a table of fills, or of round trips, as it stands."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from btscore.analyzers.strategy_log import Settings
-from btscore.arrays import Bools, Floats, Ints, Times, latest, previous
+from btscore.arrays import Bools, Floats, Times, previous
+from btscore.bets.building import bar_times, instrument_of, record_from_fills
 from btscore.bets.doubts import Kind, doubt_code, mark_fills
-from btscore.bets.performance import asset_of, warm_up_bars
-from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, Rows
+from btscore.bets.performance import warm_up_bars
+from btscore.bets.record import FILL, Instrument, Phase, Record, Rows
 from btscore.data.clock import stamp
 from btscore.data.market import Market
 from btscore.data.opens import SAME_PRICE
 from btscore.data.portfolio import Portfolio
 from btscore.data.readers.fills import FillTable, fills_of
 from btscore.data.readers.rows import DatedRows
-from btscore.errors import DataError, check_range
+from btscore.errors import DataError, InputError, check_range
 from btscore.posthoc.matching import (
     bars_holding,
     matched,
@@ -44,6 +46,8 @@ def score_fills(
     multiplier: float = 1.0,
     market_on_close: bool = False,
     name: str | None = None,
+    start: Any = None,
+    end: Any = None,
     risk_free: Any = None,
     benchmark: Any = None,
     **reading: Any,
@@ -59,6 +63,7 @@ def score_fills(
         multiplier: for futures, the money that one unit gains on a move of one point.
         market_on_close: fills at a bar's close were ordered before it. Otherwise they are in doubt.
         name: of the report. By default the file's, or "fills".
+        start, end: the period to score. By default long idle stretches at either end are left out.
         risk_free, benchmark: as for `Scorecard`.
         **reading: `day_first`, `decimal`, `sheet` and `encoding`, as for `read_prices`.
 
@@ -82,21 +87,19 @@ def score_fills(
     table = fills_of(rows, multiplier)
     codes, names = pd.factorize(table.instrument)
     places = np.array(matched(names.tolist(), markets, rows.source))[codes]
-    time, held = portfolio.index.to_numpy(), []
+    time, held = np.unique(np.concatenate([bar_times(own) for own in markets])), []
     for place, own in enumerate(markets):
         placed = _placed(table.take(np.flatnonzero(places == place)), own, rows, market_on_close)
         held.append(_instrument(own, time, placed, multiplier))
 
-    traded = tuple(item for item in held if len(item.fills))
-    value = cash + np.cumsum(sum(item.pnl for item in traded))
-    time = time.astype("datetime64[ms]")
-    account = (time, value, previous(value, cash), np.zeros(len(time)))
-    universe = tuple(x for x in held if not len(x.fills) and len(held) >= FEWEST_FEEDS)
-    record, remarks = _without_idle_ends(Record(*account, traded, universe=universe))
+    traded = [item for item in held if len(item.fills)]
+    universe = [x for x in held if not len(x.fills) and len(held) >= FEWEST_FEEDS]
+    record = record_from_fills(time, traded, cash, universe=universe)
+    record, remarks = _without_idle_ends(record, start, end)
     remarks += _remarks(record, rows, table)
     read = [*rows.notes, *zone_notes(markets, table.time, rows.source)]
     read += [note for own in markets for note in own.notes if not data_note(note).features]
-    return Report(
+    report = Report(
         name=rows.name if name is None else str(name),
         parameters={},
         costs=_costs(traded),
@@ -111,7 +114,12 @@ def score_fills(
         },
         remarks=[*map(Note, remarks), *dict.fromkeys(map(data_note, read))],
         record=record,
-    ).judged(settings.risk_free, settings.benchmark)
+    )
+    part = report.judged(settings.risk_free, settings.benchmark).between(start, end)
+    if len(part.record) < 2 <= len(record):
+        span = f"{report.data['start']} to {report.data['end']}"
+        raise InputError(f"--start and --end leave nothing of {report.name}, which spans {span}.")
+    return part
 
 
 def _placed(table: FillTable, market: Market, rows: DatedRows, market_on_close: bool) -> Rows:
@@ -180,44 +188,32 @@ def _filled_at(quote: Floats, price: Floats, side: Floats, tolerance: Floats) ->
 
 def _instrument(market: Market, time: Times, fills: Rows, multiplier: float) -> Instrument:
     """A market and its fills on the clock of all the markets."""
-    prices, times = market.prices, market.prices.index.to_numpy()
-    own: Ints = np.searchsorted(time, times)
-    series = np.full((5, len(time)), np.nan)
-    series[:, own] = prices.to_numpy().T
-    open_, high, low, close, volume = series
-    fills["bar"] = own[fills["bar"]]
-    item = Instrument(
-        name=market.name,
-        multiplier=float(multiplier),
-        open=open_,
-        close=latest(close, ~np.isnan(close)),
-        interest=np.zeros(len(time)),
-        fills=fills,
-        forecasts=np.empty(0, dtype=FORECAST),
-        high=high,
-        low=low,
-        volume=volume,
-        asset=asset_of(times, close[own], is_future=multiplier != 1),
-    )
+    fills["bar"] = np.searchsorted(time, bar_times(market))[fills["bar"]]
+    item = replace(instrument_of(market, time, multiplier), fills=fills)
+    low, high = item.low, item.high
     # A fill inside a bar may have been a limit order, which needs a trade through its price.
     bar, price = fills["bar"], fills["price"]
     inside = (fills["phase"] == Phase.INSIDE) & (low[bar] <= price) & (price <= high[bar])
     return mark_fills(item, time, np.where(inside, price, np.nan), np.zeros(len(bar), np.bool_))
 
 
-def _without_idle_ends(record: Record) -> tuple[Record, list[str]]:
-    """Prices often reach far beyond the trades at either end, and idle years dilute each figure."""
+def _without_idle_ends(record: Record, start: Any, end: Any) -> tuple[Record, list[str]]:
+    """Prices often reach far beyond the trades at either end, and idle years dilute each figure.
+
+    An end that the user states is left as it is.
+    """
     busy = np.zeros(len(record), dtype=np.bool_)
     for item in record.instruments:
         busy |= item.position != 0
         busy[item.fills["bar"]] = True
     active, last = np.flatnonzero(busy), len(record) - 1
     is_regular = sum(len(item.fills) for item in record.instruments) >= _FEWEST_FILLS
-    if is_regular and last - active[-1] > max(2 * np.diff(active).max(initial=0), _LONG_IDLE):
+    long_idle = max(2 * np.diff(active).max(initial=0), _LONG_IDLE)
+    if end is None and is_regular and last - active[-1] > long_idle:
         last = int(active[-1])
-    first = warm_up_bars(record.between(0, last), int(active[0]) - 1)
+    first = warm_up_bars(record.between(0, last), int(active[0]) - 1) if start is None else 0
     ends = {"before the first": first, "after the last": len(record) - 1 - last}
-    remarks = [f"Left out {counted(n, 'idle bar')} {end} fill." for end, n in ends.items() if n]
+    remarks = [f"Left out {counted(n, 'idle bar')} {side} fill." for side, n in ends.items() if n]
     return record.between(first, last), remarks
 
 

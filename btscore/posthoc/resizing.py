@@ -7,6 +7,7 @@ import numpy as np
 
 from btscore.arrays import Floats, Ints, previous, sum_by
 from btscore.bets.bet_tables import Legs, legs_of
+from btscore.bets.building import record_from_fills
 from btscore.bets.doubts import as_income
 from btscore.bets.record import Instrument, Record
 from btscore.reports.report import Report
@@ -75,15 +76,15 @@ def resized(report: Report, steps: np.ndarray, shares: Floats, first: int) -> Re
     # Cash that came or went with no fill follows the positions, as it may be their fees.
     kept = _part(_gross(instruments), _gross(record.instruments))
     flows, unassigned = record.flows * kept, record.unassigned * kept
-    value = start + np.cumsum(sum(item.pnl for item in instruments) + flows + unassigned)
-    record = replace(
-        record,
-        value=value,
-        value_before=previous(value, start) + flows,
+    rebuilt = record_from_fills(
+        record.time,
+        instruments,
+        start,
+        universe=record.universe,
         unassigned=unassigned,
         flows=flows,
-        instruments=tuple(instruments),
     )
+    record = replace(rebuilt, cash_return=record.cash_return)
     accounting = report.accounting | {
         "start_value": start,
         "paid_in": float(flows.sum()),

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Floats, Ints, Times, previous, sum_by
+from btscore.arrays import Floats, Ints, Times, sum_by
+from btscore.bets.building import record_from_fills
 from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, Rows
 from btscore.data.rates import Rate
 from btscore.search.folds import bar_at
@@ -81,7 +80,8 @@ class Stint:
 
 def stitched(
     stints: Sequence[Stint],
-    feeds: Sequence[tuple[Times, Instrument]],
+    time: Times,
+    instruments: Sequence[Instrument],
     cash: float,
     risk_free: Rate,
 ) -> Record:
@@ -89,11 +89,9 @@ def stitched(
 
     At each switch it trades, at the next open and at the stint's costs, from what it holds to the
     share of the account that the next run holds. It then copies that run's fills in proportion.
-    `feeds` has the prices of every instrument, each on its own calendar.
+    `instruments` have prices and no fills, on the clock `time`, which starts with the first stint.
     """
-    time = reduce(np.union1d, [own_time for own_time, _ in feeds])
-    time = time[bar_at(time, stints[0].since) :].astype("datetime64[ms]")
-    books = [_Book(_on_calendar(item, own_time, time)) for own_time, item in feeds]
+    books = [_Book(item) for item in instruments]
     unassigned, flows, value = np.zeros(len(time)), np.zeros(len(time)), cash
     for number, stint in enumerate(stints):
         scale, bars = max(value, 0.0) / stint.value, np.searchsorted(time, stint.time)
@@ -102,14 +100,14 @@ def stitched(
         flows[bars] += scale * stint.flows
         for book in books:
             book.follow(stint, scale, bars, first, number * _ORDERS_PER_STINT)
-        value = cash + (unassigned + flows)[: last + 1].sum()
-        value += sum(book.instrument().pnl[: last + 1].sum() for book in books)
-    every = [book.instrument() for book in books]
-    values = cash + np.cumsum(sum((item.pnl for item in every), unassigned + flows))
+        every = [book.instrument() for book in books]
+        value = record_from_fills(time, every, cash, unassigned=unassigned, flows=flows).value[last]
     used = [item for item in every if len(item.fills) or len(item.forecasts)] or every[:1]
-    account = (time, values, previous(values, cash) + flows, unassigned)
-    universe = tuple(item for item in every if item not in used)
-    return Record(*account, tuple(used), risk_free.earned(time), flows, universe)
+    universe = [item for item in every if item not in used]
+    record = record_from_fills(
+        time, used, cash, universe=universe, unassigned=unassigned, flows=flows
+    )
+    return replace(record, cash_return=risk_free.earned(time))
 
 
 class _Book:
@@ -173,12 +171,3 @@ def _next_bar(item: Instrument, start: int) -> int:
     """The instrument's first own bar from `start` on, or the end."""
     own = np.flatnonzero(~np.isnan(item.open[start:]))
     return start + int(own[0]) if len(own) else len(item.open)
-
-
-def _on_calendar(item: Instrument, own_time: Times, time: Times) -> Instrument:
-    """The instrument's prices on a calendar that has all its bars from some date on."""
-    rows = np.searchsorted(own_time, time, "right") - 1
-    is_own = own_time[rows] == time
-    names = ("open", "high", "low", "volume")
-    series: Any = {name: np.where(is_own, getattr(item, name)[rows], np.nan) for name in names}
-    return replace(item, **series, close=np.where(rows >= 0, item.close[rows], np.nan))

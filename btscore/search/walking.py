@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Times
+from btscore.bets.building import bar_times, instrument_of
 from btscore.bets.doubts import Doubt, Kind
-from btscore.bets.record import Instrument, Record, Rows, untraded
+from btscore.bets.record import Instrument, Record, Rows
 from btscore.data.clock import time_labels
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
@@ -70,15 +71,15 @@ def out_of_sample(
     account = job.parts(next((number for number in numbers if number is not None), best))[2]
 
     stints = [Stint.in_cash(account, x, y) for number, x, y in spans if number is None]
-    feeds: dict[str, tuple[Times, Instrument]] = {}
+    recorded: dict[str, Instrument] = {}
     errors, repeats, refused = dict[int, str](), True, 0
     for run in job.runs(chosen, errors):
         record = _named_apart(job, run.number, run.record)
         repeats &= math.isclose(record.value[-1], rows["final_value"][run.number], rel_tol=1e-6)
         refused += run.refused
-        traded = {item.name for item in record.instruments}  # only these show their multipliers
-        found = _feeds(job, run.number, record).items()
-        feeds |= {name: feed for name, feed in found if name in traded or name not in feeds}
+        # Only a traded instrument shows its multiplier.
+        recorded = {item.name: item for item in record.universe} | recorded
+        recorded |= {item.name: item for item in record.instruments}
         own, end = job.parts(run.number)[2], record.time[-1]
         for since, until in (span[1:] for span in spans if span[0] == run.number):
             stints.append(Stint.of(record, own, since, min(until, end)))
@@ -86,9 +87,9 @@ def out_of_sample(
                 stints.append(Stint.in_cash(own, end, until))
     for number, error in errors.items():
         raise InputError(f"{job.grid.describe(number)} failed when it was run again: {error}")
-    feeds = feeds or _feeds(job, best, _named_apart(job, best, winner.record))
     stints.sort(key=lambda stint: stint.since)
-    record = stitched(stints, list(feeds.values()), account.cash, job.settings.risk_free)
+    time, instruments = _prices(job, chosen or [best], recorded, stints[0].since)
+    record = stitched(stints, time, instruments, account.cash, job.settings.risk_free)
 
     failed = int(np.isnan(rows["final_value"]).sum())
     remarks = [note for note in winner.remarks if getattr(note, "kind", None) == NoteKind.DATA]
@@ -140,17 +141,22 @@ def _name(job: Job, number: int, instrument: str) -> str:
     return market if isinstance(job.markets[market], Market) else f"{market}: {instrument}"
 
 
-def _feeds(job: Job, number: int, record: Record) -> dict[str, tuple[Times, Instrument]]:
-    """That setting's instruments with all their prices, though its record may stop early."""
-    feeds, recorded = {}, {item.name: item for item in (*record.universe, *record.instruments)}
-    for market in Portfolio.of(job.parts(number)[1]):
-        name, prices = _name(job, number, market.name), market.prices
-        series = {key: prices[key].to_numpy() for key in ("open", "high", "low", "close", "volume")}
-        item = untraded(name, **series)
-        if like := recorded.get(name):
-            item = replace(item, multiplier=like.multiplier, asset=like.asset)
-        feeds[name] = prices.index.round("ms").to_numpy(), item
-    return feeds
+def _prices(
+    job: Job, numbers: list[int], recorded: dict[str, Instrument], since: np.datetime64
+) -> tuple[Times, list[Instrument]]:
+    """One clock from `since`, and on it the markets of those settings: a record may stop early."""
+    markets = {
+        _name(job, number, market.name): market
+        for number in numbers
+        for market in Portfolio.of(job.parts(number)[1])
+    }
+    time = np.unique(np.concatenate([bar_times(market) for market in markets.values()]))
+    time, instruments = time[bar_at(time, since) :], []
+    for name, market in markets.items():
+        item = instrument_of(market, time)
+        like = recorded.get(name, item)
+        instruments.append(replace(item, name=name, multiplier=like.multiplier, asset=like.asset))
+    return time, instruments
 
 
 def _costs(job: Job, winner: Report) -> dict[str, str]:

@@ -175,6 +175,15 @@ def test_idle_years_around_the_fills_are_left_out():
     assert "Left out 560 idle bars after the last fill." in report.notes
 
 
+def test_a_stated_period_is_scored_with_its_idle_bars():
+    prices = random_bars(3, 1000)
+    fills = pd.DataFrame({"size": [1, -1] * 20, "price": prices["open"][400:440]})
+    start, end = (str(day.date()) for day in prices.index[[300, 700]])
+    report = btscore.score_fills(fills, prices, start=start, end=end)
+    assert (report.data["end"], report.data["bars"]) == (end, 401)
+    assert not any("idle" in note for note in report.notes)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

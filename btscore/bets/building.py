@@ -1,0 +1,67 @@
+"""Build a record from prices and fills, with no broker.
+
+Tables of fills, walk-forward accounts and resized runs all come through here: `instrument_of` puts
+a market on the account's clock, the caller adds fills, and `record_from_fills` values the account.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from btscore.arrays import Floats, Times, previous
+from btscore.bets.performance import asset_of
+from btscore.bets.record import FILL, FORECAST, Instrument, Record
+
+if TYPE_CHECKING:
+    from btscore.data.market import Market
+
+
+def bar_times(market: "Market") -> Times:
+    """A market's times, in a record's unit."""
+    return market.prices.index.round("ms").to_numpy().astype("datetime64[ms]")
+
+
+def instrument_of(market: "Market", time: Times, multiplier: float = 1.0) -> Instrument:
+    """A market with no fills yet, on a clock that has all its bars from some date on."""
+    own_time, prices = bar_times(market), market.prices
+    rows = np.searchsorted(own_time, time, "right") - 1
+    open_, high, low, _, volume = np.where(
+        own_time[rows] == time, prices.to_numpy()[rows].T, np.nan
+    )
+    close = prices["close"].to_numpy()
+    return Instrument(
+        name=market.name,
+        multiplier=float(multiplier),
+        open=open_,
+        close=np.where(rows >= 0, close[rows], np.nan),
+        interest=np.zeros(len(time)),
+        fills=np.empty(0, dtype=FILL),
+        forecasts=np.empty(0, dtype=FORECAST),
+        high=high,
+        low=low,
+        volume=volume,
+        asset=asset_of(own_time, close, is_future=multiplier != 1),
+    )
+
+
+def record_from_fills(
+    time: Times,
+    instruments: Sequence[Instrument],
+    cash: float,
+    *,
+    universe: Sequence[Instrument] = (),
+    unassigned: Floats | None = None,
+    flows: Floats | None = None,
+) -> Record:
+    """The record of an account that starts with `cash` and makes the instruments' fills.
+
+    `universe`, `unassigned` and `flows` are as in `Record`. Cash earns nothing until a rate is set.
+    """
+    unassigned = np.zeros(len(time)) if unassigned is None else unassigned
+    flows = np.zeros(len(time)) if flows is None else flows
+    value = cash + np.cumsum(sum(item.pnl for item in instruments) + flows + unassigned)
+    before = previous(value, cash) + flows
+    return Record(
+        time, value, before, unassigned, tuple(instruments), flows=flows, universe=tuple(universe)
+    )
