@@ -19,8 +19,8 @@ import pandas as pd
 import btscore
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.rates import arch_file, short_rate
+from btscore.loading.specs import spec_of
 from btscore.running.backtest import run_together
-from btscore.running.loading import spec_of
 from btscore.strategies.account import Account
 
 ROUTES = ("run", "analyzer")

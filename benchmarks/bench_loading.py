@@ -8,7 +8,7 @@ from pathlib import Path
 
 from timing import arguments, best_times
 
-from btscore.running.loading import spec_of
+from btscore.loading.specs import spec_of
 
 STRATEGY = """
 import backtrader as bt

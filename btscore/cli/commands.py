@@ -41,8 +41,8 @@ def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: 
     take-profit. By default all five run, on the NASDAQ Composite sample.
     """
     from btscore.analyzers.strategy_log import Settings
+    from btscore.loading.specs import BUILT_IN
     from btscore.running.backtest import run_together
-    from btscore.running.loading import BUILT_IN
 
     details = options.take_details(given, as_json)
     with output.stdout_kept_clean(as_json):

@@ -141,7 +141,7 @@ def parts_of_a_run(strategies: list[str], given: dict[str, Any]) -> tuple[Any, A
     """The strategies' specs, the portfolio and the account that the options describe."""
     from btscore.data.portfolio import Portfolio
     from btscore.data.sources import load_markets
-    from btscore.running.loading import parse_values
+    from btscore.loading.specs import parse_values
     from btscore.running.setup import specs_of, until
 
     account = Account(**parse_values(take_account(given)))

@@ -53,8 +53,8 @@ def score_command(file: str, out: Path, as_json: bool, **given: Any) -> None:
     from btscore.data.readers.files import read_rows
     from btscore.data.readers.fills import holds_fills
     from btscore.data.sources import load_markets
+    from btscore.loading.specs import parse_values
     from btscore.posthoc.matching import READING
-    from btscore.running.loading import parse_values
     from btscore.running.vetting import vetted
 
     details = options.take_details(given, as_json)

@@ -16,6 +16,7 @@ from btscore.data.portfolio import Portfolio
 from btscore.data.readers.forecasts import forecasts_of
 from btscore.data.readers.rows import DatedRows
 from btscore.errors import DataError, unknown, whole_number
+from btscore.loading.specs import StrategySpec
 from btscore.posthoc.matching import (
     READING,
     bars_holding,
@@ -28,7 +29,6 @@ from btscore.posthoc.matching import (
 from btscore.posthoc.misdating import misdated_bars
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest
-from btscore.running.loading import StrategySpec
 from btscore.strategies import allocation, sizing
 from btscore.strategies.account import Account
 from btscore.strategies.given import GivenForecasts

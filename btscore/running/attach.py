@@ -18,10 +18,10 @@ from typing import Any
 
 from btscore.analyzers.strategy_log import Settings
 from btscore.errors import InputError, whole_number
+from btscore.loading.notebooks import PRELUDE, Notebook, read_notebook
+from btscore.loading.patches import patched, plots_off_screen
 from btscore.reports.comparison import qualified_names
 from btscore.reports.report import Report
-from btscore.running.notebooks import PRELUDE, Notebook, read_notebook
-from btscore.running.patches import patched, plots_off_screen
 from btscore.running.unseen import Runs, scoring_every_run
 from btscore.text import Note, counted, printable
 

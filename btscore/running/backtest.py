@@ -19,9 +19,9 @@ from btscore.data.clock import time_labels, time_unit
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
+from btscore.loading.specs import StrategySpec, exit_as_failure
 from btscore.reports.report import Report
 from btscore.reports.serialization import encode
-from btscore.running.loading import StrategySpec, exit_as_failure
 from btscore.running.mistakes import require_attribute
 from btscore.running.rehearsal import rehearsed
 from btscore.running.setup import (

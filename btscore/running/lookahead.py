@@ -32,7 +32,7 @@ from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
-from btscore.running.loading import StrategySpec, exit_as_failure
+from btscore.loading.specs import StrategySpec, exit_as_failure
 from btscore.running.mistakes import require_attribute
 from btscore.running.parallel import completed
 from btscore.running.perturbations import PERTURBATIONS, mirrored_from_the_open, perturbed

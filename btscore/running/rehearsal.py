@@ -20,7 +20,7 @@ from btscore._backtrader import call_before_next, own_variables, running_strateg
 from btscore._backtrader.unread import names_in
 from btscore.analyzers.strategy_log import log_of
 from btscore.data.portfolio import Portfolio
-from btscore.running.loading import StrategySpec
+from btscore.loading.specs import StrategySpec
 from btscore.running.setup import play, warm_rows
 
 _MOST_REHEARSALS = 12

@@ -19,8 +19,8 @@ from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
+from btscore.loading.specs import StrategySpec, spec_of, with_settings
 from btscore.running.broker import Broker
-from btscore.running.loading import StrategySpec, spec_of, with_settings
 from btscore.running.mistakes import missing_data_explained
 from btscore.running.perturbations import first_bars
 from btscore.strategies.account import Account

@@ -19,8 +19,8 @@ from btscore._backtrader import hide_last_analyzer, is_optimising, strategy_numb
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import log_of
 from btscore.errors import InputError, unknown
+from btscore.loading.patches import environment, patched
 from btscore.reports.report import Report
-from btscore.running.patches import environment, patched
 from btscore.storage import write_atomic
 
 _OPTIONS = "options"  # the file that holds the first process's id, and the scorecard's options

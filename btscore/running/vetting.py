@@ -13,10 +13,10 @@ from btscore.bets.record import Record
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, ReportError
+from btscore.loading.specs import StrategySpec
 from btscore.reports.comparison import MOST_REPORTS, Comparison
 from btscore.reports.report import Report
 from btscore.reports.serialization import load_report
-from btscore.running.loading import StrategySpec
 from btscore.running.lookahead import DATES, check_spec
 from btscore.stats.timing import CONSTANT, NO_POSITION
 from btscore.strategies.account import Account

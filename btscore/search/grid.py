@@ -11,7 +11,7 @@ import pandas as pd
 
 from btscore.arrays import Ints
 from btscore.errors import InputError, unknown
-from btscore.running.loading import StrategySpec, parse_value, spec_of
+from btscore.loading.specs import StrategySpec, parse_value, spec_of
 from btscore.search.constraints import Constraint
 from btscore.strategies import signals
 from btscore.strategies.account import ACCOUNT_KEYS, Account, without_thousands

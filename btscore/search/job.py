@@ -19,10 +19,10 @@ from btscore.bets.record import Record, Rows
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
+from btscore.loading.specs import StrategySpec, spec_of
 from btscore.reports.evaluation import evaluate
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest, ready_row
-from btscore.running.loading import StrategySpec, spec_of
 from btscore.running.parallel import Task
 from btscore.running.setup import time_of
 from btscore.search.evaluation import Measurer, Run, empty_rows, ranking_named

@@ -8,7 +8,7 @@ from helpers import command, random_bars, random_market
 from sklearn.naive_bayes import GaussianNB
 
 import btscore
-from btscore.running.loading import BUILT_IN
+from btscore.loading.specs import BUILT_IN
 
 MARKET = random_market(0, 260)
 

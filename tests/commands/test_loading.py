@@ -13,7 +13,7 @@ import pytest
 from helpers import command, random_bars
 
 from btscore.errors import InputError
-from btscore.running.loading import spec_of
+from btscore.loading.specs import spec_of
 
 HEAD = "import backtrader as bt\ndef mark(word): open('marks', 'a').write(word + ' ')\n"
 RUN = """

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from btscore.errors import InputError
-from btscore.running.notebooks import PRELUDE, read_notebook
+from btscore.loading.notebooks import PRELUDE, read_notebook
 
 
 def read(text):

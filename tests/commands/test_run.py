@@ -8,8 +8,8 @@ from helpers import command, random_market
 import btscore
 from btscore.analyzers.strategy_log import Settings
 from btscore.cli import main
+from btscore.loading.specs import BUILT_IN, StrategySpec
 from btscore.running.backtest import Account, run_together
-from btscore.running.loading import BUILT_IN, StrategySpec
 
 MINE = """
 import backtrader as bt

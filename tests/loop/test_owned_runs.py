@@ -11,10 +11,10 @@ from helpers import random_bars
 import btscore
 from btscore._backtrader.fallback import stock_loop
 from btscore._backtrader.loop import LeanCerebro
+from btscore.loading.specs import spec_of
 from btscore.reports.serialization import encode
 from btscore.running import rehearsal
 from btscore.running.backtest import backtest
-from btscore.running.loading import spec_of
 from btscore.running.lookahead import trace
 from btscore.strategies.account import Account
 

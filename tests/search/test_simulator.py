@@ -9,8 +9,8 @@ from helpers import random_bars, random_market
 import btscore
 from btscore.bets.bet_tables import bets_of
 from btscore.bets.scores import score
+from btscore.loading.specs import BUILT_IN
 from btscore.running.backtest import backtest
-from btscore.running.loading import BUILT_IN
 from btscore.search.simulator import Simulator
 from btscore.strategies.account import Account
 from btscore.strategies.signals import Model

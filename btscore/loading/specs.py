@@ -16,8 +16,8 @@ import backtrader as bt
 
 from btscore._backtrader import parameters_of
 from btscore.errors import InputError, unknown
-from btscore.running.project import Project
-from btscore.running.sources import Sources
+from btscore.loading.project import Project
+from btscore.loading.sources import Sources
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
 from btscore.text import listed

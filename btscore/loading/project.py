@@ -21,10 +21,10 @@ import __future__  # isort: skip
 import backtrader as bt
 
 from btscore.errors import InputError
-from btscore.running.patches import environment, patched
-from btscore.running.slicing import Step, steps_for
-from btscore.running.snapshot import Snapshot, UncopyableError
-from btscore.running.sources import Sources
+from btscore.loading.patches import environment, patched
+from btscore.loading.slicing import Step, steps_for
+from btscore.loading.snapshot import Snapshot, UncopyableError
+from btscore.loading.sources import Sources
 
 # How to read and set each library's shared random generator, which a file may have seeded.
 _GENERATORS = {

@@ -8,7 +8,7 @@ could change a result.
 import ast
 from dataclasses import dataclass
 
-from btscore.running.effects import BY_NAME, HELPERS, LIBRARIES, Script, imported_by, surely_bound
+from btscore.loading.effects import BY_NAME, HELPERS, LIBRARIES, Script, imported_by, surely_bound
 
 
 @dataclass(frozen=True)

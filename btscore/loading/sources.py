@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from btscore.errors import InputError
-from btscore.running.effects import Script
-from btscore.running.notebooks import PRELUDE, read_notebook
+from btscore.loading.effects import Script
+from btscore.loading.notebooks import PRELUDE, read_notebook
 
 _MARKS_OF_A_PROJECT = (".git", "pyproject.toml", "setup.py", "requirements.txt")
 _NEVER_THE_USERS = {"btscore", "backtrader", "__main__", "__mp_main__"}
