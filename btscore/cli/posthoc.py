@@ -118,7 +118,7 @@ def learn_command(strategy: str, out: Path, as_json: bool, **given: Any) -> None
         source = _saved if strategy.lower().endswith(".json") else _run
         report, markets, check = source(strategy, given, output.prepare(out))
         learnt = vetted_learning(learn(report, markets), out, check)
-    reports = [learnt.scored, *[learnt.resized] * bool(len(learnt.resized.tables["trade"]))]
+    reports = [learnt.scored, *[learnt.resized] * bool(len(learnt.resized._tables["trade"]))]
     files = {f"{file_stem(x.name)}.json": encode(x) for x in reports}
     files |= {} if as_json else {"learnt.html": content(learnt, ".html")}
     names = ", ".join(write_new(out / name, data).name for name, data in files.items())
@@ -151,7 +151,7 @@ def _saved(path: str, given: dict[str, Any], folder: Path) -> tuple["Report", An
     unused = ("param", "p_up", *options.SHORTCUTS, *options.ACCOUNT)
     _refuse(given, unused, f"{path} is a finished run")
     rate = None if given["risk_free"] is None else short_rate(given["risk_free"])
-    report = load_report(path).judged(rate, benchmark_of(given["benchmark"]))
+    report = load_report(path)._with_rate_and_benchmark(rate, benchmark_of(given["benchmark"]))
     report = _between(report, given["start"], given["end"])
     data = market_settings(given)
     if data["prices"] or data["symbol"] or _is_on(report, btscore.load_sample()):

@@ -115,7 +115,9 @@ def score_fills(
         remarks=[*map(Note, remarks), *dict.fromkeys(map(data_note, read))],
         record=record,
     )
-    part = report.judged(settings.risk_free, settings.benchmark).between(start, end)
+    part = report._with_rate_and_benchmark(settings.risk_free, settings.benchmark).between(
+        start, end
+    )
     if len(part.record) < 2 <= len(record):
         span = f"{report.data['start']} to {report.data['end']}"
         raise InputError(f"--start and --end leave nothing of {report.name}, which spans {span}.")

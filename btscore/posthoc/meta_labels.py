@@ -30,8 +30,8 @@ from btscore.reports.evidence import (
     blocks_for,
     sharpe_estimate,
 )
+from btscore.reports.presentation import Result
 from btscore.reports.report import Report
-from btscore.reports.result import Result
 from btscore.reports.serialization import load_report
 from btscore.running.vetting import with_earlier_tries
 from btscore.stats.bootstrap import Interval
@@ -86,13 +86,13 @@ class Learnt(Result):
     """
 
     source: Report
-    markets: Sequence[Market]
+    _markets: Sequence[Market]
     warmup: int = WARMUP
     calibrate: bool = True
     _view = "learning"
 
     @cached_property
-    def closed_trades(self) -> int:
+    def _closed_trades(self) -> int:
         return int((~np.isnan(self._labels)).sum())
 
     @cached_property
@@ -118,7 +118,7 @@ class Learnt(Result):
 
     @cached_property
     def probabilities(self) -> ProbabilityEvidence:
-        evidence = Comparison([self.scored]).evaluations[0].probabilities
+        evidence = Comparison([self.scored])._evaluations[0].probabilities
         # Learning starts timid by design, and that takes nothing from a gain that it has shown.
         if evidence.verdict == Outcome.UNDERCONFIDENT:
             gained = (
@@ -138,9 +138,9 @@ class Learnt(Result):
         corrected = None if p_better is None else min(p_better * tries, 1.0)
         cases = {
             Outcome.NOT_TESTED: bool(reason),
-            Outcome.WIPED_OUT: self.resized.curve.wiped_out or self.baseline.curve.wiped_out,
-            Outcome.NO_POSITION: not len(self.resized.tables["trade"]),
-            Outcome.TOO_FEW: corrected is None or len(self.resized.tables["trade"]) < FEW_BETS,
+            Outcome.WIPED_OUT: self.resized._curve.wiped_out or self.baseline._curve.wiped_out,
+            Outcome.NO_POSITION: not len(self.resized._tables["trade"]),
+            Outcome.TOO_FEW: corrected is None or len(self.resized._tables["trade"]) < FEW_BETS,
             Outcome.BETTER: (corrected or 0) < LEVEL / 2,
             Outcome.WORSE: (evidence.p_worse or 0) < LEVEL / 2,
         }
@@ -167,7 +167,7 @@ class Learnt(Result):
         return sorted(found, key=lambda condition: condition.p_value)
 
     @property
-    def praised(self) -> bool:
+    def _praised(self) -> bool:
         """Whether any of its verdicts is favourable."""
         return (
             self.resizing.verdict == Outcome.BETTER
@@ -182,11 +182,11 @@ class Learnt(Result):
         return learning_json(self)
 
     def __repr__(self) -> str:
-        return f"<Learnt from {self.closed_trades:,} trades of {self.source.name!r}>"
+        return f"<Learnt from {self._closed_trades:,} trades of {self.source.name!r}>"
 
     @property
     def _trades(self) -> Bets:
-        return self.source.tables["trade"]
+        return self.source._tables["trade"]
 
     @cached_property
     def _steps(self) -> np.ndarray:
@@ -211,7 +211,7 @@ class Learnt(Result):
         first_legs = opening[np.unique(opening["trade"], return_index=True)[1]]
         side = np.sign(first_legs["after"]).astype(np.int64)
         return facts_before(
-            self.source.record, self._trades, first_legs["feed"], side, self.markets
+            self.source.record, self._trades, first_legs["feed"], side, self._markets
         )
 
     @cached_property
@@ -232,7 +232,7 @@ class Learnt(Result):
     def _p_values(self) -> dict[int, float]:
         """By row of the facts, for those that vary. With one side, a signed form adds nothing."""
         facts, stated = self._facts, ~np.isnan(self._probability)
-        if self.closed_trades < FEWEST_TRADES or not stated.any():
+        if self._closed_trades < FEWEST_TRADES or not stated.any():
             return {}
         varies = np.fmax.reduce(facts.values, axis=1) > np.fmin.reduce(facts.values, axis=1)
         rows = np.flatnonzero(varies & (varies[0] | ~np.array(facts.signed)))
@@ -263,7 +263,7 @@ class Learnt(Result):
 
     @cached_property
     def _readings(self) -> dict[Report, "Learnt"]:
-        return {other: replace(self, source=other) for _, other in self.source.readings}
+        return {other: replace(self, source=other) for _, other in self.source._readings}
 
     def _despite_doubts(
         self, test: Callable[["Learnt"], float | None], level: float
@@ -274,7 +274,7 @@ class Learnt(Result):
     def _allowing_for_few(self, verdict: Outcome) -> Outcome:
         unseen = verdict in (Outcome.NOT_SHOWN, Outcome.NO_POSITION)
         needed = ENOUGH_TRADES if unseen else FEWEST_TRADES
-        is_few = self.closed_trades < needed or np.isnan(self._probability).all()
+        is_few = self._closed_trades < needed or np.isnan(self._probability).all()
         return Outcome.TOO_FEW if is_few else verdict
 
     def _sized(self, shares: Floats) -> Report:
@@ -284,7 +284,7 @@ class Learnt(Result):
     def _renamed(self, report: Report, suffix: str, note: str) -> Report:
         if np.isnan(self._probability).all():
             note = f"Too few trades to learn from: none began after {self.warmup} had closed."
-        read = (x for market in self.markets for x in map(data_note, market.notes) if x.features)
+        read = (x for market in self._markets for x in map(data_note, market.notes) if x.features)
         remarks = list(dict.fromkeys([*self.source.remarks, *read, Note(note)]))
         return replace(report, name=f"{self.source.name} {suffix}", remarks=remarks)
 
@@ -341,7 +341,7 @@ def vetted_learning(
     learnt: Learnt, folder: Path, check: Callable[[Report], Report] | None = None
 ) -> Learnt:
     """`learnt`, once any praise of it or its reports has met the tries in `folder` and `check`."""
-    if not (learnt.praised or Comparison([learnt.scored, learnt.resized]).praised):
+    if not (learnt._praised or Comparison([learnt.scored, learnt.resized])._praised):
         return learnt
     source = check(learnt.source) if check else learnt.source
     [counted] = with_earlier_tries([learnt.resized], folder)

@@ -91,7 +91,7 @@ def resized(report: Report, steps: np.ndarray, shares: Floats, first: int) -> Re
         "unassigned": float(unassigned.sum()),
         "strategies_in_account": 1,
     }
-    return replace(report, record=record, accounting=accounting).rows(first, len(record))
+    return replace(report, record=record, accounting=accounting)._rows(first, len(record))
 
 
 def _traded(

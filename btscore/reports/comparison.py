@@ -12,7 +12,6 @@ import numpy as np
 from btscore.data.benchmark import benchmark_of
 from btscore.data.rates import NO_RATE, Rate, short_rate
 from btscore.errors import InputError
-from btscore.reports.evaluation import Evaluation, evaluate, tries_of
 from btscore.reports.pairwise import (
     PairDifference,
     PairwiseTests,
@@ -20,9 +19,10 @@ from btscore.reports.pairwise import (
     pairwise_tests,
     rank_reversals,
 )
+from btscore.reports.presentation import Judged
 from btscore.reports.report import Report
-from btscore.reports.result import Judged
 from btscore.reports.serialization import load_report
+from btscore.reports.verdicts import Evaluation, evaluate, tries_of
 from btscore.stats.timing import LEVEL
 from btscore.text import numbered, printable
 
@@ -49,56 +49,56 @@ class Comparison(Judged):
     ) -> None:
         rate = _one_rate(reports) if risk_free is None else short_rate(risk_free)
         benchmark = benchmark_of(benchmark)
-        reports = [report.judged(rate, benchmark) for report in reports]
+        reports = [report._with_rate_and_benchmark(rate, benchmark) for report in reports]
         self.tries = tries_of(reports)
         spans = [report.record.time[[0, -1]] for report in reports if len(report.record)]
         start = max((span[0] for span in spans), default=None)
         end = min((span[1] for span in spans), default=None)
         names = (printable(name).strip() or "unnamed" for name in qualified_names(reports))
-        self.given = dict(zip(numbered(names), reports, strict=True))
-        self.paired = len(spans) > 1 and bool(start < end)  # type: ignore[operator]
+        self._given = dict(zip(numbered(names), reports, strict=True))
+        self._paired = len(spans) > 1 and bool(start < end)  # type: ignore[operator]
         self.reports = {
-            name: _within(report, start, end) if self.paired else report
-            for name, report in self.given.items()
+            name: _within(report, start, end) if self._paired else report
+            for name, report in self._given.items()
         }
 
     @cached_property
-    def evaluations(self) -> list[Evaluation]:
+    def _evaluations(self) -> list[Evaluation]:
         return evaluate(self.reports)
 
     @cached_property
-    def shown(self) -> list[Evaluation]:
+    def _shown(self) -> list[Evaluation]:
         """The strategies in tables and charts: all, or those with the highest Sharpe ratios."""
-        if len(self.evaluations) <= MOST_SHOWN:
-            return self.evaluations
+        if len(self._evaluations) <= MOST_SHOWN:
+            return self._evaluations
 
         def rank(evaluation: Evaluation) -> tuple[bool, float]:
             sharpe = evaluation.report.performance["sharpe"]
             return evaluation.withheld, math.inf if sharpe is None else -sharpe
 
-        return sorted(self.evaluations, key=rank)[:MOST_SHOWN]
+        return sorted(self._evaluations, key=rank)[:MOST_SHOWN]
 
     @cached_property
-    def pairs(self) -> list[PairDifference]:
+    def _pairs(self) -> list[PairDifference]:
         """Paired differences between the strategies shown."""
-        names = [evaluation.name for evaluation in self.shown]
+        names = [evaluation.name for evaluation in self._shown]
         return [pair for tests in self._pairwise_tests for pair in tests.pairs(names)]
 
     @cached_property
-    def p_best(self) -> dict[str, float]:
+    def _p_best(self) -> dict[str, float]:
         """The model confidence set on the Sharpe ratio: a p-value for each strategy in the test."""
         return self._confidence_set[0]
 
     @property
-    def withheld_best(self) -> tuple[str, str] | None:
+    def _withheld_best(self) -> tuple[str, str] | None:
         """The strategy that is sole best only as it was filled, and the reason."""
         return self._confidence_set[1]
 
     @property
-    def praised(self) -> list[str]:
+    def _praised(self) -> list[str]:
         """The strategies with a favourable verdict."""
-        best = _sole_best(self.p_best)
-        return [item.name for item in self.evaluations if item.praised or item.name == best]
+        best = _sole_best(self._p_best)
+        return [item.name for item in self._evaluations if item.praised or item.name == best]
 
     @cached_property
     def _confidence_set(self) -> tuple[dict[str, float], tuple[str, str] | None]:
@@ -118,23 +118,23 @@ class Comparison(Judged):
 
     @property
     def _ranked(self) -> dict[str, Report]:
-        return {item.name: item.report for item in self.evaluations if not item.withheld}
+        return {item.name: item.report for item in self._evaluations if not item.withheld}
 
     @cached_property
-    def rank_reversals(self) -> list[RankReversal]:
-        return list(rank_reversals({x.name: x.report for x in self.shown if not x.withheld}))
+    def _rank_reversals(self) -> list[RankReversal]:
+        return list(rank_reversals({x.name: x.report for x in self._shown if not x.withheld}))
 
     @cached_property
-    def verdicts(self) -> list[Any]:
+    def _verdicts(self) -> list[Any]:
         """Each question with its `answer` and `details`, in words."""
-        from btscore.views.verdicts import verdicts
+        from btscore.views.answers import verdicts
 
         return verdicts(self)
 
     @cached_property
     def _pairwise_tests(self) -> list[PairwiseTests]:
         ranked = self._ranked
-        return list(pairwise_tests(ranked, len(self.reports))) if self.paired and ranked else []
+        return list(pairwise_tests(ranked, len(self.reports))) if self._paired and ranked else []
 
     def to_dict(self) -> dict[str, Any]:
         """All verdicts, scores, intervals and tests, as plain JSON values."""
@@ -220,7 +220,7 @@ def _one_rate(reports: Sequence[Report]) -> Rate | None:
 
 def _within(report: Report, start: Any, end: Any) -> Report:
     time = report.record.time
-    return report.rows(int(np.searchsorted(time, start)), int(np.searchsorted(time, end, "right")))
+    return report._rows(int(np.searchsorted(time, start)), int(np.searchsorted(time, end, "right")))
 
 
 def _sole_best(p_best: dict[str, float]) -> str | None:

@@ -12,7 +12,7 @@ from btscore.bets.bet_tables import Bets
 from btscore.bets.performance import sharpe_ratio
 from btscore.bets.scores import SCORES, score, score_terms
 from btscore.data.rates import RATE_MARGIN
-from btscore.reports import baselines
+from btscore.reports import yardsticks
 from btscore.reports.report import Report
 from btscore.stats.bootstrap import Blocks, Estimate, Interval, block_length, critical_value
 from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
@@ -132,15 +132,15 @@ def mean_holding_period(bets: Bets) -> float:
 
 def blocks_for(report: Report, view: str) -> Blocks:
     bars = len(report.record)
-    return Blocks(bars, block_length(bars, mean_holding_period(report.tables[view])))
+    return Blocks(bars, block_length(bars, mean_holding_period(report._tables[view])))
 
 
 def score_intervals(report: Report, view: str) -> dict[str, ScoreInterval]:
     """Each score of a view, with its 95% interval and its baselines."""
-    bets, blocks, own = report.tables[view], blocks_for(report, view), report.scores[view]
-    long, base = score(baselines.always_long(report.record, view, bets)), {}
+    bets, blocks, own = report._tables[view], blocks_for(report, view), report.scores[view]
+    long, base = score(yardsticks.always_long(report.record, view, bets)), {}
     if own["count_with_probability"]:
-        base = score(baselines.base_rate(report.record, view, bets))
+        base = score(yardsticks.base_rate(report.record, view, bets))
     result, reasons = {}, report.undefined[view]
     for key, (values, weights) in score_terms(bets).items():
         is_hit_rate = SCORES[key].is_hit_rate
@@ -166,9 +166,9 @@ def sharpe_estimate(report: Report, blocks: Blocks, bar: Ints | None = None) -> 
     """The report's Sharpe ratio. `bar` places its bars on the blocks' clock, if that is another."""
     if report.performance["sharpe"] is None or report.bars_per_year is None:
         return None
-    counted = slice(report.curve.first_return, None)
+    counted = slice(report._curve.first_return, None)
     bar = np.arange(len(report.record)) if bar is None else bar
-    return blocks.sharpe(bar[counted], report.curve.excess[counted], report.bars_per_year)
+    return blocks.sharpe(bar[counted], report._curve.excess[counted], report.bars_per_year)
 
 
 def sharpe_interval(report: Report) -> SharpeInterval:
@@ -178,7 +178,7 @@ def sharpe_interval(report: Report) -> SharpeInterval:
         return SharpeInterval(
             reason=NO_POSITION if is_idle else report.undefined["performance"]["sharpe"]
         )
-    moments = sharpe_moments(report.curve.excess[report.curve.first_return :])
+    moments = sharpe_moments(report._curve.excess[report._curve.first_return :])
     return SharpeInterval(**vars(estimate.interval()), probabilistic=probabilistic_sharpe(*moments))
 
 
@@ -186,10 +186,10 @@ def holding_evidence(report: Report) -> HoldingEvidence:
     """The paired difference in Sharpe ratio, which scaling a position up or down cannot move."""
     blocks, frequency = blocks_for(report, "bar"), report.bars_per_year
     own = sharpe_estimate(report, blocks)
-    holding = baselines.holding_of(report.record, report.benchmark)
+    holding = yardsticks.holding_of(report.record, report.benchmark)
     if own is None or holding is None or not frequency:
         return HoldingEvidence()
-    excess, held = report.curve.excess[1:], Estimate(0.0, 0 * own.deviations, own.dof)
+    excess, held = report._curve.excess[1:], Estimate(0.0, 0 * own.deviations, own.dof)
     if sharpe_ratio(holding.excess, frequency) is not None:
         held = blocks.sharpe(np.arange(1, len(report.record)), holding.excess, frequency)
     elif holding.excess.any():
@@ -199,7 +199,10 @@ def holding_evidence(report: Report) -> HoldingEvidence:
     if held.value < 0 and p_better is not None:
         # Staying out at random would beat a falling market, so there cash must be beaten too.
         p_better = max(p_better, own.p_value() or 0.0)
-    if p_better is not None and excess.mean() * frequency < RATE_MARGIN * report.curve.gross.mean():
+    if (
+        p_better is not None
+        and excess.mean() * frequency < RATE_MARGIN * report._curve.gross.mean()
+    ):
         p_better = max(p_better, 0.5)
     varies = excess.std() > 0 and holding.excess.std() > 0
     alike = varies and np.corrcoef(excess, holding.excess)[0, 1] > _SAME_CORRELATION
@@ -225,15 +228,15 @@ def probability_evidence(report: Report) -> ProbabilityEvidence:
     if not forecasts and not trades:
         return ProbabilityEvidence()
     view = "forecast" if forecasts >= min(trades, FEW_BETS) else "trade"
-    bets, blocks = report.tables[view], blocks_for(report, view)
+    bets, blocks = report._tables[view], blocks_for(report, view)
     own, stated = score_terms(bets)["neg_log_loss"]
     # A running rate pays for learning, so any good guess of the rate would beat it. Beating the
     # base rate therefore means beating the best constant too.
     running, constant = (
         blocks.mean(bets.opened, score_terms(rival)["neg_log_loss"][0] - own, stated)
         for rival in (
-            baselines.base_rate(report.record, view, bets),
-            baselines.hindsight_rate(report.record, view, bets),
+            yardsticks.base_rate(report.record, view, bets),
+            yardsticks.hindsight_rate(report.record, view, bets),
         )
     )
     assert running is not None
@@ -282,7 +285,7 @@ def _hit_rate(blocks: Blocks, bar: Ints, hits: Floats, weights: Floats) -> Inter
     return Interval(drawn.value, low, high).within(0.0, 1.0)
 
 
-def _beta(excess: Floats, holding: baselines.Holding) -> float:
+def _beta(excess: Floats, holding: yardsticks.Holding) -> float:
     """The slope of excess returns on the benchmark's, from each of its closes to the next."""
     own, market = (
         np.diff(np.cumsum(returns)[holding.priced], prepend=0.0)

@@ -28,7 +28,7 @@ class Groups:
 def groups_of(report: ReportLike, key: Any, view: str = "trade") -> Groups:
     """See `Report.by`."""
     check_view(view)
-    bets, curve, money = report.tables[view], report.curve, {}
+    bets, curve, money = report._tables[view], report._curve, {}
     if isinstance(key, str) and key not in KEYS:
         raise unknown("group", key, KEYS)
     if isinstance(key, str) and key not in ("year", "month"):

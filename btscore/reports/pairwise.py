@@ -102,9 +102,9 @@ def pairwise_tests(reports: dict[str, Report], entered: int) -> Iterator[Pairwis
             clock = np.union1d(clock, report.record.time)
     clock = np.sort(clock)
     for view, key in MEASURES:
-        able = {name: item for name, item in reports.items() if len(item.tables[view]) >= FEW_BETS}
+        able = {name: item for name, item in reports.items() if len(item._tables[view]) >= FEW_BETS}
         lengths = (
-            block_length(len(item.record), mean_holding_period(item.tables[view]))
+            block_length(len(item.record), mean_holding_period(item._tables[view]))
             * len(clock)
             / len(item.record)
             for item in able.values()
@@ -143,5 +143,5 @@ def rank_reversals(reports: dict[str, Report]) -> Iterator[RankReversal]:
 def _estimate(report: Report, view: str, key: str, blocks: Blocks, bar: Ints) -> Estimate | None:
     if key == "sharpe":
         return sharpe_estimate(report, blocks, bar)
-    bets = report.tables[view]
+    bets = report._tables[view]
     return blocks.mean(bar[bets.opened], *score_terms(bets)[key])

@@ -24,8 +24,8 @@ from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import whole_number
 from btscore.reports.feature_gains import GAIN_COLUMNS, corrected_gains
 from btscore.reports.groups import groups_of
+from btscore.reports.presentation import Judged
 from btscore.reports.protocol import doubt_kinds
-from btscore.reports.result import Judged
 from btscore.reports.statistics import Statistics, statistics_of
 from btscore.reports.stress import Stress, stress_of
 from btscore.stats.multiple_testing import max_statistic
@@ -111,11 +111,11 @@ class Report(Judged):
         return {item.name: getattr(self, item.name) for item in fields(self)}  # no caches
 
     @cached_property
-    def tables(self) -> dict[str, Bets]:
+    def _tables(self) -> dict[str, Bets]:
         return {view: bets_of(self.record, view) for view in VIEWS}
 
     @cached_property
-    def legs(self) -> list[Legs]:
+    def _legs(self) -> list[Legs]:
         return legs_of(self.record)
 
     @cached_property
@@ -123,11 +123,11 @@ class Report(Judged):
         unassigned = self.accounting["unassigned"]
         return {
             view: {**score(bets), "unassigned": None if view == "forecast" else unassigned}
-            for view, bets in self.tables.items()
+            for view, bets in self._tables.items()
         }
 
     @cached_property
-    def curve(self) -> Curve:
+    def _curve(self) -> Curve:
         """Cash that was taken while positions were held counts as fees, until the user says."""
         return curve_of(as_income(self.record) if may_be_fees(self.record) else self.record)
 
@@ -144,8 +144,8 @@ class Report(Judged):
         elif accounting["strategies_in_account"] == 1:
             final = record.value[-1]
         else:
-            final = record.value_before[0] + self.curve.pnl.sum()
-        rest = performance(record.time, self.curve, self.bars_per_year)
+            final = record.value_before[0] + self._curve.pnl.sum()
+        rest = performance(record.time, self._curve, self.bars_per_year)
         return {"final_value": float(final), **rest}
 
     @cached_property
@@ -156,7 +156,7 @@ class Report(Judged):
     @property
     def return_with_interest(self) -> float:
         """The total return, had idle cash earned the short rate and borrowed cash paid it."""
-        return float(np.nanprod(1 + self.curve.excess + self.record.cash_return) - 1)
+        return float(np.nanprod(1 + self._curve.excess + self.record.cash_return) - 1)
 
     @cached_property
     def doubts(self) -> list[Doubt]:
@@ -164,7 +164,7 @@ class Report(Judged):
         return [*self.fatal_doubts, *doubts_in(self.record)]
 
     @cached_property
-    def readings(self) -> list[tuple[list[Doubt], "Report"]]:
+    def _readings(self) -> list[tuple[list[Doubt], "Report"]]:
         """The report under each other reading of its doubts, with the doubts so read."""
         return [
             ([doubt for doubt in self.doubts if doubt.kind in kinds], replace(self, record=record))
@@ -180,7 +180,7 @@ class Report(Judged):
         """
         failed = self.fatal_doubts
         if not failed and p_value is not None and p_value < level:
-            for doubts, other in self.readings:
+            for doubts, other in self._readings:
                 if (weaker := test(other)) is None or weaker >= level:
                     failed = doubts
                     break
@@ -188,16 +188,16 @@ class Report(Judged):
         return (None, "; and ".join(map(str, failed))) if failed else (p_value, None)
 
     @cached_property
-    def timing(self) -> Timing:
+    def _timing(self) -> Timing:
         """The test for timing skill, on the fills as they were made."""
         return timing_test(self.record)
 
     @cached_property
     def skill(self) -> Skill:
         """The `verdict` on timing skill, with its evidence, or the `reason` that there is none."""
-        timing = self.timing
+        timing = self._timing
         p_value, withheld = self.despite_doubts(
-            lambda other: None if other.timing.reason else other.timing.p_value,
+            lambda other: None if other._timing.reason else other._timing.p_value,
             timing.p_value,
             0 if timing.reason else LEVEL,
         )
@@ -249,7 +249,7 @@ class Report(Judged):
             for view, scores in self.scores.items()
         }
         reason = (
-            "the account was wiped out" if self.curve.wiped_out else "too few bars with a return"
+            "the account was wiped out" if self._curve.wiped_out else "too few bars with a return"
         )
         missing = [key for key, value in self.performance.items() if value is None]
         return {**reasons, "performance": dict.fromkeys(missing, reason)}
@@ -277,10 +277,10 @@ class Report(Judged):
         if end is not None:
             stop = int(np.searchsorted(time, period("end", end)[1], "right"))
         if not 0 < first < stop:
-            return self.rows(first, stop)
-        return replace(self.rows(first - 1, stop), carried_over=True)
+            return self._rows(first, stop)
+        return replace(self._rows(first - 1, stop), carried_over=True)
 
-    def rows(self, first: int, stop: int) -> "Report":
+    def _rows(self, first: int, stop: int) -> "Report":
         """The report from the close of bar `first` to that of the bar before `stop`."""
         if (first, stop) == (0, len(self.record)):
             return self
@@ -293,7 +293,9 @@ class Report(Judged):
             saved_bars_per_year=None,
         )
 
-    def judged(self, risk_free: Rate | None, benchmark: Benchmark | None = None) -> "Report":
+    def _with_rate_and_benchmark(
+        self, risk_free: Rate | None, benchmark: Benchmark | None = None
+    ) -> "Report":
         """The same run over another short rate, or against another benchmark."""
         report, time = self, self.record.time
         if risk_free is not None:
@@ -301,9 +303,9 @@ class Report(Judged):
             report = replace(report, record=record, risk_free=risk_free.over(time))
         return report if benchmark is None else replace(report, benchmark=benchmark.over(time))
 
-    def bet_columns(self, view: str) -> dict[str, Any]:
+    def _bet_columns(self, view: str) -> dict[str, Any]:
         check_view(view)
-        bets, record = self.tables[view], self.record
+        bets, record = self._tables[view], self.record
         names = np.array([*(item.name for item in record.instruments), "several"], dtype=object)
         columns = {
             "opened": record.time[bets.opened],
@@ -325,17 +327,17 @@ class Report(Judged):
         """One row per bet of that view."""
         import pandas as pd
 
-        return pd.DataFrame(self.bet_columns(view))
+        return pd.DataFrame(self._bet_columns(view))
 
     @cached_property
-    def trade_columns(self) -> dict[str, Any]:
-        bets, columns = self.tables["trade"], self.bet_columns("trade")
+    def _trade_columns(self) -> dict[str, Any]:
+        bets, columns = self._tables["trade"], self._bet_columns("trade")
         legs: dict[int, dict[str, None]] = {}
-        for part in self.legs:
+        for part in self._legs:
             for row in part.trades[bets.instrument[part.trades] < 0].tolist():
                 legs.setdefault(row, {})[part.position.name] = None
         columns["instrument"][list(legs)] = [listed(names, 40) for names in legs.values()]
-        return columns | {"bars": bets.closed - bets.opened} | trade_details(self.legs, len(bets))
+        return columns | {"bars": bets.closed - bets.opened} | trade_details(self._legs, len(bets))
 
     def trades(self) -> "pd.DataFrame":
         """`bets("trade")` with each trade's prices, costs, and largest moves against and for it.
@@ -350,7 +352,7 @@ class Report(Judged):
             >>> bool(worst["largest_move_against"] < 0 <= worst["largest_move_in_favour"])
             True
         """
-        return self._frame(self.trade_columns)
+        return self._frame(self._trade_columns)
 
     def by(self, key: Any, view: str = "trade") -> "pd.DataFrame":
         """The scores and the P&L of each group of bets. Counts and P&L add up to the report's.
@@ -379,7 +381,7 @@ class Report(Judged):
 
     def drawdowns(self, count: int = 5) -> "pd.DataFrame":
         """The deepest falls from a high: `peak`, `trough`, `recovered` or NaT, and `depth`."""
-        falls = worst_drawdowns(self.curve, whole_number("count", count, 1))
+        falls = worst_drawdowns(self._curve, whole_number("count", count, 1))
         time = np.append(self.record.time, np.datetime64("NaT"))
         bars = {key: [getattr(x, key) for x in falls] for key in ("peak", "trough", "recovered")}
         dates = {key: time[[-1 if x is None else x for x in own]] for key, own in bars.items()}
@@ -390,7 +392,7 @@ class Report(Judged):
         import pandas as pd
 
         names = [item.name for item in self.record.instruments]
-        return pd.DataFrame(exposures(self.record, self.curve).T, self.record.time, names)
+        return pd.DataFrame(exposures(self.record, self._curve).T, self.record.time, names)
 
     def stress(self) -> Stress:
         """Whether the result would survive higher costs, later fills and less luck, with no rerun.
@@ -426,8 +428,8 @@ class Report(Judged):
         import pandas as pd
 
         index = pd.DatetimeIndex(self.record.time.astype("datetime64[ns]"))
-        returns = pd.Series(self.curve.returns, index, name=self.name)
-        returns = returns.iloc[self.curve.first_return :].dropna()
+        returns = pd.Series(self._curve.returns, index, name=self.name)
+        returns = returns.iloc[self._curve.first_return :].dropna()
         if daily and is_intraday(median_step(self.record.time)):
             days = trading_days(returns.index.to_numpy()).astype("datetime64[ns]")
             returns = (1 + returns).groupby(days).prod() - 1

@@ -60,13 +60,13 @@ def dumps(content: Any) -> bytes:
 
 
 def encode(report: Report) -> bytes:
-    record, curve = report.record, report.curve
+    record, curve = report.record, report._curve
     time = np.array(time_labels(record.time), dtype=object)
     bets = {}
     for view in VIEWS:
-        table = report.tables[view]
+        table = report._tables[view]
         dates = {"opened": time[table.opened], "closed": time[table.closed]}
-        bets[view] = report.bet_columns(view) | dates
+        bets[view] = report._bet_columns(view) | dates
     content = {
         "format": FORMAT,
         **{key: getattr(report, key) for key in _KEPT},

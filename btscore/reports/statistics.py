@@ -43,7 +43,7 @@ class Statistics:
 
 
 def statistics_of(report: ReportLike) -> Statistics:
-    record, curve, frequency = report.record, report.curve, report.bars_per_year
+    record, curve, frequency = report.record, report._curve, report.bars_per_year
     counted = slice(curve.first_return, None)
     returns, excess = curve.returns[counted], curve.excess[counted]
     volatility = sortino = yearly_turnover = None
@@ -52,7 +52,7 @@ def statistics_of(report: ReportLike) -> Statistics:
         yearly_turnover = float(turnover(record)[counted].mean() * frequency)
         if (downside := np.sqrt(np.mean(np.minimum(excess, 0) ** 2))) > 1e-12:
             sortino = float(excess.mean() / downside * frequency**0.5)
-    results = report.tables["trade"].account_return
+    results = report._tables["trade"].account_return
     wins, losses = results[results > 0], results[results < 0]
     gross, largest = np.abs(exposures(record, curve)).sum(axis=0), largest_exposure(record, curve)
     return Statistics(

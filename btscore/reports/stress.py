@@ -85,7 +85,7 @@ class Stress:
 
 def stress_of(report: ReportLike) -> Stress:
     """Each bet keeps its share of the account, so a scenario changes returns and never stakes."""
-    record, curve, bars = report.record, report.curve, len(report.record)
+    record, curve, bars = report.record, report._curve, len(report.record)
 
     def scenario(change: Floats, first: int = curve.first_return, stop: int = bars) -> Scenario:
         if first >= stop:
@@ -98,7 +98,7 @@ def stress_of(report: ReportLike) -> Stress:
         total = float(np.prod(1 + returns) - 1)
         return Scenario(start, end, total, sharpe_ratio(excess, report.bars_per_year))
 
-    trades, legs = report.tables["trade"], report.legs
+    trades, legs = report._tables["trade"], report._legs
     best = np.argsort(-np.nan_to_num(trades.account_return), kind="stable")[:BEST_TRADES]
     middle, same = (curve.first_return + bars) // 2, np.zeros(1)
     late = _earned(record, map(_one_bar_late, record.instruments))

@@ -176,7 +176,7 @@ def backtest(
         )
     unit = time_unit(report.record.time)  # days, where there is one bar a day
     first = int(np.searchsorted(report.record.time, index[row].astype(f"datetime64[{unit}]")))
-    report, notes = report.rows(first, len(report.record)), [*map(Note, remarks), *report.remarks]
+    report, notes = report._rows(first, len(report.record)), [*map(Note, remarks), *report.remarks]
     # The tests check the built-in strategies for look-ahead.
     return replace(report, name=spec.name, remarks=notes, checked=spec.is_built_in)
 

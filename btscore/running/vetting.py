@@ -58,11 +58,11 @@ def vetted(
 
 def _praised(reports: Sequence[Report]) -> list[int]:
     """Those with a favourable verdict, alone or beside the others."""
-    alone = [index for index, report in enumerate(reports) if Comparison([report]).praised]
+    alone = [index for index, report in enumerate(reports) if Comparison([report])._praised]
     if not 1 < len(reports) <= MOST_REPORTS:
         return alone
     together = Comparison(reports)
-    return sorted({*alone, *(list(together.reports).index(name) for name in together.praised)})
+    return sorted({*alone, *(list(together.reports).index(name) for name in together._praised)})
 
 
 def with_earlier_tries(reports: Sequence[Report], folder: Path) -> list[Report]:
@@ -70,7 +70,7 @@ def with_earlier_tries(reports: Sequence[Report], folder: Path) -> list[Report]:
     present = {_decisions(report.record) for report in reports}
     earlier: list[dict[bytes, int]] = [{} for _ in reports]
     for saved in _saved_in(folder):
-        is_passive = saved.timing.reason in (CONSTANT, NO_POSITION)
+        is_passive = saved._timing.reason in (CONSTANT, NO_POSITION)
         if is_passive and not saved.scores["forecast"]["count"]:
             continue
         key = _decisions(saved.record)

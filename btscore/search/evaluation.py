@@ -13,7 +13,7 @@ from btscore.bets.record import Record, Rows
 from btscore.bets.scores import SCORES, score
 from btscore.data.benchmark import Benchmark
 from btscore.errors import unknown
-from btscore.reports import baselines
+from btscore.reports import yardsticks
 from btscore.search.folds import Fold, bar_at
 from btscore.stats.overfitting import BLOCKS, block_sums
 from btscore.stats.sharpe import sharpe_moments
@@ -171,7 +171,7 @@ class Measurer:
 
 def holding_figures(record: Record, benchmark: Benchmark | None, frequency: Any) -> Figures:
     """The Sharpe ratio and return of holding, or of the benchmark."""
-    if (holding := baselines.holding_of(record, benchmark)) is None:
+    if (holding := yardsticks.holding_of(record, benchmark)) is None:
         return dict.fromkeys(_HOLDING)
     figures = sharpe_ratio(holding.excess, frequency), float(np.prod(1 + holding.returns) - 1)
     return dict(zip(_HOLDING, figures, strict=True))
@@ -183,11 +183,11 @@ def baseline_figures(record: Record, view: str, bets: Bets, own: Figures) -> Fig
     A running base rate pays for learning, most at long horizons. So for a loss, the best constant
     in hindsight stands in for it where that does better.
     """
-    long = baselines.always_long(record, view, bets)
+    long = yardsticks.always_long(record, view, bets)
     found = {"always_long": own if long is bets else score(long), "base_rate": dict.fromkeys(own)}
     if own["count_with_probability"]:
-        found["base_rate"] = running = score(baselines.base_rate(record, view, bets))
-        for key, value in score(baselines.hindsight_rate(record, view, bets)).items():
+        found["base_rate"] = running = score(yardsticks.base_rate(record, view, bets))
+        for key, value in score(yardsticks.hindsight_rate(record, view, bets)).items():
             if key in SCORES and not SCORES[key].is_hit_rate and value is not None:
                 better = min if SCORES[key].lower_is_better else max
                 running[key] = better(value, running[key] or value)

@@ -20,8 +20,8 @@ from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.loading.specs import StrategySpec, spec_of
-from btscore.reports.evaluation import evaluate
 from btscore.reports.report import Report
+from btscore.reports.verdicts import evaluate
 from btscore.running.backtest import backtest, ready_row
 from btscore.running.parallel import Task
 from btscore.running.setup import time_of
@@ -229,9 +229,9 @@ def _backtested(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run
             if len(report.record) < 3:
                 raise InputError("It never finished warming up.")
             withheld = bool(report.doubts) and evaluate({"": report})[0].withheld
-            # Cash taken while positions were held counts as fees, as in `Report.curve`.
+            # Cash taken while positions were held counts as fees, as in `Report._curve`.
             record = as_income(report.record) if may_be_fees(report.record) else report.record
-            yield Run(number, record, report.timing, report.accounting["refused_orders"], withheld)
+            yield Run(number, record, report._timing, report.accounting["refused_orders"], withheld)
 
 
 def _is_late(job: Job, number: int, record: Record) -> bool:

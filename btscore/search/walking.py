@@ -40,7 +40,7 @@ def fold_table(job: Job, rows: Rows, rank: str, report: Report) -> pd.DataFrame:
     ends = [*(bar_at(time, fold.cut) for fold in job.folds), len(time) - 1]
     side = -1 if measure.lower_is_better and measure.view != "forecast" else 1
     for at, number in enumerate(fold_choices(rows, rank)):
-        part = report.rows(ends[at], ends[at + 1] + 1)
+        part = report._rows(ends[at], ends[at + 1] + 1)
         held = holding_figures(part.record, report.benchmark, part.bars_per_year)
         start, end = time_labels(time, [min(ends[at] + 1, ends[at + 1]), ends[at + 1]])
         found.append(

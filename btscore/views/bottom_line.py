@@ -2,17 +2,17 @@
 
 from btscore.data.benchmark import CASH
 from btscore.reports.comparison import Comparison
-from btscore.reports.evaluation import Evaluation
 from btscore.reports.evidence import Outcome
+from btscore.reports.verdicts import Evaluation
 from btscore.text import listed
+from btscore.views.answers import rival_of
 from btscore.views.format import change
-from btscore.views.verdicts import rival_of
 
 _NAMES = 40  # characters
 
 
 def bottom_line(comparison: Comparison) -> str:
-    everyone = comparison.evaluations
+    everyone = comparison._evaluations
     sound = [item for item in everyone if not item.withheld]
     praised = [item for item in sound if item.praised]
     rival, alone = rival_of(everyone), len(everyone) == 1

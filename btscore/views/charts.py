@@ -6,7 +6,7 @@ import numpy as np
 
 from btscore.arrays import Floats, trailing_sum
 from btscore.bets.scores import score_terms
-from btscore.reports.evaluation import Evaluation
+from btscore.reports.verdicts import Evaluation
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
 from btscore.text import counted
@@ -46,7 +46,7 @@ def _intervals(styled: Styled) -> Chart:
     sharpes: list[tuple[Evaluation, dict[str, Any], Interval, float | None]] = [
         (x, style, x.sharpe, x.holding.sharpe.value)
         for x, style in styled
-        if len(x.report.tables["bar"]) >= FEW_BETS
+        if len(x.report._tables["bar"]) >= FEW_BETS
     ]
     groups = {"Sharpe ratio": sharpes}
     for view, key in _SIDE_BY_SIDE:
@@ -130,7 +130,7 @@ def call_chart(styled: Styled) -> Chart:
 def rolling(styled: Styled) -> Chart:
     panels = {}
     for evaluation, style in styled:
-        tables = evaluation.report.tables
+        tables = evaluation.report._tables
         view = next((x for x in ("forecast", "trade", "bar") if len(tables[x]) >= 2 * FEW_BETS), "")
         if not view:
             continue
@@ -214,7 +214,7 @@ def reliability(styled: Styled) -> Chart:
 def outcomes(styled: Styled) -> Chart:
     panels = {}
     for evaluation, style in styled:
-        tables = evaluation.report.tables
+        tables = evaluation.report._tables
         view = "trade" if len(tables["trade"]) >= FEW_BETS else "bar"
         known = np.isfinite(tables[view].account_return)
         sizes, hit = np.abs(tables[view].account_return[known]), tables[view].hit[known]

@@ -10,14 +10,14 @@ import btscore
 from btscore.bets.scores import SCORES
 from btscore.errors import InputError, ReportError
 from btscore.reports.comparison import Comparison
-from btscore.reports.evaluation import Evaluation
 from btscore.reports.protocol import doubt_kinds
 from btscore.reports.report import Report
 from btscore.reports.serialization import dumps, encode
+from btscore.reports.verdicts import Evaluation
 from btscore.storage import write_unless_other
+from btscore.views.answers import verdicts
 from btscore.views.bottom_line import bottom_line
 from btscore.views.notes import assumptions, common_span, counted_apart
-from btscore.views.verdicts import verdicts
 
 
 def save(result: Any, path: Path, overwrite: bool) -> Path:
@@ -79,7 +79,7 @@ def display(result: Any) -> None:
 def comparison_frame(comparison: Comparison) -> Any:
     import pandas as pd
 
-    rows = {item.name: _strategy_row(item) for item in comparison.evaluations}
+    rows = {item.name: _strategy_row(item) for item in comparison._evaluations}
     frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("strategy")
     blank = frame.columns[frame.isna().all()].difference(["start", "end", "peak_exposure_date"])
     return frame.astype(dict.fromkeys(blank, float))
@@ -117,10 +117,10 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "assumptions": assumptions(comparison),
         "bottom_line": bottom_line(comparison),
         "verdicts": verdicts(comparison),
-        "strategies": list(map(_strategy_json, comparison.evaluations)),
-        "pairs": comparison.pairs,
-        "confidence_set": comparison.p_best,
-        "rank_reversals": comparison.rank_reversals,
+        "strategies": list(map(_strategy_json, comparison._evaluations)),
+        "pairs": comparison._pairs,
+        "confidence_set": comparison._p_best,
+        "rank_reversals": comparison._rank_reversals,
     }
     return orjson.loads(dumps(whole))
 

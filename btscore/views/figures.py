@@ -8,7 +8,7 @@ import numpy as np
 
 from btscore.arrays import Floats, Ints, Times
 from btscore.data.clock import is_intraday, median_step
-from btscore.reports.evaluation import Evaluation
+from btscore.reports.verdicts import Evaluation
 
 Figure = dict[str, Any]  # Plotly's `data` and `layout`, as lists, dicts and arrays
 

@@ -11,8 +11,8 @@ from btscore.bets.performance import Curve
 from btscore.bets.risk import exposures
 from btscore.bets.trades import leg_fills
 from btscore.data.clock import time_labels
-from btscore.reports.baselines import holding_of
 from btscore.reports.report import Report
+from btscore.reports.yardsticks import holding_of
 from btscore.views.figures import (
     DATES,
     GREY,
@@ -38,7 +38,7 @@ def equity_chart(styled: Styled) -> Chart:
         (
             x.name + " (in doubt)" * bool(x.report.doubts),
             x.report.record.time,
-            x.report.curve,
+            x.report._curve,
             style,
         )
         for x, style in styled
@@ -82,14 +82,14 @@ def _holding_curve(styled: Styled) -> list[tuple[str, Times, Curve, dict[str, An
         if not np.allclose(other.returns, first.returns):
             return []
     report = styled[0][0].report
-    held = replace(report.curve, growth=np.cumprod(np.append(1.0, 1 + first.returns)))
+    held = replace(report._curve, growth=np.cumprod(np.append(1.0, 1 + first.returns)))
     return [(f"{first.name}, at no cost", report.record.time, held, GUIDE)]
 
 
 def position_chart(styled: Styled) -> Chart:
     panels, most = {}, MOST_POINTS // max(len(styled), 1)
     for evaluation, style in styled:
-        record, curve = evaluation.report.record, evaluation.report.curve
+        record, curve = evaluation.report.record, evaluation.report._curve
         lines = [("net", curve.exposure, style["color"])]
         if len(record.instruments) > 1:
             gross = np.abs(exposures(record, curve)).sum(axis=0)
@@ -122,7 +122,7 @@ def price_chart(report: Report, listed: Ints, most: int = MOST_POINTS) -> Chart:
         traces = [
             downsampled_line(record.time, item.close, most // len(drawn), name="close", line=line)
         ]
-        for part in (part for part in report.legs if part.instrument == index):
+        for part in (part for part in report._legs if part.instrument == index):
             traces += _trade_marks(report, part, np.isin(part.trades, listed))
         layout = {"height": 340 if len(drawn) == 1 else 240, "xaxis": DATES}
         panels[item.name] = panel(traces, layout)
@@ -132,14 +132,14 @@ def price_chart(report: Report, listed: Ints, most: int = MOST_POINTS) -> Chart:
     )
     if len(drawn) < len(record.instruments):
         caption += f" These {len(drawn)} of {len(record.instruments):,} made or lost the most."
-    if len(listed) < len(report.tables["trade"]):
+    if len(listed) < len(report._tables["trade"]):
         caption += " Only the trades in the list are drawn."
     caption += _bands([figure["data"][0] for figure in panels.values()])
     return Chart("Price and trades", caption, panels=panels, wide=True)
 
 
 def _trade_marks(report: Report, part: Legs, listed: Bools) -> list[Figure]:
-    legs, split, trades = part.bets, leg_fills(part.position), report.tables["trade"]
+    legs, split, trades = part.bets, leg_fills(part.position), report._tables["trade"]
     prices, time, traces = split.fills["price"], report.record.time, []
     exits = np.where(legs.is_open, part.position.close[legs.closed], prices[split.last])
     for name, colour, won in (("wins", WIN, True), ("losses", LOSS, False)):

@@ -17,10 +17,10 @@ import btscore
 from btscore.data.clock import time_labels
 from btscore.reports.serialization import dumps
 from btscore.text import printable
+from btscore.views.answers import Verdict
 from btscore.views.figures import Chart, Figure
 from btscore.views.tables import Table
 from btscore.views.terms import MEANINGS, terms_in
-from btscore.views.verdicts import Verdict
 
 _TERM = Markup('<button type="button" class="term" popovertarget="{}" title="{}">{}</button>')
 _SHARED_FROM = 500  # values, from which an array that several charts use is stored once

@@ -14,6 +14,7 @@ from btscore.reports.report import Report
 from btscore.reports.serialization import dumps
 from btscore.text import counted, listed
 from btscore.views import notes
+from btscore.views.answers import Verdict
 from btscore.views.format import (
     change,
     loss,
@@ -28,7 +29,6 @@ from btscore.views.html import render_fragment, render_page
 from btscore.views.page import charts_of
 from btscore.views.tables import Table
 from btscore.views.terminal import WIDTH, Screen
-from btscore.views.verdicts import Verdict
 
 _TOO_FEW = "Too few trades to learn from."
 _IN_DOUBT = "Not tested: the result is in doubt."
@@ -71,7 +71,7 @@ def content(learnt: Learnt, suffix: str) -> bytes:
         f"Learning from the trades of {learnt.source.name}",
         _assumptions(learnt),
         _trade_tables(learnt),
-        charts_of(Comparison(shown).shown),
+        charts_of(Comparison(shown)._shown),
         verdicts=verdicts(learnt),
         appendix=_condition_tables(learnt),
     ).encode()
@@ -88,7 +88,7 @@ def learning_json(learnt: Learnt) -> dict[str, Any]:
         "learning_format": 1,
         "version": btscore.__version__,
         "name": learnt.source.name,
-        "closed_trades": learnt.closed_trades,
+        "closed_trades": learnt._closed_trades,
         "tries": learnt.source.tries,
         "doubts": learnt.source.doubts,
         "assumptions": _assumptions(learnt),
@@ -112,7 +112,7 @@ def _stated(learnt: Learnt) -> int:
 
 def _resizing(learnt: Learnt) -> Verdict:
     question, evidence = "Did resizing its trades do better?", learnt.resizing
-    closed, taken = learnt.closed_trades, len(learnt.resized.tables["trade"])
+    closed, taken = learnt._closed_trades, len(learnt.resized._tables["trade"])
     if evidence.verdict == Outcome.TOO_FEW and (closed < ENOUGH_TRADES or not _stated(learnt)):
         why = (
             f"It closed {counted(closed, 'trade')}, and {_stated(learnt):,} got a probability. "
@@ -158,7 +158,7 @@ def _conditions(learnt: Learnt) -> Verdict:
         answer = f"It depends on {listed(found, 40)}."
     elif learnt.source.fatal_doubts:
         answer = _IN_DOUBT
-    elif learnt.closed_trades < ENOUGH_TRADES or not _stated(learnt):
+    elif learnt._closed_trades < ENOUGH_TRADES or not _stated(learnt):
         answer = _TOO_FEW
     else:
         answer = f"No condition stands out, of {len({x.name for x in learnt.conditions}):,} tried."
@@ -224,7 +224,7 @@ def _condition_tables(learnt: Learnt) -> list[Table]:
 
 
 def _assumptions(learnt: Learnt) -> list[str]:
-    features = list(dict.fromkeys(name for market in learnt.markets for name in market.features))
+    features = list(dict.fromkeys(name for market in learnt._markets for name in market.features))
     seen = f"and {counted(len(features), 'feature')}: {listed(features)}" if features else ""
     return [
         f"Learnt from: side, trend, volatility {seen or 'and no features, as there are none'}.",

@@ -8,9 +8,9 @@ import numpy as np
 from btscore.arrays import Ints
 from btscore.bets.risk import exposures, worst_drawdowns
 from btscore.data.clock import time_labels
-from btscore.reports.evaluation import Evaluation
 from btscore.reports.groups import groups_of
 from btscore.reports.report import Report
+from btscore.reports.verdicts import Evaluation
 from btscore.stats.timing import FEW_BETS
 from btscore.text import counted, listed
 from btscore.views.format import change, fine_change, money, or_dash, percent, price, ratio
@@ -25,13 +25,13 @@ def statistics_table(shown: Sequence[Evaluation]) -> Table:
     rows = []
     for item in shown:
         figures, mark = item.report.statistics, doubt_mark(item.report)
-        enough = len(item.report.tables["bar"]) >= FEW_BETS
+        enough = len(item.report._tables["bar"]) >= FEW_BETS
         yearly = (
             or_dash(figures.cagr, change, mark),
             or_dash(figures.volatility, percent),
             or_dash(figures.sortino, ratio, mark),
         )
-        few_trades = len(item.report.tables["trade"]) < FEW_BETS
+        few_trades = len(item.report._tables["trade"]) < FEW_BETS
         rows.append(
             [
                 item.name,
@@ -51,7 +51,7 @@ def statistics_table(shown: Sequence[Evaluation]) -> Table:
 
 def listed_trades(report: Report, most: int) -> Ints:
     """The rows of all trades, or of the worst and the best if there are more than `most`."""
-    order = np.argsort(np.nan_to_num(report.tables["trade"].account_return), kind="stable")
+    order = np.argsort(np.nan_to_num(report._tables["trade"].account_return), kind="stable")
     return np.sort(
         order if len(order) <= most else np.append(order[: most // 2], order[-most // 2 :])
     )
@@ -79,7 +79,7 @@ def trade_list(report: Report, rows: Ints) -> Table:
     if not report.scores["trade"]["count_with_probability"]:
         del shown["Stated chance"]
     notes = doubt_notes([report])
-    if len(rows) < (count := len(report.tables["trade"])):
+    if len(rows) < (count := len(report._tables["trade"])):
         notes.append(
             f"These are the {len(rows):,} worst and best of {count:,}; report.trades() has all."
         )
@@ -88,7 +88,7 @@ def trade_list(report: Report, rows: Ints) -> Table:
 
 
 def worst_and_best(report: Report) -> list[str]:
-    returns = np.nan_to_num(report.tables["trade"].account_return)
+    returns = np.nan_to_num(report._tables["trade"].account_return)
     if not len(returns):
         return []
     rows = (
@@ -123,8 +123,8 @@ def _written_out(x: dict[str, Any], in_doubt: bool) -> str:
 
 
 def _trades(report: Report, rows: Ints) -> list[dict[str, Any]]:
-    bets, time = report.tables["trade"], report.record.time
-    columns = {name: values[rows].tolist() for name, values in report.trade_columns.items()}
+    bets, time = report._tables["trade"], report.record.time
+    columns = {name: values[rows].tolist() for name, values in report._trade_columns.items()}
     for key in ("opened", "closed"):
         labels = time_labels(time, getattr(bets, key)[rows])
         columns[key] = [label.replace("T", " ") for label in labels]
@@ -154,7 +154,7 @@ def calendar_table(report: Report) -> Table:
 
 def drawdown_table(report: Report) -> Table:
     rows, last = [], len(report.record) - 1
-    for fall in worst_drawdowns(report.curve, _DRAWDOWNS):
+    for fall in worst_drawdowns(report._curve, _DRAWDOWNS):
         end = last if fall.recovered is None else fall.recovered
         labels = time_labels(report.record.time, [fall.peak, fall.trough, end])
         peak, trough, recovered = (label.replace("T", " ") for label in labels)
@@ -169,7 +169,7 @@ def group_table(report: Report, key: str) -> Table:
     """Trades and P&L by side, or by instrument with how much of each was held."""
     groups, mark, rows = groups_of(report, key), doubt_mark(report), []
     columns, names = groups.columns, [item.name for item in report.record.instruments]
-    held = np.nan_to_num(exposures(report.record, report.curve)) if key == "instrument" else None
+    held = np.nan_to_num(exposures(report.record, report._curve)) if key == "instrument" else None
     largest = np.argsort(-np.abs(columns["pnl"]), kind="stable")
     for row in sorted(largest[:_MOST_INSTRUMENTS].tolist(), key=lambda row: -columns["pnl"][row]):
         label, count = groups.labels[row], columns["count"][row]
@@ -181,7 +181,7 @@ def group_table(report: Report, key: str) -> Table:
         rows.append([name, f"{count:,}", *rates, money(columns["pnl"][row]) + mark])
         if held is not None and label in names:
             own = held[names.index(label)]
-            rows[-1] += [percent(np.abs(own[report.curve.first_return :]).mean()), change(own[-1])]
+            rows[-1] += [percent(np.abs(own[report._curve.first_return :]).mean()), change(own[-1])]
         elif held is not None:
             rows[-1][-1:] = [rows[-1][-1] if label == "unassigned" else "in the legs", "", ""]
     notes = doubt_notes([report])

@@ -94,7 +94,7 @@ def _reason(report: Report, call: dict[str, Any], p_up: float, horizon: int) -> 
 
 def _beside_the_past(report: Report, call: dict[str, Any], p_up: float, cases: str) -> str:
     """For a model whose call has no terms: how far it is from what usually happened."""
-    bets, names = report.tables["forecast"], [item.name for item in report.record.instruments]
+    bets, names = report._tables["forecast"], [item.name for item in report.record.instruments]
     own = bets.instrument == (names.index(x) if (x := call.get("instrument")) in names else 0)
     if not own.any():
         return ""

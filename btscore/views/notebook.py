@@ -5,12 +5,12 @@ from typing import Any
 from btscore.reports.comparison import Comparison
 from btscore.reports.stress import Stress
 from btscore.views import history, money
+from btscore.views.answers import verdicts
 from btscore.views.figures import PERCENT, styled, titled
 from btscore.views.html import as_text, render_fragment
 from btscore.views.notes import assumptions
 from btscore.views.page import lead_of
 from btscore.views.stress import scenario_table, stress_sentences
-from btscore.views.verdicts import verdicts
 
 _MOST_TRADES = 2000
 
@@ -18,7 +18,7 @@ _MOST_TRADES = 2000
 def notebook_view(comparison: Comparison) -> str:
     return render_fragment(
         assumptions(comparison, doubts=False),
-        [money.statistics_table(comparison.shown)],
+        [money.statistics_table(comparison._shown)],
         verdicts(comparison),
         lead=lead_of(comparison),
     )
@@ -32,7 +32,7 @@ def plotly_figure(comparison: Comparison) -> Any:
     """Equity, drawdown and position, and for one strategy in one instrument its trades."""
     from plotly.graph_objects import Figure
 
-    lines = styled(comparison.shown)
+    lines = styled(comparison._shown)
     equity = history.equity_chart(lines).figure or {}
     traces, layout = equity["data"], equity["layout"]
     names = [trace["name"] for trace in traces[::2]][-len(lines) :]

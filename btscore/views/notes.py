@@ -20,7 +20,7 @@ _HIGH_EXPOSURE = 2.0
 def common_span(comparison: Comparison) -> dict[str, str] | None:
     """The first and last date compared; None if the reports share none."""
     dated = [report.data for report in comparison.reports.values() if report.data["bars"]]
-    if not dated or (len(dated) > 1 and not comparison.paired):
+    if not dated or (len(dated) > 1 and not comparison._paired):
         return None
     return {"start": max(x["start"] for x in dated), "end": max(x["end"] for x in dated)}
 
@@ -48,19 +48,19 @@ def notes_of(comparison: Comparison, *kinds: NoteKind) -> list[str]:
     def texts(report: Report) -> list[Note]:
         return [note for note in report.notes if getattr(note, "kind", NoteKind.RUN) in kinds]
 
-    return _by_strategy(comparison, texts, "Note", comparison.given)
+    return _by_strategy(comparison, texts, "Note", comparison._given)
 
 
 def doubt_sentences(comparison: Comparison) -> list[str]:
     """One for each kind of doubt: whose it is, its cause, its first date and its cure."""
     kinds: dict[Kind, dict[str, Doubt]] = defaultdict(dict)
-    for name, report in comparison.given.items():
+    for name, report in comparison._given.items():
         for doubt in report.doubts:
             kinds[doubt.kind].setdefault(name, doubt)
     sentences = []
     for kind, doubts in kinds.items():
         first = min(doubt.first_date for doubt in doubts.values())
-        whose = f" for {listed(doubts, 40)}" * (len(comparison.given) > 1)
+        whose = f" for {listed(doubts, 40)}" * (len(comparison._given) > 1)
         count = sum(doubt.count for doubt in set(doubts.values()))
         sentences.append(f"In doubt{whose}: {Doubt(kind, first, count)}.")
     return sentences
@@ -83,7 +83,7 @@ def _costs(report: Report) -> list[str]:
 
 
 def _with_returns(comparison: Comparison) -> dict[str, Report]:
-    return {item.name: item.report for item in comparison.shown if len(item.report.record) > 1}
+    return {item.name: item.report for item in comparison._shown if len(item.report.record) > 1}
 
 
 def _cash(comparison: Comparison) -> Iterable[str]:
@@ -122,9 +122,9 @@ def _tries(comparison: Comparison) -> str:
 
 
 def _differences(comparison: Comparison) -> Iterable[str]:
-    reports, given = comparison.reports, comparison.given
+    reports, given = comparison.reports, comparison._given
     dated = [report for report in reports.values() if len(report.record)]
-    if len(dated) > 1 and not comparison.paired:
+    if len(dated) > 1 and not comparison._paired:
         yield (
             "No dates are common to all the reports, so each is shown on its own span and none "
             "is tested against another."
@@ -134,13 +134,13 @@ def _differences(comparison: Comparison) -> Iterable[str]:
             f"{name} ({given[name].data['start']} to {given[name].data['end']})" for name in cut
         ]
         yield f"Spans differ. Recomputed on the common one: {listed(spans, 120)}."
-    if comparison.paired and len({report.data["fingerprint"] for report in dated}) > 1:
+    if comparison._paired and len({report.data["fingerprint"] for report in dated}) > 1:
         yield "Prices or calendars differ, so a difference may come from the data alone."
     if len({tuple(report.costs.items()) for report in reports.values()}) > 1:
         yield "Costs differ, so a difference may come from the costs alone."
-    if len(comparison.shown) < len(reports):
+    if len(comparison._shown) < len(reports):
         yield (
-            f"Shown: the {len(comparison.shown)} highest Sharpe ratios of {len(reports):,}, which "
+            f"Shown: the {len(comparison._shown)} highest Sharpe ratios of {len(reports):,}, which "
             "that choice flatters. Verdicts and corrections count all; intervals are not corrected."
         )
 
@@ -161,7 +161,7 @@ def _by_strategy(
     for name, report in (reports or comparison.reports).items():
         for text in dict.fromkeys(texts_of(report)):
             owners[printable(text)].append(name)
-    shown = {evaluation.name for evaluation in comparison.shown}
+    shown = {evaluation.name for evaluation in comparison._shown}
     lines: list[str] = []
     unseen: list[str] = []
     usual = max(owners, key=lambda text: len(owners[text]), default="")
@@ -192,7 +192,7 @@ def _cheats(report: Report) -> Iterator[str]:
 
 
 def _account_notes(report: Report) -> Iterator[str]:
-    accounting, curve, record = report.accounting, report.curve, report.record
+    accounting, curve, record = report.accounting, report._curve, report.record
     if curve.wiped_out:
         ruin = np.argmax((curve.growth <= 0) | np.isnan(curve.returns))
         date = time_labels(report.record.time, [ruin])[0]

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from btscore.reports.comparison import Comparison
-from btscore.reports.evaluation import Evaluation
+from btscore.reports.verdicts import Evaluation
 from btscore.text import listed
 from btscore.views import history, money, tables
+from btscore.views.answers import reversal_sentence, verdicts
 from btscore.views.bottom_line import bottom_line
 from btscore.views.charts import call_chart, score_charts
 from btscore.views.figures import MOST_POINTS, Chart, styled
@@ -16,13 +17,12 @@ from btscore.views.next_call import call_sentence, call_table
 from btscore.views.notes import assumptions, bets_apart, doubt_sentences
 from btscore.views.stress import stress_table
 from btscore.views.tables import Table
-from btscore.views.verdicts import reversal_sentence, verdicts
 
 _MOST_TRADES = 5000  # on the page, shared among its strategies
 
 
 def comparison_page(comparison: Comparison) -> str:
-    names, shown, lines = list(comparison.reports), comparison.shown, styled(comparison.shown)
+    names, shown, lines = list(comparison.reports), comparison._shown, styled(comparison._shown)
     stresses = {item.name: item.report.stress() for item in shown}
     each = [_strategy(item, len(shown), folded=item is not shown[0]) for item, _ in lines]
     sections = [
@@ -51,7 +51,7 @@ def charts_of(shown: Sequence[Evaluation]) -> list[Chart]:
 
 def lead_of(comparison: Comparison) -> Section:
     """The bottom line, any doubts, and the one table."""
-    table = tables.summary_table(comparison.shown)
+    table = tables.summary_table(comparison._shown)
     return Section(bottom_line(comparison), [*doubt_sentences(comparison), table])
 
 
@@ -78,19 +78,21 @@ def _calls(shown: Sequence[Evaluation]) -> Iterator[Block]:
 
 
 def _importance(comparison: Comparison) -> Iterator[Block]:
-    for item in comparison.shown:
+    for item in comparison._shown:
         if sentence := importance_sentence(item.report, comparison.tries):
             table = importance_table(item.report, comparison.tries)
             yield f"{item.name}: {sentence}"
-            yield Section(f"Each feature of {item.name}", [table], folded=len(comparison.shown) > 1)
+            yield Section(
+                f"Each feature of {item.name}", [table], folded=len(comparison._shown) > 1
+            )
 
 
 def _evidence(comparison: Comparison) -> list[Table]:
-    every = (tables.score_table(comparison.shown, view) for view in ("forecast", "trade", "bar"))
+    every = (tables.score_table(comparison._shown, view) for view in ("forecast", "trade", "bar"))
     found = [tables.performance_table(comparison), *(table for table in every if table.rows)]
     found[-1] = replace(found[-1], notes=[*found[-1].notes, *bets_apart(comparison)])
-    if comparison.pairs:
+    if comparison._pairs:
         pairs = tables.pair_table(comparison)
-        reversals = map(reversal_sentence, comparison.rank_reversals)
+        reversals = map(reversal_sentence, comparison._rank_reversals)
         found.append(replace(pairs, notes=[*pairs.notes, *reversals]))
     return found

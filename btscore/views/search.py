@@ -9,12 +9,13 @@ import numpy as np
 from btscore.bets.bet_tables import VIEWS
 from btscore.errors import InputError
 from btscore.reports.comparison import Comparison
-from btscore.reports.evaluation import Evaluation
+from btscore.reports.verdicts import Evaluation
 from btscore.search.folds import MOST_FOLDS
 from btscore.search.result import Sweep
 from btscore.stats.timing import FEW_BETS, LEVEL
 from btscore.text import NoteKind, counted, listed, spreadsheet_cell
 from btscore.views import history, search_charts, search_tables, tables
+from btscore.views.answers import Verdict, what_could_be_seen
 from btscore.views.bottom_line import bottom_line
 from btscore.views.figures import styled
 from btscore.views.format import confidence, or_dash, p_equals
@@ -23,7 +24,6 @@ from btscore.views.notes import assumptions, doubt_sentences
 from btscore.views.search_tables import capital, rank_format, rank_name
 from btscore.views.tables import Table
 from btscore.views.terminal import WIDTH, Screen, with_key
-from btscore.views.verdicts import Verdict, what_could_be_seen
 
 _ERRORS_SHOWN, _FOLDS_SHOWN = 3, 20
 _BEST_ON_SCREEN, _BEST_ON_PAGE, _PAGE_WIDTH = 5, 15, 160
@@ -58,12 +58,12 @@ def screen(sweep: Sweep, width: int | None = WIDTH) -> Screen:
 def page(sweep: Sweep) -> str:
     story = _Story(sweep)
     grid: list[Block] = []
-    if sweep.job.grid.varied:
+    if sweep._job.grid.varied:
         grid = [search_charts.heat_maps(sweep), search_charts.earlier_and_later(sweep)]
     *first, choices = story.tables(_BEST_ON_PAGE, MOST_FOLDS, _PAGE_WIDTH)
     scores = [tables.score_table(story.side_by_side, view) for view in VIEWS[::-1]]
     return render_page(
-        f"{counted(sweep.job.grid.size, 'setting')} of {sweep.job.spec.name}",
+        f"{counted(sweep._job.grid.size, 'setting')} of {sweep._job.spec.name}",
         list(story.assumptions()),
         first,
         [history.equity_chart(styled(story.side_by_side))],
@@ -90,26 +90,28 @@ class _Story:
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, walked = sweep, sweep.out_of_sample
-        self.winner = Comparison([replace(sweep.report, name=f"setting {sweep.best}")])
+        self.winner = Comparison([replace(sweep.report, name=f"setting {sweep._best}")])
         self.walked = Comparison([replace(walked, name="the walk-forward")]) if walked else None
 
     @cached_property
     def side_by_side(self) -> list[Evaluation]:
         """The winner, or the walk-forward and then the winner on the same dates."""
         if (walked := self.sweep.out_of_sample) is None or self.walked is None:
-            return [replace(self.winner.shown[0], name=f"setting {self.sweep.best}, in hindsight")]
+            return [
+                replace(self.winner._shown[0], name=f"setting {self.sweep._best}, in hindsight")
+            ]
         winner = self.sweep.report.between(walked.data["start"])
         [beside] = Comparison(
-            [replace(winner, name=f"setting {self.sweep.best}, in hindsight")]
-        ).shown
-        return [replace(self.walked.shown[0], name="walk-forward"), beside]
+            [replace(winner, name=f"setting {self.sweep._best}, in hindsight")]
+        )._shown
+        return [replace(self.walked._shown[0], name="walk-forward"), beside]
 
     def bottom_line(self) -> str:
-        if self.sweep.leaks:
+        if self.sweep._leaks:
             return "No verdict: these results are in doubt."
         if self.walked is not None:
             return capital(bottom_line(self.walked))
-        size = self.sweep.job.grid.size
+        size = self.sweep._job.grid.size
         sentences = [capital(bottom_line(self.winner))]
         sentences += [f"It was picked from {size:,} with hindsight, so expect less of it."] * (
             size > 1
@@ -120,7 +122,7 @@ class _Story:
 
     def doubts(self) -> list[str]:
         found = [x for part in (self.winner, self.walked) if part for x in doubt_sentences(part)]
-        return list(dict.fromkeys([*found, *(f"In doubt: {x}." for x in self.sweep.leaks)]))
+        return list(dict.fromkeys([*found, *(f"In doubt: {x}." for x in self.sweep._leaks)]))
 
     def lead(self) -> Section:
         summary = self.summary(tables.summary_table(self.side_by_side))
@@ -132,7 +134,7 @@ class _Story:
             return table
         dates = (
             f"These start on {walked.data['start']}, with the walk-forward. Below, the figures of "
-            f"setting {self.sweep.best} are for all dates."
+            f"setting {self.sweep._best} are for all dates."
         )
         return replace(table, notes=[*table.notes, dates])
 
@@ -154,21 +156,23 @@ class _Story:
         yield self._best()
         yield self._skill()
         yield from _answered(self.winner)[1:]
-        if len(sweep.job.grid.varied) > 1 and not sweep.leaks:
+        if len(sweep._job.grid.varied) > 1 and not sweep._leaks:
             yield self._parameters()
         if len(sweep.feature_importance):
             yield self._features()
 
     def _best(self) -> Verdict:
-        sweep, grid = self.sweep, self.sweep.job.grid
+        sweep, grid = self.sweep, self.sweep._job.grid
         question = f"Which of {counted(grid.size, 'setting')} is best by {rank_name(sweep)}?"
-        if sweep.leaks or self.winner.shown[0].withheld:
-            leader = f"Number {sweep.best} leads only as it was run: {grid.describe(sweep.best)}."
+        if sweep._leaks or self.winner._shown[0].withheld:
+            leader = f"Number {sweep._best} leads only as it was run: {grid.describe(sweep._best)}."
             return Verdict(question, "None: the results are in doubt.", [leader])
         score = or_dash(
-            sweep.ranked_by()[sweep.best], rank_format(sweep), tables.doubt_mark(sweep.report)
+            sweep._ranked_by()[sweep._best], rank_format(sweep), tables.doubt_mark(sweep.report)
         )
-        return Verdict(question, f"Number {sweep.best}, with {score}.", [grid.describe(sweep.best)])
+        return Verdict(
+            question, f"Number {sweep._best}, with {score}.", [grid.describe(sweep._best)]
+        )
 
     def _skill(self) -> Verdict:
         sweep, luck, report = self.sweep, self.sweep.luck, self.sweep.report
@@ -179,7 +183,7 @@ class _Story:
                 [f"Its timing was not tested: {report.skill['reason']}."],
             )
         elif (alone := luck["skill_p_value_before_search"]) >= LEVEL:
-            seen = what_could_be_seen(self.winner.shown[0].skill)
+            seen = what_could_be_seen(self.winner._shown[0].skill)
             details = [f"None would be found had it been the only try{seen}."]
         else:
             details = [
@@ -189,7 +193,7 @@ class _Story:
         if (other := luck["skill_found_elsewhere"]) is not None:
             details.append(
                 f"Number {other} does show more timing skill than the search explains: "
-                f"{sweep.job.grid.describe(other)}."
+                f"{sweep._job.grid.describe(other)}."
             )
         if (deflated := luck["deflated_sharpe"]) is not None:
             reading = (
@@ -237,7 +241,7 @@ class _Story:
         return Verdict(question, "None.", [reason])
 
     def assumptions(self) -> Iterator[str]:
-        sweep, job = self.sweep, self.sweep.job
+        sweep, job = self.sweep, self.sweep._job
         yield from assumptions(self.winner, doubts=False)
         if len(job.markets) > 1:
             yield f"Tried one by one: {listed(job.markets, 200)}. The data above is the winner's."
@@ -256,7 +260,7 @@ class _Story:
             )
             own = [x for x in walked.notes if getattr(x, "kind", NoteKind.RUN) == NoteKind.RUN]
             yield from (f"Walk-forward: {note}" for note in own)
-        last, doubted = np.isnan(sweep.ranked_by()), sweep.rows["in_doubt"] == 1
+        last, doubted = np.isnan(sweep._ranked_by()), sweep._rows["in_doubt"] == 1
         if count := doubted.sum():
             yield f"{counted(count, 'setting')} read later bars or had other doubts, and came last."
         if count := (last & ~doubted).sum() - len(sweep.errors):
@@ -272,8 +276,8 @@ class _Story:
 
 def _answered(comparison: Comparison) -> list[Verdict]:
     """A comparison's verdicts, less that on probabilities where none were stated."""
-    skill, probabilities, *rest = comparison.verdicts
-    [only] = comparison.shown
+    skill, probabilities, *rest = comparison._verdicts
+    [only] = comparison._shown
     return [
         replace(item, details=[_unnamed(text, only.name) for text in item.details])
         for item in (skill, *[probabilities] * bool(only.probabilities.count), *rest)

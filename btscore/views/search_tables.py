@@ -47,11 +47,11 @@ def capital(text: str) -> str:
 
 
 def best_table(sweep: Sweep, count: int, width: int) -> Table:
-    report, whole, keys = sweep.report, sweep.rows["whole"], sweep.ranked_by()
+    report, whole, keys = sweep.report, sweep._rows["whole"], sweep._ranked_by()
     headline = "forecast_pwa" if report.scores["forecast"]["count"] else "trade_accuracy"
     names = [sweep.rank, "sharpe", "total_return", *[headline] * (sweep.rank in _PERFORMANCE)]
     names = list(dict.fromkeys(names))
-    numbers = [n for n in sweep.order[:count].tolist() if n not in sweep.errors]
+    numbers = [n for n in sweep._order[:count].tolist() if n not in sweep.errors]
     doubted = sweep.table["in_doubt"]
     marks = ["?" * bool(doubted[n] or report.doubts) for n in numbers]
     cells = [
@@ -60,11 +60,11 @@ def best_table(sweep: Sweep, count: int, width: int) -> Table:
         for n, mark in zip(numbers, marks, strict=True)
     ]
     rivals = {
-        f"{name}_holding": whole[f"{name}_holding"][sweep.best]
+        f"{name}_holding": whole[f"{name}_holding"][sweep._best]
         for name in ("sharpe", "total_return")
     }
     for view in {MEASURES[name].view for name in names if name not in _PERFORMANCE}:
-        rivals |= baseline_figures(report.record, view, report.tables[view], report.scores[view])
+        rivals |= baseline_figures(report.record, view, report._tables[view], report.scores[view])
     feet = []
     for kind, label in {
         "holding": _rival(sweep),
@@ -79,7 +79,7 @@ def best_table(sweep: Sweep, count: int, width: int) -> Table:
         notes.append("Gain: the lead over the better of that setting's own baselines.")
     labels = list(map(str, numbers))
     headers, rows = _with_settings(
-        sweep.job.grid, "Number", labels, numbers, headers, cells, feet, width
+        sweep._job.grid, "Number", labels, numbers, headers, cells, feet, width
     )
     return Table(
         "The best settings, with hindsight", headers, rows, notes + [IN_DOUBT] * any(marks)
@@ -108,7 +108,7 @@ def folds_table(sweep: Sweep, most: int, width: int) -> Table:
     ]
     labels = [start[:10] for start in folds["start"]]
     headers, rows = _with_settings(
-        sweep.job.grid, "From", labels, numbers, headers, cells, [], width
+        sweep._job.grid, "From", labels, numbers, headers, cells, [], width
     )
     notes = [f"Before: the setting's {rank_name(sweep)} in training. The rest is what followed."]
     if len(folds) < len(sweep.folds):
@@ -117,7 +117,7 @@ def folds_table(sweep: Sweep, most: int, width: int) -> Table:
 
 
 def choices_table(sweep: Sweep) -> Table:
-    mark = "?" * bool(sweep.leaks or sweep.report.doubts)
+    mark = "?" * bool(sweep._leaks or sweep.report.doubts)
     rows = [
         [
             capital(measure_name(name)),
@@ -130,7 +130,7 @@ def choices_table(sweep: Sweep) -> Table:
         for name, choice in sweep.choices.iterrows()
     ]
     held = [
-        _shown(x, sweep.rows["later"][f"{x}_holding"][sweep.best])
+        _shown(x, sweep._rows["later"][f"{x}_holding"][sweep._best])
         for x in ("sharpe", "total_return")
     ]
     rows += [[f"({_rival(sweep)})", *[""] * 4, *held, ""]] * bool(rows)
@@ -150,7 +150,7 @@ def choices_table(sweep: Sweep) -> Table:
         "share of settings with a lower Sharpe ratio there; chance gives 50%. "
         "Ties are averaged. This is one split, so small gaps mean little."
     )
-    title = f"Choosing up to {sweep.split_date}, and what followed"
+    title = f"Choosing up to {sweep._split_date}, and what followed"
     return Table(title, headers, rows, [key, *[IN_DOUBT] * bool(mark)])
 
 

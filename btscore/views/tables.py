@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from btscore.bets.scores import SCORES
 from btscore.data.benchmark import CASH
 from btscore.reports.comparison import Comparison
-from btscore.reports.evaluation import Evaluation
 from btscore.reports.evidence import Outcome, ScoreInterval
 from btscore.reports.report import Report
+from btscore.reports.verdicts import Evaluation
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted
@@ -85,7 +85,7 @@ class _Gaps:
         """A Sharpe ratio or a difference of two: alone, with its `margin`, or its `ends`."""
         if interval.value is None:
             return self.undefined(evaluation.sharpe.reason or "holding has no Sharpe ratio")
-        if len(evaluation.report.tables["bar"]) < FEW_BETS or interval.high is None:
+        if len(evaluation.report._tables["bar"]) < FEW_BETS or interval.high is None:
             return self.too_few()
         margin = f" +/-{ratio(interval.high - interval.value)}"
         rest = {"": "", "margin": margin, "ends": f"\n{wording.ends(interval, ratio)}"}
@@ -221,7 +221,7 @@ def _holding_row(item: Evaluation) -> list[str]:
 
 def performance_table(comparison: Comparison) -> Table:
     gaps, rows = _Gaps(), []
-    for evaluation in comparison.shown:
+    for evaluation in comparison._shown:
         sharpe = gaps.sharpe(evaluation, evaluation.sharpe, "ends")
         held, skill = evaluation.holding.total_return, gaps.skill(evaluation)
         if comparison.tries > 1 and (evaluation.skill.p_value or 1) < LEVEL:
@@ -266,7 +266,7 @@ def score_table(shown: Sequence[Evaluation], view: str) -> Table:
             *gaps.scores(item, view, keys, in_full=True),
         ]
         for item in shown
-        if len(item.report.tables[view])
+        if len(item.report._tables[view])
     ]
     key = "Under each score: its 95% interval, and what a rule with no foresight got on those bets."
     headers = ("Strategy", f"{view.title()}s", *(score_title(key, view) for key in keys))
@@ -274,7 +274,7 @@ def score_table(shown: Sequence[Evaluation], view: str) -> Table:
 
 
 def pair_table(comparison: Comparison) -> Table:
-    pairs = sorted(comparison.pairs, key=lambda pair: pair.p_value)[:_MOST_PAIRS]
+    pairs = sorted(comparison._pairs, key=lambda pair: pair.p_value)[:_MOST_PAIRS]
     rows = []
     for pair in sorted(pairs, key=lambda pair: pair.score, reverse=True):
         show, difference = wording.score_format(pair.score), pair.difference
@@ -290,8 +290,8 @@ def pair_table(comparison: Comparison) -> Table:
     notes = ["Two-sided p-values, corrected for the number of pairs. Intervals are not corrected."]
     if any(pair.view == "forecast" for pair in pairs):
         notes.append("Log losses compare fairly only for the same instrument and horizon.")
-    if len(pairs) < len(comparison.pairs):
-        notes.append(f"These are the {len(pairs)} clearest of {len(comparison.pairs):,}.")
+    if len(pairs) < len(comparison._pairs):
+        notes.append(f"These are the {len(pairs)} clearest of {len(comparison._pairs):,}.")
     return Table("Paired differences", ("Pair", "Measure", "Difference", "p"), rows, notes)
 
 

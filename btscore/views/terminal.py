@@ -14,13 +14,13 @@ from btscore.reports.report import Report
 from btscore.reports.stress import Stress
 from btscore.text import NoteKind, counted, listed, printable
 from btscore.views import tables
+from btscore.views.answers import Verdict
 from btscore.views.bottom_line import bottom_line
 from btscore.views.importance import importance_sentence
 from btscore.views.money import statistics_table, worst_and_best
 from btscore.views.next_call import call_sentence
 from btscore.views.notes import assumptions, basis, bets_apart, doubt_sentences, notes_of
 from btscore.views.stress import scenario_table, stress_sentences, stress_table
-from btscore.views.verdicts import Verdict
 
 WIDTH = 80
 _NARROWEST, _WIDEST = 30, 100
@@ -105,7 +105,7 @@ def comparison_screen(
     """The bottom line, one table and a sentence for each verdict, or with `details` everything."""
     if details:
         return _in_full(comparison, width)
-    shown = comparison.shown
+    shown = comparison._shown
     calls = [f"Next call of {x.name}: {call}" for x in shown if (call := call_sentence(x.report))]
     data_notes, run_notes = notes_of(comparison, NoteKind.DATA), notes_of(comparison, NoteKind.RUN)
     rows = sorted(shown, key=lambda x: (not x.praised, x.withheld, -(x.sharpe.value or 0)))
@@ -115,7 +115,7 @@ def comparison_screen(
     floors: list[tuple[list[Any], int]] = [(data_notes, 0), (calls, 2), (rows, 5), (run_notes, 2)]
     floors += [(calls, 1), (rows, 3), (calls, 0), (run_notes, 0), (rows, 1)]
     lead, doubts = bottom_line(comparison), doubt_sentences(comparison)
-    answers, grounds = comparison.verdicts, basis(comparison)
+    answers, grounds = comparison._verdicts, basis(comparison)
     if len({str((x.report.costs, x.report.data["instruments"])) for x in shown}) > 1:
         # Saying how unlike reports differ takes many lines, which must not crowd them out.
         floors = [(data_notes, 0), (calls, 1), (run_notes, 2), (rows, 10)]
@@ -152,12 +152,12 @@ def with_key(table: tables.Table) -> tables.Table:
 
 
 def _in_full(comparison: Comparison, width: int | None) -> Screen:
-    screen, shown = Screen(width), comparison.shown
+    screen, shown = Screen(width), comparison._shown
     screen.say("", bold=bottom_line(comparison), hang=0)
     for doubt in doubt_sentences(comparison):
         screen.say(doubt)
     screen.table(with_key(tables.summary_table(shown, screen.width)))
-    screen.verdicts(comparison.verdicts)
+    screen.verdicts(comparison._verdicts)
     for table in (tables.forecast_table(shown), tables.trade_table(shown)):
         if table.rows:
             screen.table(table)

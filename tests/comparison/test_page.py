@@ -34,7 +34,7 @@ def figures_of(page):
 def test_every_bar_of_a_daily_run_is_drawn():
     report = made.guesser(made.market(30_000))
     equity, position, price, *_ = (x["data"] for x in figures_of(compare(report).html()))
-    curve, close = report.curve, report.record.instruments[0].close
+    curve, close = report._curve, report.record.instruments[0].close
     lines = (*equity[-2:], position[0], price[0])
     for line, values in zip(
         lines, (curve.growth, -curve.drawdown, curve.exposure, close), strict=True
@@ -63,7 +63,7 @@ def test_a_million_bars_give_a_small_page_whose_bands_hold_every_value():
     page = compare(report).html()
     assert len(page.encode()) < 10_000_000
     equity, position, *_ = (x["data"] for x in figures_of(page))
-    for band, values in ((equity[-2], report.curve.growth), (position[0], report.curve.exposure)):
+    for band, values in ((equity[-2], report._curve.growth), (position[0], report._curve.exposure)):
         high, low = np.split(np.array(band["y"]), 2)
         edges = np.array(band["x"][: len(high)], dtype="datetime64[ms]")
         stretch = np.searchsorted(edges, report.record.time, side="right") - 1
@@ -150,7 +150,7 @@ def test_a_period_is_rebased_and_rescaled_and_trades_sort(visit):
     plot = page.locator(".plot").first
     drawn, (low, high) = plot.evaluate("x => [x.data, x.layout.yaxis.range]")
     year = [[y for x, y in zip(t["x"], t["y"], strict=True) if x[:4] == "2003"] for t in drawn[::2]]
-    assert year[1] == pytest.approx(REPORT.between("2003", "2003").curve.growth[1:], rel=1e-6)
+    assert year[1] == pytest.approx(REPORT.between("2003", "2003")._curve.growth[1:], rel=1e-6)
     assert 0 < np.min(year) - low < 0.1 * (high - low)
     assert 0 < high - np.max(year) < 0.1 * (high - low)
 
@@ -223,4 +223,6 @@ def test_firefox_draws_and_zooms(tmp_path):
         done = subprocess.run([firefox, *options], capture_output=True, env=home, timeout=120)
     undrawn, growth = re.search(rb"PROBE (\S+) (\S+)", done.stdout).groups()
     assert int(undrawn) == 0
-    assert float(growth) == pytest.approx(REPORT.between("2003", "2003").curve.growth[-1], rel=1e-6)
+    assert float(growth) == pytest.approx(
+        REPORT.between("2003", "2003")._curve.growth[-1], rel=1e-6
+    )

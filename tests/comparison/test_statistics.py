@@ -10,7 +10,7 @@ from scipy import stats
 from btscore import compare
 from btscore.bets.scores import score
 from btscore.errors import InputError
-from btscore.reports import baselines
+from btscore.reports import yardsticks
 from btscore.reports.evidence import _hit_rate as hit_rate
 from btscore.stats.bootstrap import Blocks
 from btscore.stats.multiple_testing import confidence_set, corrected
@@ -78,14 +78,14 @@ def test_always_long_equals_a_run_that_is_always_long():
         reports.append(play(cerebro, plan).report())
     mixed, long = reports
     for view in ("trade", "bar"):
-        mirrored = baselines.always_long(mixed.record, view, mixed.tables[view])
-        np.testing.assert_allclose(mirrored.pnl, long.tables[view].pnl)
+        mirrored = yardsticks.always_long(mixed.record, view, mixed._tables[view])
+        np.testing.assert_allclose(mirrored.pnl, long._tables[view].pnl)
 
 
 def test_always_long_keeps_the_trades_of_a_reversal_apart():
     report = made.guesser(made.market(200))
-    trades = report.tables["trade"]
-    mirrored = baselines.always_long(report.record, "trade", trades)
+    trades = report._tables["trade"]
+    mirrored = yardsticks.always_long(report.record, "trade", trades)
     np.testing.assert_allclose(mirrored.pnl, trades.pnl * trades.side)
 
 
@@ -96,10 +96,10 @@ def test_the_base_rate_uses_only_outcomes_known_by_then(horizon):
     rose = made.rises(m, horizon)[: 119 - horizon]
     known = [rose[: max(row - horizon, 0)] for row in range(len(rose))]
     rate = np.array([(past.sum() + horizon) / (len(past) + 2 * horizon) for past in known])
-    scores = compare(report).evaluations[0].scores["forecast"]
+    scores = compare(report)._evaluations[0].scores["forecast"]
     assert scores["brier"].base_rate == pytest.approx(np.mean((rate - rose) ** 2))
     assert scores["accuracy"].always_long == pytest.approx(rose.mean())
-    assert scores["accuracy"].value == score(report.tables["forecast"])["accuracy"]
+    assert scores["accuracy"].value == score(report._tables["forecast"])["accuracy"]
 
 
 def test_holding_is_by_exposure_and_needs_positive_prices():
@@ -108,6 +108,6 @@ def test_holding_is_by_exposure_and_needs_positive_prices():
     both = replace(first, instruments=first.instruments + second.instruments)
     weights = [(item.largest_notional / first.value_before).sum() for item in both.instruments]
     expected = np.average(closes[:, 1:] / closes[:, :-1] - 1, 0, weights)
-    np.testing.assert_allclose(baselines.holding_of(both).returns, expected)
+    np.testing.assert_allclose(yardsticks.holding_of(both).returns, expected)
     second.instruments[0].close[9] = -1
-    assert baselines.holding_of(both) is None
+    assert yardsticks.holding_of(both) is None

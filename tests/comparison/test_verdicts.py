@@ -15,13 +15,13 @@ M = made.market(1000)
 
 
 def verdict(report, question):
-    return getattr(compare([report]).evaluations[0], question).verdict
+    return getattr(compare([report])._evaluations[0], question).verdict
 
 
 def test_a_real_edge_passes_every_test():
     seer = made.guesser(M, 0.7, "seer", stated=0.7)
     comparison = compare([made.guesser(M, name="coin"), seer, made.report(M, 1, "hold")])
-    assert [item.answer for item in comparison.verdicts] == [
+    assert [item.answer for item in comparison._verdicts] == [
         "Found in seer.",
         "Those of seer beat the base rate.",
         "Yes, for its risk: seer.",
@@ -40,7 +40,7 @@ def test_probabilities_are_held_to_what_they_state(hit_rate, stated, expected):
 def test_many_timid_calls_do_not_hide_a_few_reckless_ones():
     bold = np.arange(1000) % 25 == 0
     p_up = 0.5 + np.where(bold, 0.45 * made.calls(M, 0.5), 0.1 * made.calls(M, 0.7))
-    finding = compare(made.report(M, 0, p_up=p_up)).evaluations[0].probabilities
+    finding = compare(made.report(M, 0, p_up=p_up))._evaluations[0].probabilities
     assert finding.overconfidence.low < 0
     assert finding.verdict == "overconfident"
 
@@ -54,7 +54,7 @@ def test_a_short_run_of_hits_is_not_underconfidence():
 def test_knowing_the_base_rate_is_not_beating_it():
     rising = replace(M, open=M.open * 1.01 ** np.arange(1000)[:, None])
     report = made.report(rising, 0, p_up=made.rises(rising).mean())
-    finding = compare(report).evaluations[0].probabilities
+    finding = compare(report)._evaluations[0].probabilities
     assert finding.log_loss_minus_base_rate.value < 0
     assert finding.p_better > 0.4
 
@@ -76,7 +76,7 @@ def test_exposure_alone_does_not_beat_holding(weight):
 def test_staying_out_of_a_falling_market_at_random_does_not_beat_holding():
     decay = 0.99 ** np.arange(1000)[:, None]
     falling = replace(M, open=M.open * decay, close=M.close * decay)
-    finding = compare(made.report(falling, M.luck < 0.1)).evaluations[0].holding
+    finding = compare(made.report(falling, M.luck < 0.1))._evaluations[0].holding
     assert finding.difference.low > 0
     assert finding.verdict == "not shown"
 
@@ -86,20 +86,20 @@ def test_the_luckiest_of_many_is_not_found_skilful():
     reports = [made.guesser(m, seed=seed, parameters={"seed": seed, "n": 1}) for seed in range(120)]
     comparison = compare(reports)
     assert any(report.skill["found"] for report in reports)
-    assert comparison.verdicts[0].answer == "None found."
+    assert comparison._verdicts[0].answer == "None found."
     best = max(reports, key=lambda report: report.performance["sharpe"])
-    assert comparison.shown[0].name == f"rule(seed={best.parameters['seed']})"
+    assert comparison._shown[0].name == f"rule(seed={best.parameters['seed']})"
     assert "the 20 highest Sharpe ratios of 120" in words(comparison)
     assert len(str(comparison).splitlines()) < 70
-    pair = min(comparison.pairs, key=lambda pair: pair.p_value)
+    pair = min(comparison._pairs, key=lambda pair: pair.p_value)
     assert pair.p_corrected >= min(1, 7000 * pair.p_value)
 
 
 def test_identical_strategies_tie_and_are_told_apart():
     report = made.guesser(M, 0.7)
     comparison = compare([report, report, replace(report, name="rule (2)")])
-    assert comparison.p_best == {"rule": 1, "rule (3)": 1, "rule (2)": 1}
-    assert {pair.p_value for pair in comparison.pairs} == {1}
+    assert comparison._p_best == {"rule": 1, "rule (3)": 1, "rule (2)": 1}
+    assert {pair.p_value for pair in comparison._pairs} == {1}
 
 
 def test_a_steady_but_trivial_lead_makes_nobody_the_best():
@@ -108,8 +108,8 @@ def test_a_steady_but_trivial_lead_makes_nobody_the_best():
     charged = replace(item, interest=np.full(1000, 0.3))
     dearer = replace(report, name="dearer", record=replace(report.record, instruments=(charged,)))
     comparison = compare([report, dearer])
-    assert 0 < comparison.pairs[0].difference.low < 0.03
-    assert min(comparison.p_best.values()) == 1
+    assert 0 < comparison._pairs[0].difference.low < 0.03
+    assert min(comparison._p_best.values()) == 1
 
 
 def test_scores_are_recomputed_on_the_common_span():
@@ -128,7 +128,7 @@ def test_other_calendars_and_costs_are_paired_with_a_warning():
     weekly = made.on_dates(made.guesser(made.market(200), name="weekly"), daily.record.time[::5])
     comparison = compare([daily, replace(weekly, costs=weekly.costs | {"slippage": "1 bp"})])
     sharpes = [report.performance["sharpe"] for report in comparison.reports.values()]
-    assert comparison.pairs[0].difference.value == pytest.approx(np.ptp(sharpes))
+    assert comparison._pairs[0].difference.value == pytest.approx(np.ptp(sharpes))
     assert "Prices or calendars differ" in words(comparison)
     assert "Costs differ" in words(comparison)
 
@@ -154,7 +154,7 @@ def test_accuracy_that_ranks_differently_is_pointed_out():
 
 def test_under_thirty_bets_people_see_no_score_and_json_does():
     comparison = compare(made.guesser(made.market(25), 1.0, stated=0.9))
-    assert {item.answer for item in comparison.verdicts} == {"Too few to tell."}
+    assert {item.answer for item in comparison._verdicts} == {"Too few to tell."}
     assert "100.0%" not in str(comparison) + comparison._repr_html_().split("</style>")[1]
     assert comparison.to_dict()["strategies"][0]["scores"]["forecast"]["accuracy"]["value"] == 1
 
@@ -209,7 +209,7 @@ def test_every_view_copes_with_an_awkward_report(case, company, capsys):
         re.findall("[A-Za-z]+", re.sub("None (found|of its)", "", views))
     )
     assert max(map(len, str(comparison).splitlines())) <= 80
-    assert not any(item.answer.startswith(("Yes", "Found")) for item in comparison.verdicts)
+    assert not any(item.answer.startswith(("Yes", "Found")) for item in comparison._verdicts)
 
 
 def test_saving_never_replaces_a_report(tmp_path):

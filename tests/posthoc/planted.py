@@ -40,7 +40,7 @@ def planted(seed, trades=600, slope=0.85, *, instruments=1, likeness=0.0, about=
 
 def gains(learnt, chance):
     """The log-loss gain over a coin of the learnt chances, and of the true ones, where stated."""
-    trades = learnt.scored.tables["trade"]
+    trades = learnt.scored._tables["trade"]
     stated = ~np.isnan(trades.probability)
     return [
         np.log(2 * np.where(trades.hit, p, 1 - p))[stated].sum()

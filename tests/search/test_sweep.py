@@ -46,7 +46,7 @@ def test_the_winners_row_equals_its_backtrader_report(result):
     assert {key: row[key] for key in report.performance} == pytest.approx(report.performance)
     assert row["trade_pwa"] == pytest.approx(report.scores["trade"]["pwa"])
     assert row["skill_p_value"] == pytest.approx(report.skill["p_value"])
-    later = report.between(np.datetime64(result.split_date) + 1).scores["trade"]["pwa"]
+    later = report.between(np.datetime64(result._split_date) + 1).scores["trade"]["pwa"]
     assert row["later_trade_pwa"] == pytest.approx(later)
     assert report.record.time[0] == MARKET.prices.index[100]
     assert f"allow for the {report.searched} settings" in " ".join(str(report).split())
@@ -61,7 +61,7 @@ def test_one_process_gives_the_same_and_forecasts_once_per_model(result, monkeyp
 
 
 def test_the_earlier_choice_does_not_see_the_later_half(result):
-    split = MARKET.prices.index.get_loc(result.split_date)
+    split = MARKET.prices.index.get_loc(result._split_date)
     other = btscore.sweep(GRID, mirrored(MARKET, split), jobs=1).choices
     columns = ["setting", "earlier"]
     pd.testing.assert_frame_equal(other[columns], result.choices[columns])

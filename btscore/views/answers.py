@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from btscore.reports.comparison import Comparison
-from btscore.reports.evaluation import FAVOURABLE, Evaluation, SkillEvidence
 from btscore.reports.evidence import Outcome
 from btscore.reports.pairwise import RankReversal
+from btscore.reports.verdicts import FAVOURABLE, Evaluation, SkillEvidence
 from btscore.stats.selection import FEWEST_FEEDS
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted, listed
@@ -65,7 +65,7 @@ def rival_of(everyone: Sequence[Evaluation]) -> str:
 
 
 def verdicts(comparison: Comparison) -> list[Verdict]:
-    everyone = list(dict.fromkeys([*comparison.shown, *comparison.evaluations]))
+    everyone = list(dict.fromkeys([*comparison._shown, *comparison._evaluations]))
     found = [_skill(everyone, comparison.tries), _probabilities(everyone), _holding(everyone)]
     if choosers := [item for item in everyone if item.selection.feeds >= FEWEST_FEEDS]:
         found.append(_selection(choosers))
@@ -214,15 +214,15 @@ def _holding(everyone: Sequence[Evaluation]) -> Verdict:
 
 
 def _best(comparison: Comparison) -> Verdict:
-    p_best = comparison.p_best
+    p_best = comparison._p_best
     kept = sorted((name for name in p_best if p_best[name] >= LEVEL), key=lambda x: -p_best[x])
     beaten = [name for name in p_best if p_best[name] < LEVEL]
-    details, doubted = [], [item.name for item in comparison.evaluations if item.withheld]
-    if not comparison.paired:
+    details, doubted = [], [item.name for item in comparison._evaluations if item.withheld]
+    if not comparison._paired:
         answer = "Not tested: they have no dates in common."
-    elif comparison.withheld_best:
+    elif comparison._withheld_best:
         answer = _WITHHELD
-        details.append("{} leads only as it was filled: {}.".format(*comparison.withheld_best))
+        details.append("{} leads only as it was filled: {}.".format(*comparison._withheld_best))
     elif not p_best:
         answer = _WITHHELD if doubted else "Too few to tell."
     elif len(kept) == 1:
@@ -239,9 +239,9 @@ def _best(comparison: Comparison) -> Verdict:
     if p_best and (absent := [x for x in comparison.reports if x not in {*p_best, *doubted}]):
         details.append(f"Left out, with too few bets or no Sharpe ratio: {listed(absent)}.")
     gist = f"Ruled out: {listed(beaten, _HEADLINE)}." if beaten else ""
-    if comparison.withheld_best:
-        gist = f"{comparison.withheld_best[0]} leads only as it was filled."
-    details += map(reversal_sentence, comparison.rank_reversals[:1])
+    if comparison._withheld_best:
+        gist = f"{comparison._withheld_best[0]} leads only as it was filled."
+    details += map(reversal_sentence, comparison._rank_reversals[:1])
     return Verdict("Is one better than the others?", answer, details, gist)
 
 

@@ -116,8 +116,8 @@ def _skills(reports: Sequence[Report], tries: int) -> list[SkillEvidence]:
     skills = _correct([SkillEvidence(**report.skill) for report in reports], p_value=tries)
     if tries == 1:
         return skills
-    tested = [report for report in reports if not report.search_maxima and report.timing.z]
-    own = luck_maxima([folded_terms(report.record.time, report.timing.terms) for report in tested])
+    tested = [report for report in reports if not report.search_maxima and report._timing.z]
+    own = luck_maxima([folded_terms(report.record.time, report._timing.terms) for report in tested])
     searches = [report for report in reports if report.search_maxima]
     maxima = np.vstack([own, *(report.search_maxima for report in searches)]).max(axis=0)
     others = tries - len(reports) - sum(report.searched - 1 for report in searches)
@@ -188,9 +188,9 @@ def _probability_verdict(evidence: ProbabilityEvidence) -> Outcome:
 
 
 def _holding_verdict(evidence: HoldingEvidence, report: Report) -> Outcome:
-    enough = len(report.tables["bar"]) >= FEW_BETS
+    enough = len(report._tables["bar"]) >= FEW_BETS
     cases = {
-        Outcome.WIPED_OUT: report.curve.wiped_out,
+        Outcome.WIPED_OUT: report._curve.wiped_out,
         Outcome.NO_POSITION: not report.scores["bar"]["count"],
         Outcome.NOT_TESTED: evidence.withheld or (enough and evidence.against is None),
         Outcome.TOO_FEW: not enough or evidence.p_better is None,
