@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from btscore.analyzers.strategy_log import forecast as forecast
     from btscore.bayes.estimator import BayesClassifier as BayesClassifier
     from btscore.bayes.walk import walk_forward as walk_forward
+    from btscore.data.contract import Contract as Contract
     from btscore.data.market import Market as Market
     from btscore.data.portfolio import Portfolio as Portfolio
     from btscore.data.readers.files import read_prices as read_prices
@@ -50,6 +51,7 @@ _HOMES = {
     "walk_forward": "bayes.walk",
     "read_prices": "data.readers.files",
     "read_series": "data.readers.files",
+    "Contract": "data.contract",
     "Market": "data.market",
     "load_sample": "data.sample",
     "load_yahoo": "data.yahoo",

@@ -11,6 +11,7 @@ from btscore.arrays import Bools
 from btscore.data.alignment import ComingMoves
 from btscore.data.cleaning import in_one_unit, tradable_bars
 from btscore.data.clock import stamp
+from btscore.data.contract import Contract
 from btscore.data.features import Lags, Transforms, build_features
 from btscore.data.opens import check_opens
 from btscore.data.readers.prices import FIELDS, prices_of, split_adjusted
@@ -38,8 +39,11 @@ class Market:
             is cut where its open only repeats, or lags at, the close before a pause in trading.
         splits: what a gap that looks like a split is, in prices with no adjusted close: "adjust"
             takes it for one, and "none" for a real move. Unless stated, it is left in doubt.
+        contract: the `Contract` on which it trades. By default a fully paid share, unless its
+            name is such as ^GSPC (an index), ES=F (a future) or EURUSD=X (FX).
 
     Attributes:
+        contract: its `Contract`.
         prices: open, high, low, close and volume. `open` is where a market order fills.
         features: row t holds what was public for the decision after bar t; NaN if missing.
         extras: the further columns of numbers that came with the prices, as given.
@@ -73,10 +77,12 @@ class Market:
         name: str | None = None,
         opens: str | None = None,
         splits: str | None = None,
+        contract: Contract | Mapping[str, Any] | str | None = None,
     ) -> None:
         check_opens(opens)
         check_splits(splits)
         self.name = str(name or ticker or Origin.of(prices).name or "prices")
+        self.contract = Contract.for_symbol(self.name).updated(contract or {})
         given = prices_of(from_frame(prices, self.name), ticker=ticker)
         scaled, repairs = (given, []) if splits == "none" else in_one_unit(given, self.name)
         clean, notes = tradable_bars(scaled, self.name, opens)
@@ -138,6 +144,12 @@ class Market:
         from btscore.data.feed import feed_of
 
         return feed_of(self, extra_lines, **params)
+
+    def with_contract(self, contract: Contract | Mapping[str, Any] | str) -> "Market":
+        """A copy that trades on another `Contract`, or with some terms of its own changed."""
+        market = copy.copy(self)
+        market.contract = self.contract.updated(contract)
+        return market
 
     def with_rows(
         self,

@@ -14,7 +14,7 @@ from btscore.data.market import Market
 from btscore.data.readers.prices import by_ticker, prices_of
 from btscore.data.readers.rows import Origin, from_frame
 from btscore.data.sample import load_sample
-from btscore.errors import DataError, InputError
+from btscore.errors import DataError, InputError, unknown
 from btscore.text import Note, counted, data_note, listed, numbered
 
 _NO_LISTS = (str, pd.DataFrame, pd.Series)
@@ -83,6 +83,22 @@ class Portfolio:
     def of(cls, given: Any) -> "Portfolio":
         """`given` as a portfolio, whether it is one, a market or several. None is the sample."""
         return given if isinstance(given, cls) else cls([load_sample()] if given is None else given)
+
+    def with_contracts(
+        self, contract: Any = None, contracts: Mapping[str, Any] | None = None
+    ) -> "Portfolio":
+        """A copy with `contract` for every market, and then `contracts` for those it names.
+
+        Each is a `Contract` or some terms of one, as for `Market.with_contract`.
+        """
+        markets = {market.name: market.with_contract(contract or {}) for market in self}
+        for name, terms in (contracts or {}).items():
+            if name not in markets:
+                raise unknown("instrument", name, markets)
+            markets[name] = markets[name].with_contract(terms)
+        portfolio = copy.copy(self)
+        portfolio.markets = tuple(markets.values())
+        return portfolio
 
     @cached_property
     def rows(self) -> list[Ints]:

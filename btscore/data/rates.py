@@ -60,8 +60,11 @@ NO_RATE = Rate("no rate", _ALWAYS, np.zeros(1))  # of a format-1 report
 
 def short_rate(given: Any = None) -> Rate:
     """The rate for `risk_free=`: a yearly share, a Series in percent, or "FILE:COLUMN"."""
-    if given is None:
-        return _us_short_rate()
+    return _us_short_rate() if given is None else yearly_rate(given, "risk_free")
+
+
+def yearly_rate(given: Any, option: str, lowest: float = -0.1) -> Rate:
+    """An option's rate, from a yearly share, "4%", a Series in percent, or "FILE:COLUMN"."""
     if isinstance(given, Rate):
         return given
     if isinstance(given, str | Path):
@@ -69,44 +72,45 @@ def short_rate(given: Any = None) -> Rate:
         try:
             given = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
         except ValueError:
-            return _from_file(text)
+            return _from_series(*series_in_file(text, option, "a yearly rate such as 0.04"), option)
     if isinstance(given, Real) and not isinstance(given, bool):
-        if not -0.1 <= float(given) < 1:
+        if not lowest <= float(given) < 1:
             raise InputError(
-                f"risk_free is a yearly share from -0.1 to under 1, not {given!r}. "
+                f"{option} is a yearly share from {lowest:g} to under 1, not {given!r}. "
                 "For 4%, write 0.04."
             )
         return Rate(f"{float(given):.2%} a year", _ALWAYS, np.array([float(given)]))
     if getattr(given, "ndim", None) != 1 or not hasattr(given, "dropna"):
         raise InputError(
-            "risk_free must be a yearly rate such as 0.04, a dated Series in percent, or "
+            f"{option} must be a yearly rate such as 0.04, a dated Series in percent, or "
             f"'FILE:COLUMN', not {given!r:.60}."
         )
-    return _from_series(given, str(given.name or "the rate given"))
+    return _from_series(given, str(given.name or "the rate given"), option)
 
 
-def _from_file(text: str) -> Rate:
+def series_in_file(text: str, option: str, example: str) -> tuple[Any, str]:
+    """The column that "FILE:COLUMN" names, and what to call it."""
     from btscore.data.readers.files import read_series
 
     path, _, column = (text, "", "") if Path(text).is_file() else text.rpartition(":")
     if not Path(path).is_file():
         raise InputError(
-            f"risk_free must be a yearly rate such as 0.04, or FILE:COLUMN. {path or text!r} is "
+            f"{option} must be {example}, or FILE:COLUMN. {path or text!r} is "
             "neither a number nor a file."
         )
     series = read_series(path)
     names = [name for name in series if not column or name.casefold() == column.strip().casefold()]
     if len(names) != 1:
         raise DataError(f"Name the rate as {path}:COLUMN. The columns: {', '.join(series)}.")
-    return _from_series(series[names[0]], f"{names[0]} of {Path(path).name}")
+    return series[names[0]], f"{names[0]} of {Path(path).name}"
 
 
-def _from_series(series: Any, name: str) -> Rate:
+def _from_series(series: Any, name: str, option: str) -> Rate:
     from btscore.data.readers.rows import from_frame, series_of
 
-    percent = series_of(from_frame(series, "risk_free")).iloc[:, 0].dropna()
-    if percent.empty or not percent.between(-10, 200).all():
-        raise DataError(f"risk_free must hold yearly rates in percent, and {name} does not.")
+    percent = series_of(from_frame(series, option)).iloc[:, 0].dropna()
+    if percent.empty or not percent.between(-100, 200).all():
+        raise DataError(f"{option} must hold yearly rates in percent, and {name} does not.")
     days = percent.index.tz_localize(None).to_numpy().astype("datetime64[D]")
     return Rate(f"{name}, known from {days[0]} to {days[-1]}", days, percent.to_numpy() / 100)
 

@@ -24,7 +24,7 @@ from btscore.running.broker import Broker
 from btscore.running.mistakes import missing_data_explained
 from btscore.running.perturbations import first_bars
 from btscore.strategies.account import Account
-from btscore.strategies.costs import set_costs
+from btscore.strategies.costs import install_schemes
 from btscore.strategies.share_sizer import install_sizer
 from btscore.strategies.signals import UnsuitedError
 from btscore.text import listed
@@ -66,16 +66,11 @@ def cerebro_for(
         cheat_on_open=strategy.next_open is not bt.Strategy.next_open,
     )
     cerebro.broker = Broker(cash=account.cash, start_row=start_row)
-    set_costs(
-        cerebro,
-        commission=account.commission,
-        slippage=account.slippage,
-        borrowing=account.borrowing,
-    )
     for item in portfolio:
         # Strategies written for PandasData find their frame under `dataname`.
         feed = item.feed(dataname=item.prices.copy(deep=False), extra_lines=not spec.is_built_in)
         cerebro.adddata(feed, name=item.name)
+    install_schemes(cerebro, account)
     _BARS_BY_RUN[cerebro] = len(portfolio.index) * len(portfolio)
     cerebro.addstrategy(strategy, **spec.keywords)
     cerebro.addanalyzer(_Start, spec=spec, portfolio=portfolio, account=account, wake_row=wake_row)

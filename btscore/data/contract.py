@@ -1,0 +1,147 @@
+"""What one unit of an instrument is, and how it trades."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from btscore.data.rates import yearly_rate
+from btscore.errors import InputError, check_range, unknown
+
+KINDS = ("share", "future", "fx", "index")
+# Prices that are quoted in hundredths, with the currency that they are hundredths of.
+CENTS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ILA": "ILS", "USX": "USD"}
+_AMOUNTS = ("multiplier", "margin", "fee", "tick", "lot")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contract:
+    """The terms on which an instrument trades. Money is in the contract's own currency.
+
+    Args:
+        kind: "share", "future", "fx" or "index". Futures and FX pay no interest on their value.
+            By default a future if it has a multiplier or a margin, and otherwise a share.
+        multiplier: the money that one unit gains when the price rises by 1.
+        margin: the money that holding one unit ties up. Without it, `leverage` limits positions.
+        fee: money for each unit bought or sold, on top of the commission.
+        tick: the smallest step of the price, for slippage in ticks.
+        lot: orders are whole multiples of this many units. By default 1 for a future with a
+            multiplier or a margin; anything else trades in fractions.
+        currency: that of its prices, such as "JPY". By default the account's.
+        carry: the yearly rate that a long earns and a short pays on the position's value: a share
+            such as 0.02, a Series in percent, or "FILE:COLUMN".
+
+    Example:
+        >>> es = Contract(multiplier=50, margin=12_000, fee=2.25, tick=0.25)
+        >>> print(es)
+        future, multiplier 50, margin 12,000, fee 2.25, tick 0.25
+        >>> es.whole_lots(-2.7)
+        -2.0
+    """
+
+    kind: str = ""
+    multiplier: float = 1.0
+    margin: float | None = None
+    fee: float = 0.0
+    tick: float | None = None
+    lot: float | None = None
+    currency: str | None = None
+    carry: Any = None
+
+    def __post_init__(self) -> None:
+        for name in _AMOUNTS:
+            if (amount := getattr(self, name)) is not None or name in ("multiplier", "fee"):
+                check_range(f"A contract's {name}", amount, 0 if name == "fee" else 1e-12, 1e12)
+        kind = str(self.kind).lower() or ("future" if self._has_size else "share")
+        if kind not in KINDS:
+            raise unknown("kind of contract", self.kind, KINDS)
+        object.__setattr__(self, "kind", kind)
+        if self.margin and self.is_funded:
+            raise InputError(
+                f"A contract of kind {kind} has no margin. Say kind=future, or borrow with "
+                "--leverage (leverage=)."
+            )
+        if self.currency is not None:
+            object.__setattr__(self, "currency", currency_code(self.currency))
+        if self.carry is not None:
+            object.__setattr__(self, "carry", yearly_rate(self.carry, "carry", lowest=-1))
+
+    @classmethod
+    def for_symbol(cls, symbol: str) -> "Contract":
+        """The kind that a name such as ^GSPC, ES=F or EURUSD=X states."""
+        by_ending = {"=F": "future", "=X": "fx"}.get(symbol[-2:].upper(), "share")
+        return cls(kind="index" if symbol.startswith("^") else by_ending)
+
+    def updated(self, terms: "Contract | Mapping[str, Any] | str") -> "Contract":
+        """This contract with other terms: a dict, or text such as "multiplier=50,margin=12000".
+
+        A whole `Contract` replaces it, and keeps only its currency if it names none.
+        """
+        if isinstance(terms, Contract):
+            return replace(terms, currency=terms.currency or self.currency)
+        if isinstance(terms, str):
+            terms = _parse_terms(terms)
+        if not isinstance(terms, Mapping):
+            raise InputError(f"Expected a btscore.Contract, a dict or text, not {terms!r:.60}.")
+        names = [field.name for field in fields(self)]
+        for name in terms:
+            if name not in names:
+                raise unknown("term of a contract", name, names)
+        # "share" is only a default, so a multiplier or a margin may still make it a future.
+        is_resized = self.is_funded and not {"multiplier", "margin"}.isdisjoint(terms)
+        return replace(self, **{"kind": "" if is_resized else self.kind, **terms})
+
+    @property
+    def is_funded(self) -> bool:
+        """Whether buying it takes its whole value in cash."""
+        return self.kind in ("share", "index")
+
+    @property
+    def lot_size(self) -> float:
+        """The units in one lot; 0 if it trades in fractions."""
+        return self.lot or (1.0 if self.kind == "future" and self._has_size else 0.0)
+
+    @property
+    def _has_size(self) -> bool:
+        return self.multiplier != 1 or self.margin is not None
+
+    def whole_lots(self, units: float) -> float:
+        """Signed units, rounded towards zero to whole lots."""
+        if not (lot := self.lot_size):
+            return units
+        return math.copysign(math.floor(abs(units) / lot + 1e-9) * lot, units)
+
+    def __str__(self) -> str:
+        stated = (name for name in _AMOUNTS if getattr(self, name) != getattr(Contract, name))
+        words = [self.kind, *(f"{name} {getattr(self, name):,.12g}" for name in stated)]
+        if self.currency:
+            words.append(f"in {self.currency}")
+        if self.carry:
+            words.append(f"carry {self.carry.name}")
+        return ", ".join(words)
+
+
+def currency_code(given: Any) -> str:
+    """A currency's three letters in capitals, except for such as GBp, which is pence."""
+    code = str(given).strip()
+    if not (len(code) == 3 and code.isascii() and code.isalpha()):
+        raise InputError(f"A currency is three letters, such as USD or JPY, not {given!r:.30}.")
+    return code if code in CENTS else code.upper()
+
+
+def _parse_terms(text: str) -> dict[str, Any]:
+    terms: dict[str, Any] = {}
+    for part in text.split(","):
+        name, equals, value = (word.strip() for word in part.partition("="))
+        if not equals and name.lower() in KINDS:
+            name, value = "kind", name
+        elif not equals:
+            raise InputError(
+                "Write a contract as kind=future,multiplier=50,margin=12000, with no commas in "
+                f"its numbers, not as {text!r:.80}."
+            )
+        try:
+            terms[name.lower()] = float(value)
+        except ValueError:
+            terms[name.lower()] = value
+    return terms
