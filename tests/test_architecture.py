@@ -20,9 +20,13 @@ def layer(module):
     return [*module.split("."), ""][1]
 
 
-def imports(module):
+def imports(module, for_annotations=True):
     """What it imports of btscore, bar the views that a result's methods load when called."""
     tree = ast.parse(MODULES[module].read_text("utf-8"))
+    if not for_annotations:  # leave out `if TYPE_CHECKING:`, which never runs
+        tree.body = [
+            x for x in tree.body if getattr(getattr(x, "test", 0), "id", 0) != "TYPE_CHECKING"
+        ]
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
     in_methods = {id(node) for owner in classes for node in ast.walk(owner)}
     found = set()
@@ -55,7 +59,8 @@ def test_imports_run_only_up_the_layers():
 
 
 def test_no_modules_import_each_other_even_inside_functions():
-    assert set(TopologicalSorter(GRAPH).static_order()) == set(GRAPH)
+    graph = {module: imports(module, for_annotations=False) for module in GRAPH}
+    assert set(TopologicalSorter(graph).static_order()) == set(GRAPH)
 
 
 def test_no_module_is_named_as_a_public_function():

@@ -82,13 +82,13 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
         return
     del contents  # hundreds of megabytes, for a long run
 
-    from btscore.reports.comparison import MOST_REPORTS, compare
+    from btscore.reports.comparison import MOST_REPORTS, comparison_of
     from btscore.views.terminal import print_run
 
     if len(reports) > MOST_REPORTS:
         click.echo(f"{saved}\nThat is too many to compare at once. btscore sweep ranks more.")
         return
-    comparison = compare(reports)
+    comparison = comparison_of(reports)
     print_run(comparison, details=details)
     if not details:
         saved = printable(f"Reports saved in {out}: {listed([path.name for path in paths], 32)}")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from btscore.arrays import Floats
 from btscore.bayes.calibration import calibrated_log_odds
-from btscore.bayes.importance import SIGNIFICANCE, feature_importance
+from btscore.bayes.importance import feature_importance
 from btscore.bayes.likelihoods import Hyperparameters, logistic
 from btscore.bayes.schedule import Timeline, WalkOptions
 from btscore.bayes.weighting import weighted_log_odds
@@ -24,18 +24,28 @@ from btscore.posthoc.conditions import SIDE, Facts, facts_before
 from btscore.posthoc.resizing import opens_leg, resized, steps_of, with_probabilities
 from btscore.reports.comparison import Comparison
 from btscore.reports.evidence import (
+    OneSidedEvidence,
     Outcome,
     ProbabilityEvidence,
     TwoSidedEvidence,
     blocks_for,
+    probability_evidence,
     sharpe_estimate,
 )
 from btscore.reports.presentation import Result
 from btscore.reports.report import Report
 from btscore.reports.serialization import load_report
+from btscore.reports.verdicts import (
+    Rules,
+    Test,
+    is_shown,
+    judge,
+    one_sided_rules,
+    probability_rules,
+)
 from btscore.running.vetting import with_earlier_tries
 from btscore.stats.bootstrap import Interval
-from btscore.stats.timing import FEW_BETS, LEVEL
+from btscore.stats.timing import FEW_BETS
 from btscore.text import Note, data_note
 
 MODEL = "student"
@@ -62,7 +72,7 @@ class Condition:
         win_rates: of the closed trades in its lowest, middle and highest third; None where there
             are none. For the side, those of short trades, none, and long trades.
         p_value: against the fact being useless, corrected for all facts and tries.
-        predicts: whether `p_value` is at most 0.05, under every reading of the doubts.
+        predicts: whether `p_value` is below 0.05, on every reading of the doubts.
     """
 
     name: str
@@ -118,52 +128,45 @@ class Learnt(Result):
 
     @cached_property
     def probabilities(self) -> ProbabilityEvidence:
-        evidence = Comparison([self.scored])._evaluations[0].probabilities
-        # Learning starts timid by design, and that takes nothing from a gain that it has shown.
-        if evidence.verdict == Outcome.UNDERCONFIDENT:
-            gained = (
-                evidence.p_better_corrected or 0
-            ) < LEVEL / 2 and evidence.p_better is not None
-            evidence = replace(
-                evidence, verdict=Outcome.INFORMATIVE if gained else Outcome.NOT_SHOWN
-            )
-        return replace(evidence, verdict=self._allowing_for_few(evidence.verdict))
+        def rules(evidence: ProbabilityEvidence, report: Report) -> Rules:
+            # Learning starts timid by design, which takes nothing from a gain that it has shown.
+            usual = probability_rules(evidence, report) | {Outcome.UNDERCONFIDENT: False}
+            return self._allowing_for_few(usual)
+
+        return judge(Test(probability_evidence, rules), [self.scored])[0]
 
     @cached_property
     def resizing(self) -> ResizingEvidence:
-        evidence, tries = self._resizing_as_filled, self.source.tries
-        p_better, reason = self._despite_doubts(
-            lambda learnt: learnt._resizing_as_filled.p_better, LEVEL / 2
-        )
-        corrected = None if p_better is None else min(p_better * tries, 1.0)
-        cases = {
-            Outcome.NOT_TESTED: bool(reason),
-            Outcome.WIPED_OUT: self.resized._curve.wiped_out or self.baseline._curve.wiped_out,
-            Outcome.NO_POSITION: not len(self.resized._tables["trade"]),
-            Outcome.TOO_FEW: corrected is None or len(self.resized._tables["trade"]) < FEW_BETS,
-            Outcome.BETTER: (corrected or 0) < LEVEL / 2,
-            Outcome.WORSE: (evidence.p_worse or 0) < LEVEL / 2,
-        }
-        verdict = next((outcome for outcome, holds in cases.items() if holds), Outcome.NOT_SHOWN)
-        return replace(
-            evidence,
-            verdict=self._allowing_for_few(verdict),
-            withheld=bool(reason),
-            reason=reason,
-            p_better=p_better,
-            p_better_corrected=corrected,
-            p_worse_corrected=evidence.p_worse,
-        )
+        def rules(evidence: ResizingEvidence, _: Report) -> Rules:
+            taken = len(self.resized._tables["trade"])
+            usual = {
+                Outcome.NOT_TESTED: evidence.withheld,
+                Outcome.WIPED_OUT: self.resized._curve.wiped_out or self.baseline._curve.wiped_out,
+                Outcome.NO_POSITION: not taken,
+                Outcome.TOO_FEW: evidence.p_better is None or taken < FEW_BETS,
+                Outcome.BETTER: is_shown(evidence.p_better_corrected),
+                Outcome.WORSE: is_shown(evidence.p_worse_corrected),
+                Outcome.NOT_SHOWN: True,
+            }
+            return self._allowing_for_few(usual)
+
+        return judge(
+            Test(lambda x: self._learnt_from(x)._resizing_as_filled, rules), [self.source]
+        )[0]
 
     @cached_property
     def conditions(self) -> list[Condition]:
         found = []
         for row in self._p_values:
-            p_value, _ = self._despite_doubts(lambda x, row=row: x._p_values.get(row), SIGNIFICANCE)  # type: ignore[misc]
-            p_value = 1.0 if p_value is None else min(p_value * self.source.tries, 1.0)
+
+            def measure(reading: Report, row: int = row) -> OneSidedEvidence:
+                return OneSidedEvidence(p_value=self._learnt_from(reading)._p_values.get(row))
+
+            [evidence] = judge(Test(measure, one_sided_rules), [self.source])
+            p_value = 1.0 if evidence.p_value_corrected is None else evidence.p_value_corrected
             name, signed = self._facts.names[row], self._facts.signed[row]
             rates = _win_rates(self._facts.values[row], self._labels, is_side=name == SIDE)
-            found.append(Condition(name, signed, rates, p_value, p_value <= SIGNIFICANCE))
+            found.append(Condition(name, signed, rates, p_value, bool(evidence.found)))
         return sorted(found, key=lambda condition: condition.p_value)
 
     @property
@@ -265,17 +268,19 @@ class Learnt(Result):
     def _readings(self) -> dict[Report, "Learnt"]:
         return {other: replace(self, source=other) for _, other in self.source._readings}
 
-    def _despite_doubts(
-        self, test: Callable[["Learnt"], float | None], level: float
-    ) -> tuple[float | None, str | None]:
-        """Unreal fills teach unreal lessons, so each reading of the source is learnt afresh."""
-        return self.source.despite_doubts(lambda x: test(self._readings[x]), test(self), level)
+    def _learnt_from(self, reading: Report) -> "Learnt":
+        """Doubtful fills could teach a false rule, so each reading of the source is learnt anew."""
+        return self if reading is self.source else self._readings[reading]
 
-    def _allowing_for_few(self, verdict: Outcome) -> Outcome:
-        unseen = verdict in (Outcome.NOT_SHOWN, Outcome.NO_POSITION)
-        needed = ENOUGH_TRADES if unseen else FEWEST_TRADES
-        is_few = self._closed_trades < needed or np.isnan(self._probability).all()
-        return Outcome.TOO_FEW if is_few else verdict
+    def _allowing_for_few(self, rules: Rules) -> Rules:
+        """With few trades nothing is tested, and finding nothing takes more trades still."""
+        if self._closed_trades < FEWEST_TRADES or np.isnan(self._probability).all():
+            return {Outcome.TOO_FEW: True}
+        if self._closed_trades < ENOUGH_TRADES:
+            unseen = (Outcome.NOT_SHOWN, Outcome.NO_POSITION)
+            first = next(outcome for outcome, holds in rules.items() if holds)
+            return {Outcome.TOO_FEW: True} if first in unseen else rules
+        return rules
 
     def _sized(self, shares: Floats) -> Report:
         stated = self._trades.opened[~np.isnan(self._probability)]

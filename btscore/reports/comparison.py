@@ -22,7 +22,7 @@ from btscore.reports.pairwise import (
 from btscore.reports.presentation import Judged
 from btscore.reports.report import Report
 from btscore.reports.serialization import load_report
-from btscore.reports.verdicts import Evaluation, evaluate, tries_of
+from btscore.reports.verdicts import SKILL, Evaluation, Tries, despite_doubts, evaluate, judge
 from btscore.stats.timing import LEVEL
 from btscore.text import numbered, printable
 
@@ -50,7 +50,6 @@ class Comparison(Judged):
         rate = _one_rate(reports) if risk_free is None else short_rate(risk_free)
         benchmark = benchmark_of(benchmark)
         reports = [report._with_rate_and_benchmark(rate, benchmark) for report in reports]
-        self.tries = tries_of(reports)
         spans = [report.record.time[[0, -1]] for report in reports if len(report.record)]
         start = max((span[0] for span in spans), default=None)
         end = min((span[1] for span in spans), default=None)
@@ -61,10 +60,12 @@ class Comparison(Judged):
             name: _within(report, start, end) if self._paired else report
             for name, report in self._given.items()
         }
+        self._tries = Tries(list(self.reports.values()))
+        self.tries = self._tries.count
 
     @cached_property
     def _evaluations(self) -> list[Evaluation]:
-        return evaluate(self.reports)
+        return evaluate(self.reports, self._tries)
 
     @cached_property
     def _shown(self) -> list[Evaluation]:
@@ -101,6 +102,17 @@ class Comparison(Judged):
         return [item.name for item in self._evaluations if item.praised or item.name == best]
 
     @cached_property
+    def _skilful_on_own_span(self) -> list[str]:
+        """Those that show timing skill on all of their dates, but not on the common ones."""
+        cut = [
+            x.name
+            for x in self._evaluations
+            if x.report is not self._given[x.name] and not x.skill.found
+        ]
+        whole = judge(SKILL, [self._given[name] for name in cut], self._tries) if cut else []
+        return [name for name, skill in zip(cut, whole, strict=True) if skill.found]
+
+    @cached_property
     def _confidence_set(self) -> tuple[dict[str, float], tuple[str, str] | None]:
         p_best = self._pairwise_tests[0].p_best() if self._pairwise_tests else {}
         if (best := _sole_best(p_best)) is None:
@@ -112,7 +124,7 @@ class Comparison(Judged):
             ).p_best()
             return 0.0 if _sole_best(others) == best else 1.0
 
-        if reason := self.reports[best].despite_doubts(runner_up, 0.0, LEVEL)[1]:
+        if reason := despite_doubts(self.reports[best], runner_up, 0.0, LEVEL)[1]:
             return {}, (best, reason)
         return p_best, None
 
@@ -205,6 +217,16 @@ def compare(
             )
     loaded = [x if isinstance(x, Report) else load_report(x) for x in sources]
     return Comparison(loaded, risk_free, benchmark)
+
+
+def comparison_of(reports: Sequence[Report]) -> Comparison:
+    """`Comparison(reports)`, reused if a command asks again: to check them, then to show them."""
+    if len(reports) == 1:  # whose tests the report itself keeps
+        return Comparison(reports)
+    kept, key = reports[0]._memo, tuple(reports)
+    if key not in kept:
+        kept[key] = Comparison(reports)
+    return kept[key]
 
 
 def _one_rate(reports: Sequence[Report]) -> Rate | None:

@@ -1,9 +1,12 @@
-"""The evidence on one report: its scores' intervals, and tests of its probabilities and return."""
+"""The evidence on one report: its scores' intervals, and what each test measures."""
+
+from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import pairwise
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -13,10 +16,13 @@ from btscore.bets.performance import sharpe_ratio
 from btscore.bets.scores import SCORES, score, score_terms
 from btscore.data.rates import RATE_MARGIN
 from btscore.reports import yardsticks
-from btscore.reports.report import Report
 from btscore.stats.bootstrap import Blocks, Estimate, Interval, block_length, critical_value
+from btscore.stats.selection import selection_test
 from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
-from btscore.stats.timing import FEW_BETS, NO_POSITION
+from btscore.stats.timing import FEW_BETS, LEVEL, NO_POSITION
+
+if TYPE_CHECKING:
+    from btscore.reports.report import Report
 
 _EDGES = (-1.0, 0.3, 0.4, 0.4999999, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
 _BOLD = (0.9, 0.8, 0.7, 0.6)
@@ -72,23 +78,59 @@ class ConfidenceGroup:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a comparison fills in, once it has allowed for doubts and for the number of tries."""
+    """What a test measured. `verdicts.judge` adds the verdict and each `NAME_corrected`."""
+
+    favourable_p: ClassVar[str]  # the field whose small value favours the strategy
+    level: ClassVar[float]  # under which it does
+    withholds: ClassVar[tuple[str, ...]]  # the fields that are None when the verdict is withheld
 
     verdict: Outcome = Outcome.NOT_TESTED
     withheld: bool = False
-    reason: str | None = None
+    reason: str | None = None  # why there is no verdict
+
+    def with_verdict(self, verdict: Outcome) -> Self:
+        return replace(self, verdict=verdict)
 
 
 @dataclass(frozen=True)
 class OneSidedEvidence(Evidence):
+    favourable_p, level = "p_value", LEVEL
+    withholds: ClassVar[tuple[str, ...]] = ("p_value", "z")
+
     found: bool | None = None
     p_value: float | None = None
     p_value_corrected: float | None = None
     z: float | None = None
 
+    def with_verdict(self, verdict: Outcome) -> Self:
+        found = None if self.p_value is None else verdict == Outcome.FOUND
+        return replace(self, verdict=verdict, found=found)
+
+
+@dataclass(frozen=True)
+class SkillEvidence(OneSidedEvidence):
+    """Whether it timed its instruments. The edges are those of `stats.timing.Timing`."""
+
+    withholds = ("p_value", "z", "detectable_edge", "edge_at_most")
+
+    detectable_edge: float | None = None
+    edge_at_most: float | None = None
+
+
+@dataclass(frozen=True)
+class SelectionEvidence(OneSidedEvidence):
+    """Whether it picked well among `feeds`. `edge` is a yearly return on the account."""
+
+    withholds = ("p_value", "z", "edge")
+
+    edge: float | None = None
+    feeds: int = 0
+
 
 @dataclass(frozen=True)
 class TwoSidedEvidence(Evidence):
+    favourable_p, level, withholds = "p_better", LEVEL / 2, ("p_better",)
+
     p_better: float | None = None
     p_worse: float | None = None
     p_better_corrected: float | None = None
@@ -180,6 +222,14 @@ def sharpe_interval(report: Report) -> SharpeInterval:
         )
     moments = sharpe_moments(report._curve.excess[report._curve.first_return :])
     return SharpeInterval(**vars(estimate.interval()), probabilistic=probabilistic_sharpe(*moments))
+
+
+def skill_evidence(report: Report) -> SkillEvidence:
+    return SkillEvidence(**{key: x for key, x in vars(report._timing).items() if key != "terms"})
+
+
+def selection_evidence(report: Report) -> SelectionEvidence:
+    return SelectionEvidence(**vars(selection_test(report.record)))
 
 
 def holding_evidence(report: Report) -> HoldingEvidence:

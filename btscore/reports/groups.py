@@ -1,8 +1,10 @@
 """A report's scores and P&L by year, month, side, instrument, confidence or the user's labels."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from btscore.arrays import Floats, Ints, sum_by
 from btscore.bets.bet_tables import Bets, check_view
 from btscore.bets.scores import score_terms
 from btscore.errors import InputError, unknown
-from btscore.reports.protocol import ReportLike
+
+if TYPE_CHECKING:
+    from btscore.reports.report import Report
 
 KEYS = ("year", "month", "side", "instrument", "confidence")
 _EDGES = (0.5, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -25,7 +29,7 @@ class Groups:
     columns: dict[str, Any]
 
 
-def groups_of(report: ReportLike, key: Any, view: str = "trade") -> Groups:
+def groups_of(report: Report, key: Any, view: str = "trade") -> Groups:
     """See `Report.by`."""
     check_view(view)
     bets, curve, money = report._tables[view], report._curve, {}
@@ -55,7 +59,7 @@ def groups_of(report: ReportLike, key: Any, view: str = "trade") -> Groups:
     return Groups([labels[row] for row in rows], {name: x[rows] for name, x in columns.items()})
 
 
-def _by_bet(report: ReportLike, key: str, bets: Bets) -> tuple[list[Any], Ints, Floats]:
+def _by_bet(report: Report, key: str, bets: Bets) -> tuple[list[Any], Ints, Floats]:
     """The labels, each bet's place among them, and each group's P&L."""
     if key == "instrument":  # whose P&L is its own, also where it was the leg of a spread
         items = report.record.instruments
@@ -68,7 +72,7 @@ def _by_bet(report: ReportLike, key: str, bets: Bets) -> tuple[list[Any], Ints, 
     return labels, group, sum_by(group, bets.pnl, len(labels))
 
 
-def _by_bar(report: ReportLike, key: Any) -> tuple[list[Any], Ints]:
+def _by_bar(report: Report, key: Any) -> tuple[list[Any], Ints]:
     """The labels, and each bar's place among them."""
     time = report.record.time
     if isinstance(key, str):

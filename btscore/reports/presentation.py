@@ -1,8 +1,11 @@
 """What every result can do: be printed, be shown in a notebook, and be saved."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
+
+from btscore.bets.doubts import Doubt
 
 
 class Result:
@@ -66,3 +69,8 @@ class Judged(Result):
         from btscore.views.export import display
 
         display(self)
+
+
+def doubt_kinds(doubts: Iterable[Doubt]) -> str:
+    """The `doubts` column of a frame: their kinds, or nothing."""
+    return ", ".join(doubt.kind for doubt in doubts)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,12 +23,11 @@ from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import whole_number
 from btscore.reports.feature_gains import GAIN_COLUMNS, corrected_gains
 from btscore.reports.groups import groups_of
-from btscore.reports.presentation import Judged
-from btscore.reports.protocol import doubt_kinds
+from btscore.reports.presentation import Judged, doubt_kinds
 from btscore.reports.statistics import Statistics, statistics_of
 from btscore.reports.stress import Stress, stress_of
-from btscore.stats.multiple_testing import max_statistic
-from btscore.stats.timing import LEVEL, TOO_FEW, Timing, timing_test
+from btscore.reports.verdicts import SKILL, judge
+from btscore.stats.timing import Timing, timing_test
 from btscore.storage import write_unless_other
 from btscore.text import Note, listed, spreadsheet_cell
 
@@ -44,17 +42,6 @@ class Accounting(TypedDict):
     unassigned: float
     refused_orders: int
     strategies_in_account: int
-
-
-class Skill(TypedDict):
-    verdict: Any
-    found: bool | None
-    p_value: float | None
-    z: float | None
-    detectable_edge: float | None
-    edge_at_most: float | None
-    reason: str | None
-    withheld: bool
 
 
 class Span(TypedDict):
@@ -100,7 +87,10 @@ class Report(Judged):
     benchmark: Benchmark | None = None
     checked: bool = False  # for look-ahead, by reruns on other futures
     searched: int = 1  # settings, of which this was picked as the best
-    search_maxima: list[float] = field(default_factory=list)  # `luck_maxima` of those settings
+    search_maxima: list[float] = field(
+        default_factory=list
+    )  # `luck_maxima` of those, or of siblings
+    siblings: int = 0  # other reports that the same command made
     tries: int = 1  # known on these prices when it was made, itself included
     carried_over: bool = False  # the record's first bar is the last of the period before
     saved_bars_per_year: float | None = None  # of a format-1 report, which counted them otherwise
@@ -171,21 +161,16 @@ class Report(Judged):
             for kinds, record in other_readings(self.record)
         ]
 
-    def despite_doubts(
-        self, test: Callable[["Report"], float | None], p_value: float | None, level: float
-    ) -> tuple[float | None, str | None]:
-        """Put a `p_value` from `test` to the report's doubts, if it is favourable at `level`.
+    @cached_property
+    def _memo(self) -> dict[Any, Any]:
+        """What `judge` has measured on this report, and what `comparison_of` has made of it."""
+        return {}
 
-        Gives the weakest p-value of all readings, or None and the reason for withholding it.
-        """
-        failed = self.fatal_doubts
-        if not failed and p_value is not None and p_value < level:
-            for doubts, other in self._readings:
-                if (weaker := test(other)) is None or weaker >= level:
-                    failed = doubts
-                    break
-                p_value = max(p_value, weaker)
-        return (None, "; and ".join(map(str, failed))) if failed else (p_value, None)
+    def _with_tries(self, **changes: Any) -> "Report":
+        """`replace` for `checked` and the counts of tries, keeping all that has been computed."""
+        changed = replace(self, **changes)
+        vars(changed).update({k: x for k, x in vars(self).items() if k not in {*changes, "skill"}})
+        return changed
 
     @cached_property
     def _timing(self) -> Timing:
@@ -193,35 +178,10 @@ class Report(Judged):
         return timing_test(self.record)
 
     @cached_property
-    def skill(self) -> Skill:
+    def skill(self) -> dict[str, Any]:
         """The `verdict` on timing skill, with its evidence, or the `reason` that there is none."""
-        timing = self._timing
-        p_value, withheld = self.despite_doubts(
-            lambda other: None if other._timing.reason else other._timing.p_value,
-            timing.p_value,
-            0 if timing.reason else LEVEL,
-        )
-        reason = withheld or timing.reason
-        found = None if p_value is None else not reason and self.after_tries(p_value) < LEVEL
-        verdict = "not tested" if reason else "found" if found else "not found"
-        shown = Timing(timing.terms) if withheld else timing
-        return {
-            "verdict": TOO_FEW if reason == TOO_FEW else verdict,
-            "found": found,
-            "p_value": p_value,
-            "z": shown.z,
-            "detectable_edge": shown.detectable_edge,
-            "edge_at_most": shown.edge_at_most,
-            "reason": reason,
-            "withheld": bool(withheld),
-        }
-
-    def after_tries(self, p_value: float) -> float:
-        """A p-value for timing, allowing for the search that picked this run and earlier tries."""
-        strict = min(p_value * self.tries, 1.0)
-        if not self.search_maxima:
-            return strict
-        return min(strict, max_statistic(p_value, self.search_maxima, self.tries - self.searched))
+        [evidence] = judge(SKILL, [self])
+        return vars(evidence) | {"verdict": evidence.verdict.value}
 
     @cached_property
     def data(self) -> Span:

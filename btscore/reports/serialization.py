@@ -45,6 +45,7 @@ _KEPT = {
     "checked": bool,
     "searched": int,
     "search_maxima": list,
+    "siblings": int,
     "tries": int,
     "carried_over": bool,
     "saved_bars_per_year": float | None,
@@ -197,6 +198,7 @@ def _is_report(content: Any) -> bool:
 
 
 def _decode(content: dict[str, Any]) -> Report:
+    content.setdefault("siblings", 0)  # release 0.2.0 did not save it
     for key, kind in (_KEPT | {"scores": dict, "performance": dict, "bets": dict}).items():
         _expect(isinstance(content[key], kind), f"{key} is of the wrong kind")
     numbers = [content["accounting"][key] for key in Accounting.__annotations__]
@@ -205,6 +207,7 @@ def _decode(content: dict[str, Any]) -> Report:
     _expect(all(isinstance(item, str) for item in costs + content["remarks"]), "text is missing")
 
     _expect(1 <= content["searched"] <= content["tries"], "its count of tries is wrong")
+    _expect(0 <= content["siblings"] < content["tries"], "its count of siblings is wrong")
     if content["search_maxima"]:
         content["search_maxima"] = _series(content, "search_maxima", SIGN_DRAWS).tolist()
     time = _times(content["equity"]["time"])

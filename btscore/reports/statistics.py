@@ -1,6 +1,9 @@
 """The usual figures of a backtest, beside those in `Report.performance`."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,7 +11,9 @@ from btscore.arrays import Floats
 from btscore.bets.doubts import Doubt
 from btscore.bets.risk import exposures, largest_exposure, turnover
 from btscore.data.clock import time_labels
-from btscore.reports.protocol import ReportLike
+
+if TYPE_CHECKING:
+    from btscore.reports.report import Report
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Statistics:
     doubts: tuple[Doubt, ...]
 
 
-def statistics_of(report: ReportLike) -> Statistics:
+def statistics_of(report: Report) -> Statistics:
     record, curve, frequency = report.record, report._curve, report.bars_per_year
     counted = slice(curve.first_return, None)
     returns, excess = curve.returns[counted], curve.excess[counted]

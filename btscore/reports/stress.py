@@ -1,5 +1,7 @@
 """Would the result survive? The same record with higher costs, later fills and less luck."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -14,10 +16,12 @@ from btscore.bets.record import Instrument, Phase, Record
 from btscore.bets.risk import traded_worth, turnover
 from btscore.bets.trades import only_trades
 from btscore.data.clock import time_labels
-from btscore.reports.protocol import ReportLike, doubt_kinds
+from btscore.reports.presentation import doubt_kinds
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from btscore.reports.report import Report
 
 BEST_TRADES = 5
 VOLUME_SHARE = 0.1
@@ -64,7 +68,7 @@ class Stress:
     above_volume: float | None
     doubts: tuple[Doubt, ...]
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row for each scenario."""
         import pandas as pd
 
@@ -83,7 +87,7 @@ class Stress:
         return stress_view(self)
 
 
-def stress_of(report: ReportLike) -> Stress:
+def stress_of(report: Report) -> Stress:
     """Each bet keeps its share of the account, so a scenario changes returns and never stakes."""
     record, curve, bars = report.record, report._curve, len(report.record)
 

@@ -1,12 +1,19 @@
-"""Each strategy's verdicts, once its evidence has met its doubts and the number of tries."""
+"""From evidence to verdicts. `judge` gives every verdict that is printed, drawn, saved or returned.
+
+To add a rule, add a row to the `rules` of a test. To add a test, add a `Test` and a field of
+`Evaluation`, and word its answer in `views/answers.py`.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from btscore.arrays import Floats
 from btscore.bets.bet_tables import VIEWS
 from btscore.reports.evidence import (
     Evidence,
@@ -15,63 +22,210 @@ from btscore.reports.evidence import (
     Outcome,
     ProbabilityEvidence,
     ScoreInterval,
+    SelectionEvidence,
     SharpeInterval,
-    TwoSidedEvidence,
+    SkillEvidence,
     holding_evidence,
     probability_evidence,
     score_intervals,
+    selection_evidence,
     sharpe_interval,
+    skill_evidence,
 )
-from btscore.reports.report import Report
 from btscore.stats.multiple_testing import corrected, folded_terms, luck_maxima, max_statistic
-from btscore.stats.selection import selection_test
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
+
+if TYPE_CHECKING:
+    from btscore.reports.report import Report
 
 FAVOURABLE = (Outcome.FOUND, Outcome.INFORMATIVE, Outcome.BETTER)
 AnyEvidence = TypeVar("AnyEvidence", bound=Evidence)
-OneSided = TypeVar("OneSided", bound=OneSidedEvidence)
-TwoSided = TypeVar("TwoSided", bound=TwoSidedEvidence)
+Rules = dict[Outcome, bool]  # in order: the first outcome whose condition holds is the verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Tries:
+    """The tries that verdicts on `reports` allow for: the reports, their searches, earlier runs."""
+
+    reports: Sequence[Report]
+
+    @cached_property
+    def count(self) -> int:
+        return max(sum(x.searched for x in self.reports), *(x.tries for x in self.reports))
+
+    @cached_property
+    def together(self) -> int:
+        """How many of the tries `maxima` covers. Of the others, only their number is known."""
+        alone = sum(x.searched if x.search_maxima else 1 for x in self.reports if not x.siblings)
+        commands = {tuple(x.search_maxima): 1 + x.siblings for x in self.reports if x.siblings}
+        return min(alone + sum(commands.values()), self.count)
+
+    @cached_property
+    def maxima(self) -> Floats:
+        """The highest z for timing that luck gives any of these tries, in each random draw."""
+        saved = [x.search_maxima for x in self.reports if x.search_maxima]
+        tested = [x for x in self.reports if not x.search_maxima and x._timing.z]
+        terms = [folded_terms(x.record.time, x._timing.terms) for x in tested]
+        return np.vstack([luck_maxima(terms), *saved]).max(axis=0)
+
+    def correct_timing(self, p_value: float) -> float:
+        """By the max statistic, or by Bonferroni's rule where its 1,000 draws are too coarse.
+
+        Neither needs the other tries' p-values, so a saved report repeats its verdict by itself.
+        """
+        bonferroni = min(p_value * self.count, 1.0)
+        if self.together == 1:
+            return bonferroni
+        return min(bonferroni, max_statistic(p_value, self.maxima, self.count - self.together))
 
 
 @dataclass(frozen=True)
-class SkillEvidence(OneSidedEvidence):
-    """`Report.skill`, with its p-value corrected."""
+class Test(Generic[AnyEvidence]):
+    """One question about a report.
 
-    detectable_edge: float | None = None
-    edge_at_most: float | None = None
+    Attributes:
+        measure: gives the evidence, taking the report's fills as they are.
+        rules: give the verdict, from the evidence with its corrected p-values.
+        correct: corrects the favourable p-value for the tries, in place of Holm's method.
+    """
+
+    measure: Callable[[Report], AnyEvidence]
+    rules: Callable[[AnyEvidence, Report], Rules]
+    correct: Callable[[Tries, float], float] | None = None
 
 
-@dataclass(frozen=True)
-class SelectionEvidence(OneSidedEvidence):
-    """Whether it picked well among `feeds`. `edge` is a yearly return on the account."""
+def judge(
+    test: Test[AnyEvidence], reports: Sequence[Report], tries: Tries | None = None
+) -> list[AnyEvidence]:
+    """Each report's evidence with its `verdict`, allowing for its doubts and for the tries."""
+    tries = tries or Tries(reports)
+    found = [_measured(test, report) for report in reports]
+    changes: list[dict[str, Any]] = [{} for _ in reports]
+    for key in (key for key in vars(found[0]) if key.endswith("_corrected")):
+        name = key.removesuffix("_corrected")
+        p_values = [getattr(evidence, name) for evidence in found]
+        if name != found[0].favourable_p:  # nobody searches for a fault, so tries do not count
+            p_values = corrected(p_values)
+        elif test.correct:
+            p_values = [None if p is None else test.correct(tries, p) for p in p_values]
+        else:
+            p_values = corrected(p_values, tries.count)
+        for change, p_value in zip(changes, p_values, strict=True):
+            change[key] = p_value
+    judged = []
+    for report, evidence, change in zip(reports, found, changes, strict=True):
+        evidence = replace(evidence, **change)
+        verdict = next(outcome for outcome, holds in test.rules(evidence, report).items() if holds)
+        judged.append(evidence.with_verdict(verdict))
+    return judged
 
-    edge: float | None = None
-    feeds: int = 0
+
+def despite_doubts(
+    report: Report, test: Callable[[Report], float | None], p_value: float | None, level: float
+) -> tuple[float | None, str | None]:
+    """Repeat `test` on each other reading of the report's doubts, if `p_value` is under `level`.
+
+    Gives the weakest p-value of all readings, or None and the reason for withholding it.
+    """
+    failed = report.fatal_doubts
+    if not failed and p_value is not None and p_value < level:
+        for doubts, other in report._readings:
+            if (weaker := test(other)) is None or weaker >= level:
+                failed = doubts
+                break
+            p_value = max(p_value, weaker)
+    return (None, "; and ".join(map(str, failed))) if failed else (p_value, None)
+
+
+def _measured(test: Test[AnyEvidence], report: Report) -> AnyEvidence:
+    """The evidence that survives the report's doubts. The report keeps it, as tests are slow."""
+
+    def p_of(evidence: Evidence) -> float | None:
+        return None if evidence.reason else getattr(evidence, evidence.favourable_p)
+
+    if test.measure not in report._memo:
+        evidence = test.measure(report)
+        p_value, reason = despite_doubts(
+            report, lambda other: p_of(test.measure(other)), p_of(evidence), evidence.level
+        )
+        changes: dict[str, Any] = {} if p_value is None else {evidence.favourable_p: p_value}
+        if reason:
+            changes = {"withheld": True, "reason": reason, **dict.fromkeys(evidence.withholds)}
+        report._memo[test.measure] = replace(evidence, **changes)
+    return report._memo[test.measure]
+
+
+def is_shown(p_value: float | None) -> bool:
+    """Either direction is reported, so each gets half the level, as in the 95% intervals."""
+    return p_value is not None and p_value < LEVEL / 2
+
+
+def one_sided_rules(evidence: OneSidedEvidence, report: Report) -> Rules:
+    return {
+        Outcome.TOO_FEW: evidence.reason == TOO_FEW,
+        Outcome.NOT_TESTED: bool(evidence.reason) or evidence.p_value_corrected is None,
+        Outcome.FOUND: (evidence.p_value_corrected or 0) < LEVEL,
+        Outcome.NOT_FOUND: True,
+    }
+
+
+def probability_rules(evidence: ProbabilityEvidence, report: Report) -> Rules:
+    return {
+        Outcome.NONE_STATED: not evidence.count,
+        Outcome.NOT_TESTED: evidence.withheld,
+        Outcome.TOO_FEW: evidence.count < FEW_BETS or evidence.p_better is None,
+        Outcome.OVERCONFIDENT: is_shown(evidence.p_overconfident_corrected),
+        Outcome.UNDERCONFIDENT: is_shown(evidence.p_underconfident_corrected),
+        Outcome.BELOW_BASE_RATE: is_shown(evidence.p_worse_corrected),
+        Outcome.INFORMATIVE: is_shown(evidence.p_better_corrected),
+        Outcome.NOT_SHOWN: True,
+    }
+
+
+def holding_rules(evidence: HoldingEvidence, report: Report) -> Rules:
+    enough = len(report._tables["bar"]) >= FEW_BETS
+    return {
+        Outcome.WIPED_OUT: report._curve.wiped_out,
+        Outcome.NO_POSITION: not report.scores["bar"]["count"],
+        Outcome.NOT_TESTED: evidence.withheld or (enough and evidence.against is None),
+        Outcome.TOO_FEW: not enough or evidence.p_better is None,
+        Outcome.SAME: evidence.same,
+        Outcome.BETTER: is_shown(evidence.p_better_corrected),
+        Outcome.WORSE: is_shown(evidence.p_worse_corrected),
+        Outcome.NOT_SHOWN: True,
+    }
+
+
+SKILL = Test(skill_evidence, one_sided_rules, Tries.correct_timing)
+# By the fields of `Evaluation`, which are also their keys in JSON.
+TESTS: dict[str, Test[Any]] = {
+    "skill": SKILL,
+    "selection": Test(selection_evidence, one_sided_rules),
+    "probabilities": Test(probability_evidence, probability_rules),
+    "holding": Test(holding_evidence, holding_rules),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """One strategy in a comparison."""
+    """One strategy in a comparison, with its evidence and verdict on each of `TESTS`."""
 
     name: str
     report: Report
     skill: SkillEvidence
+    selection: SelectionEvidence
     probabilities: ProbabilityEvidence
     holding: HoldingEvidence
-    selection: SelectionEvidence
-
-    @property
-    def evidence(self) -> tuple[Evidence, ...]:
-        return self.skill, self.probabilities, self.holding, self.selection
 
     @property
     def withheld(self) -> bool:
-        """Whether a verdict fell to a doubt. Such a strategy is ranked as best nowhere."""
-        return any(item.withheld for item in self.evidence)
+        """Whether a doubt withheld a verdict. Such a strategy is never ranked as the best."""
+        return any(getattr(self, name).withheld for name in TESTS)
 
     @property
     def praised(self) -> bool:
-        return any(item.verdict in FAVOURABLE for item in self.evidence)
+        """Whether any verdict is favourable."""
+        return any(getattr(self, name).verdict in FAVOURABLE for name in TESTS)
 
     @cached_property
     def scores(self) -> dict[str, dict[str, ScoreInterval]]:
@@ -82,120 +236,11 @@ class Evaluation:
         return sharpe_interval(self.report)
 
 
-def tries_of(reports: Sequence[Report]) -> int:
-    """How many tries the verdicts on these reports must allow for."""
-    return max(sum(report.searched for report in reports), *(report.tries for report in reports))
-
-
-def evaluate(named: dict[str, Report]) -> list[Evaluation]:
+def evaluate(named: dict[str, Report], tries: Tries | None = None) -> list[Evaluation]:
+    """Put the reports to all of `TESTS`."""
     reports = list(named.values())
-    tries = tries_of(reports)
-    skills = _skills(reports, tries)
-    stated = [_despite_doubts(report, probability_evidence) for report in reports]
-    stated = _correct(stated, p_better=tries, p_worse=0, p_overconfident=0, p_underconfident=0)
-    held = [_despite_doubts(report, holding_evidence) for report in reports]
-    held = _correct(held, p_better=tries, p_worse=0)
-    picks = _correct(list(map(_selection_evidence, reports)), p_value=tries)
+    verdicts = {key: judge(test, reports, tries) for key, test in TESTS.items()}
     return [
-        Evaluation(
-            name,
-            report,
-            _judged_skill(skill),
-            replace(probabilities, verdict=_probability_verdict(probabilities)),
-            replace(holding, verdict=_holding_verdict(holding, report)),
-            _judged_skill(selection),
-        )
-        for (name, report), skill, probabilities, holding, selection in zip(
-            named.items(), skills, stated, held, picks, strict=True
-        )
+        Evaluation(name, report, **{key: found[row] for key, found in verdicts.items()})
+        for row, (name, report) in enumerate(named.items())
     ]
-
-
-def _skills(reports: Sequence[Report], tries: int) -> list[SkillEvidence]:
-    """Corrected by the max statistic, or by Holm's method where 1,000 draws are too coarse."""
-    skills = _correct([SkillEvidence(**report.skill) for report in reports], p_value=tries)
-    if tries == 1:
-        return skills
-    tested = [report for report in reports if not report.search_maxima and report._timing.z]
-    own = luck_maxima([folded_terms(report.record.time, report._timing.terms) for report in tested])
-    searches = [report for report in reports if report.search_maxima]
-    maxima = np.vstack([own, *(report.search_maxima for report in searches)]).max(axis=0)
-    others = tries - len(reports) - sum(report.searched - 1 for report in searches)
-
-    def sharpened(skill: SkillEvidence) -> SkillEvidence:
-        if skill.p_value is None or skill.p_value_corrected is None:
-            return skill
-        p_value = min(skill.p_value_corrected, max_statistic(skill.p_value, maxima, others))
-        return replace(skill, p_value_corrected=p_value)
-
-    return list(map(sharpened, skills))
-
-
-def _selection_evidence(report: Report) -> SelectionEvidence:
-    test = selection_test(report.record)
-    if test.reason:
-        verdict = Outcome.TOO_FEW if test.reason == TOO_FEW else Outcome.NOT_TESTED
-        return SelectionEvidence(verdict, reason=test.reason, feeds=test.feeds)
-    p_value, reason = report.despite_doubts(
-        lambda other: selection_test(other.record).p_value, test.p_value, LEVEL
-    )
-    if reason:
-        return SelectionEvidence(withheld=True, reason=reason, feeds=test.feeds)
-    return SelectionEvidence(p_value=p_value, z=test.z, edge=test.edge, feeds=test.feeds)
-
-
-def _despite_doubts(report: Report, test: Callable[[Report], TwoSided]) -> TwoSided:
-    """The evidence from `test`, with a `p_better` that stands in every reading, or a `reason`."""
-    evidence = test(report)
-    p_better, reason = report.despite_doubts(
-        lambda other: test(other).p_better, evidence.p_better, LEVEL / 2
-    )
-    return replace(evidence, p_better=p_better, withheld=bool(reason), reason=reason)
-
-
-def _correct(evidence: list[AnyEvidence], **tries: int) -> list[AnyEvidence]:
-    """With `NAME_corrected` set for each p-value named, allowing for at least so many tries."""
-    for name, count in tries.items():
-        p_values = corrected([getattr(item, name) for item in evidence], count)
-        pairs = zip(evidence, p_values, strict=True)
-        evidence = [replace(item, **{f"{name}_corrected": p}) for item, p in pairs]  # type: ignore[arg-type]
-    return evidence
-
-
-def _shown(p_value: float | None) -> bool:
-    """Either direction is reported, so each gets half the level, as in the 95% intervals."""
-    return p_value is not None and p_value < LEVEL / 2
-
-
-def _judged_skill(skill: OneSided) -> OneSided:
-    if skill.reason or skill.p_value_corrected is None:
-        return replace(skill, verdict=Outcome(skill.verdict))
-    found = skill.p_value_corrected < LEVEL
-    return replace(skill, found=found, verdict=Outcome.FOUND if found else Outcome.NOT_FOUND)
-
-
-def _probability_verdict(evidence: ProbabilityEvidence) -> Outcome:
-    cases = {
-        Outcome.NONE_STATED: not evidence.count,
-        Outcome.NOT_TESTED: evidence.withheld,
-        Outcome.TOO_FEW: evidence.count < FEW_BETS or evidence.p_better is None,
-        Outcome.OVERCONFIDENT: _shown(evidence.p_overconfident_corrected),
-        Outcome.UNDERCONFIDENT: _shown(evidence.p_underconfident_corrected),
-        Outcome.BELOW_BASE_RATE: _shown(evidence.p_worse_corrected),
-        Outcome.INFORMATIVE: _shown(evidence.p_better_corrected),
-    }
-    return next((outcome for outcome, applies in cases.items() if applies), Outcome.NOT_SHOWN)
-
-
-def _holding_verdict(evidence: HoldingEvidence, report: Report) -> Outcome:
-    enough = len(report._tables["bar"]) >= FEW_BETS
-    cases = {
-        Outcome.WIPED_OUT: report._curve.wiped_out,
-        Outcome.NO_POSITION: not report.scores["bar"]["count"],
-        Outcome.NOT_TESTED: evidence.withheld or (enough and evidence.against is None),
-        Outcome.TOO_FEW: not enough or evidence.p_better is None,
-        Outcome.SAME: evidence.same,
-        Outcome.BETTER: _shown(evidence.p_better_corrected),
-        Outcome.WORSE: _shown(evidence.p_worse_corrected),
-    }
-    return next((outcome for outcome, applies in cases.items() if applies), Outcome.NOT_SHOWN)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, ReportError
 from btscore.loading.specs import StrategySpec
-from btscore.reports.comparison import MOST_REPORTS, Comparison
+from btscore.reports.comparison import MOST_REPORTS, Comparison, comparison_of
 from btscore.reports.report import Report
 from btscore.reports.serialization import load_report
+from btscore.reports.verdicts import Tries
 from btscore.running.lookahead import DATES, check_spec
 from btscore.stats.timing import CONSTANT, NO_POSITION
 from btscore.strategies.account import Account
@@ -33,9 +35,10 @@ def checked(
         finding = check_spec(spec, market, account, DATES, wraps=False)
     except InputError:
         return replace(report, fatal_doubts=doubts)
-    if finding.date is not None:
-        doubts = [Doubt(Kind.LOOK_AHEAD if finding.found else Kind.UNCHECKED, finding.date, 1)]
-    return replace(report, checked=True, fatal_doubts=doubts * (finding.date is not None))
+    if finding.date is None:
+        return report._with_tries(checked=True)
+    doubts = [Doubt(Kind.LOOK_AHEAD if finding.found else Kind.UNCHECKED, finding.date, 1)]
+    return replace(report, checked=True, fatal_doubts=doubts)
 
 
 def vetted(
@@ -43,10 +46,13 @@ def vetted(
     folder: Path | None = None,
     check: Callable[[int, Report], Report] | None = None,
 ) -> list[Report]:
-    """The reports, once any that would be praised has met the tries in `folder` and `check`."""
-    reports = list(reports)
+    """The reports of one command, each allowing for the others as tries.
+
+    If any would be praised, the tries in `folder` are counted too, and it is put to `check`.
+    """
+    reports = _as_siblings(reports)
     if folder is not None and any(folder.glob("*.json")) and _praised(reports):
-        reports = with_earlier_tries(reports, folder)
+        reports = _as_siblings(with_earlier_tries(reports, folder))
     # Ruling one out can leave another the best, which then needs its own check.
     while check and not all(x.checked or x.fatal_doubts for x in reports):
         if not (waiting := [index for index in _praised(reports) if not reports[index].checked]):
@@ -56,13 +62,26 @@ def vetted(
     return reports
 
 
+def _as_siblings(reports: Sequence[Report]) -> list[Report]:
+    """The reports, each with all that it needs to give by itself the verdict of the group."""
+    tries = Tries(reports)
+    shared: dict[str, Any] = {"tries": tries.count}
+    if len(reports) > 1 and np.isfinite(tries.maxima).all():
+        shared |= {"siblings": len(reports) - 1, "search_maxima": tries.maxima.tolist()}
+    return [report._with_tries(**shared) for report in reports]
+
+
 def _praised(reports: Sequence[Report]) -> list[int]:
-    """Those with a favourable verdict, alone or beside the others."""
-    alone = [index for index, report in enumerate(reports) if Comparison([report])._praised]
-    if not 1 < len(reports) <= MOST_REPORTS:
-        return alone
-    together = Comparison(reports)
-    return sorted({*alone, *(list(together.reports).index(name) for name in together._praised)})
+    """Those with a favourable verdict, beside the others or on their own dates."""
+    if len(reports) > MOST_REPORTS:
+        return [at for at, report in enumerate(reports) if Comparison([report])._praised]
+    together = comparison_of(reports)
+    praised = set(together._praised)
+    return [
+        at
+        for at, (name, shown) in enumerate(together.reports.items())
+        if name in praised or (shown is not reports[at] and Comparison([reports[at]])._praised)
+    ]
 
 
 def with_earlier_tries(reports: Sequence[Report], folder: Path) -> list[Report]:
@@ -81,7 +100,7 @@ def with_earlier_tries(reports: Sequence[Report], folder: Path) -> list[Report]:
                 counted[key] = tries
     now = sum(report.searched for report in reports)
     return [
-        replace(report, tries=now + sum(counted.values())) if counted else report
+        report._with_tries(tries=now + sum(counted.values())) if counted else report
         for report, counted in zip(reports, earlier, strict=True)
     ]
 

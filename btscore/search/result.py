@@ -17,6 +17,7 @@ from btscore.errors import InputError
 from btscore.reports.comparison import Comparison
 from btscore.reports.presentation import Result
 from btscore.reports.report import Report
+from btscore.reports.verdicts import Tries
 from btscore.running.vetting import checked, vetted, with_earlier_tries
 from btscore.search import evaluation
 from btscore.search.evaluation import BASELINES, COLUMNS, MEASURES, RANKINGS, gain, ranking_key
@@ -134,9 +135,7 @@ class Sweep(Result):
         return {
             "settings": size,
             "skill_found": bool(skill["found"]),
-            "skill_p_value": None
-            if skill["reason"] or alone is None
-            else self.report.after_tries(alone),
+            "skill_p_value": None if skill["reason"] else skill["p_value_corrected"],
             "skill_p_value_before_search": alone,
             "skill_found_elsewhere": other[0] if other and other[1].skill["found"] else None,
             "deflated_sharpe": deflated,
@@ -232,7 +231,9 @@ def conclude(job: Job, measured: Measured, resumed: int, earlier_tries: Path | N
         return sweep
     # The test covers every setting, and the best by one score need not time best.
     p_values = np.nan_to_num(rows["skill_p_value"], nan=1.0)
-    if (other := int(p_values.argmin())) == best or report.after_tries(p_values[other]) >= LEVEL:
+    if (other := int(p_values.argmin())) == best or Tries([report]).correct_timing(
+        p_values[other]
+    ) >= LEVEL:
         return sweep
     return replace(sweep, _best_timed=(other, _vetted_pick(job, other, measured, earlier_tries)))
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from btscore.reports.comparison import Comparison
-from btscore.reports.evidence import Outcome
+from btscore.reports.evidence import Outcome, SkillEvidence
 from btscore.reports.pairwise import RankReversal
-from btscore.reports.verdicts import FAVOURABLE, Evaluation, SkillEvidence
+from btscore.reports.verdicts import FAVOURABLE, Evaluation
 from btscore.stats.selection import FEWEST_FEEDS
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted, listed
@@ -66,7 +66,7 @@ def rival_of(everyone: Sequence[Evaluation]) -> str:
 
 def verdicts(comparison: Comparison) -> list[Verdict]:
     everyone = list(dict.fromkeys([*comparison._shown, *comparison._evaluations]))
-    found = [_skill(everyone, comparison.tries), _probabilities(everyone), _holding(everyone)]
+    found = [_skill(everyone, comparison), _probabilities(everyone), _holding(everyone)]
     if choosers := [item for item in everyone if item.selection.feeds >= FEWEST_FEEDS]:
         found.append(_selection(choosers))
     return [*found, _best(comparison)] if len(everyone) > 1 else found
@@ -84,13 +84,13 @@ def what_could_be_seen(skill: SkillEvidence) -> str:
     )
 
 
-def _skill(everyone: Sequence[Evaluation], tries: int) -> Verdict:
+def _skill(everyone: Sequence[Evaluation], comparison: Comparison) -> Verdict:
     def line(evaluation: Evaluation) -> str:
         skill = evaluation.skill
         if skill.verdict == Outcome.NOT_TESTED:
             return f"not tested, as {skill.reason}"
         if skill.verdict == Outcome.NOT_FOUND and (skill.p_value or 0) < LEVEL:
-            return f"would pass alone, but not as one of {tries:,} tries"
+            return f"would pass alone, but not as one of {comparison.tries:,} tries"
         if skill.verdict == Outcome.NOT_FOUND and len(everyone) <= _MOST_DETAILED:
             return f"not found{what_could_be_seen(skill)}"
         if not skill.reason and len(everyone) <= _MOST_DETAILED:
@@ -109,6 +109,9 @@ def _skill(everyone: Sequence[Evaluation], tries: int) -> Verdict:
         answer = _WITHHELD
     else:
         answer = "Too few to tell." if named[Outcome.TOO_FEW] else "Nothing to test."
+    if elsewhere := comparison._skilful_on_own_span:
+        answer = answer if found else "Not on the common dates."
+        details.append(f"Found only on its own, longer span: {listed(elsewhere, _HEADLINE)}.")
     gist = _gist(everyone, "skill", line, details[len(_lines(everyone, line)) :])
     return Verdict("Is there timing skill, before costs?", answer, details, gist)
 

@@ -10,7 +10,7 @@ import btscore
 from btscore.bets.scores import SCORES
 from btscore.errors import InputError, ReportError
 from btscore.reports.comparison import Comparison
-from btscore.reports.protocol import doubt_kinds
+from btscore.reports.presentation import doubt_kinds
 from btscore.reports.report import Report
 from btscore.reports.serialization import dumps, encode
 from btscore.reports.verdicts import Evaluation

@@ -115,6 +115,8 @@ def _tries(comparison: Comparison) -> str:
         these = (
             f"the {searched:,} settings that {'these were' if count > 1 else 'it was'} picked from"
         )
+    if (together := comparison._tries.together) > searched:
+        these, searched = f"the {together:,} strategies that were run together", together
     if earlier := comparison.tries - searched:
         tries = f"{earlier:,} earlier {'tries' if earlier > 1 else 'try'}"
         return f"Tries: verdicts allow for {these}, and for {tries} on the same prices."

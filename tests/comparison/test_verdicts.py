@@ -7,8 +7,10 @@ import pytest
 from comparison import made
 from comparison.made import words
 
-from btscore import compare
+from btscore import compare, load_report
 from btscore.errors import InputError, ReportError
+from btscore.reports.verdicts import TESTS
+from btscore.running.vetting import vetted
 from btscore.views.terminal import print_run
 
 M = made.market(1000)
@@ -93,6 +95,40 @@ def test_the_luckiest_of_many_is_not_found_skilful():
     assert len(str(comparison).splitlines()) < 70
     pair = min(comparison._pairs, key=lambda pair: pair.p_value)
     assert pair.p_corrected >= min(1, 7000 * pair.p_value)
+
+
+@pytest.mark.parametrize("hit_rate", [0.5, 0.62])
+def test_reports_made_together_save_the_verdicts_of_the_group(hit_rate, tmp_path):
+    m = made.market(150)
+    alone = [made.guesser(m, hit_rate, f"rule {n}", seed=n) for n in range(40)]
+    reports = vetted(alone)
+    printed = [item["skill"] for item in compare(alone).to_dict()["strategies"]]
+    assert sum(x["found"] for x in printed) < sum(x.skill["found"] for x in alone)
+    paths = [x.save(tmp_path / f"{x.name}.json") for x in reports]
+    assert [json.loads(path.read_text())["skill"] for path in paths] == printed
+    assert [load_report(path).skill for path in paths] == printed
+    assert [item["skill"] for item in compare(paths).to_dict()["strategies"]] == printed
+    assert compare(paths[:2]).to_dict()["strategies"][1]["skill"] == printed[1]
+    assert "the 40 strategies that were run together" in words(reports[0])
+
+
+def test_skill_outside_the_common_dates_is_not_denied():
+    sides = np.where(np.arange(1000) < 800, made.calls(M, 0.7), made.calls(M, 0.45))
+    late = made.guesser(M, name="late", seed=1).between(made.guesser(M).record.time[800])
+    reports = vetted([made.report(M, 0.5 * sides, "early"), late])
+    assert reports[0].skill["found"]
+    assert "None found" not in (text := words(compare(reports)))
+    assert "Found only on its own, longer span: early" in text
+
+
+def test_a_praised_run_is_tested_once(monkeypatch):
+    measured, holding = [], TESTS["holding"]
+    counting = replace(holding, measure=lambda x: measured.append(x.name) or holding.measure(x))
+    monkeypatch.setitem(TESTS, "holding", counting)
+    reports = [made.guesser(M, 0.7, "seer"), made.guesser(M, name="coin")]
+    reports = vetted(reports, check=lambda _, x: x._with_tries(checked=True))
+    assert "Found in seer" in words(compare(reports))
+    assert measured == ["seer", "coin"]
 
 
 def test_identical_strategies_tie_and_are_told_apart():

@@ -40,7 +40,7 @@ def test_a_planted_condition_is_named_and_resizing_pays(strong):
     assert (strong.resizing.verdict, strong.probabilities.verdict) == ("better", "informative")
     [named] = [condition for condition in strong.conditions if condition.predicts]
     assert (named.name, named.signed) == ("x0", False)
-    trades = strong.source.bets().assign(x=strong.markets[0].features["x0"].to_numpy()[:-2:2])
+    trades = strong.source.bets().assign(x=strong._markets[0].features["x0"].to_numpy()[:-2:2])
     thirds = trades.groupby(pd.qcut(trades["x"], 3), observed=True)["hit"].mean()
     assert named.win_rates == pytest.approx(thirds.tolist(), abs=0.005)
     assert "It depends on x0." in str(strong)
@@ -173,11 +173,11 @@ def test_the_legs_of_a_spread_get_one_probability_and_one_share():
 
 def test_derived_reports_keep_doubts_and_tries(strong):
     doubt = Doubt(Kind.LATER_BAR, "1950-01-03", 1)
-    learnt = btscore.learn(replace(strong.source, fatal_doubts=[doubt], tries=7), strong.markets)
+    learnt = btscore.learn(replace(strong.source, fatal_doubts=[doubt], tries=7), strong._markets)
     assert not learnt._praised
     assert "read a later bar" in learnt.resizing.reason
     assert [(x.doubts, x.tries) for x in (learnt.scored, learnt.resized)] == [([doubt], 7)] * 2
-    tried = btscore.learn(replace(strong.source, tries=7), strong.markets).resizing
+    tried = btscore.learn(replace(strong.source, tries=7), strong._markets).resizing
     assert tried.p_better_corrected == pytest.approx(7 * strong.resizing.p_better, abs=0)
 
 
