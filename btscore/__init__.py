@@ -4,7 +4,7 @@ import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 _imported_at = time.time_ns()  # a file edited since may differ from its module in memory
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from btscore.data.yahoo import load_yahoo as load_yahoo
     from btscore.posthoc.fills import score_fills as score_fills
     from btscore.posthoc.forecasts import score_forecasts as score_forecasts
-    from btscore.posthoc.meta_labels import learn as learn
+    from btscore.posthoc.learning_run import learn as learn
     from btscore.reports.comparison import Comparison as Comparison
     from btscore.reports.comparison import compare as compare
     from btscore.reports.report import Report as Report
@@ -62,7 +62,7 @@ _HOMES = {
     "check": "running.lookahead",
     "score_fills": "posthoc.fills",
     "score_forecasts": "posthoc.forecasts",
-    "learn": "posthoc.meta_labels",
+    "learn": "posthoc.learning_run",
     "compare": "reports.comparison",
     "load_report": "reports.serialization",
     "Sweep": "search.result",

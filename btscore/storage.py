@@ -60,6 +60,19 @@ def write_unless_other(path: Path, content: bytes, overwrite: bool) -> Path:
     return path
 
 
+def writable_folder(given: str | os.PathLike[str]) -> Path:
+    """Make the folder, and refuse one that cannot be saved in."""
+    folder = Path(given).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        reason = "it is a file" if folder.is_file() else error.strerror
+        raise ReportError(f"Cannot save in {folder}: {reason}. Choose another --out.") from None
+    if not os.access(folder, os.W_OK):
+        raise ReportError(f"Cannot save in {folder}: no permission. Choose another --out.")
+    return folder
+
+
 def cache_folder() -> Path:
     from platformdirs import user_cache_path
 

@@ -7,7 +7,7 @@ from helpers import ROOT
 
 import btscore
 
-LAYERS = "_backtrader data bayes bets stats reports analyzers strategies loading running"
+LAYERS = "_backtrader data bayes bets stats reports analyzers strategies options loading running"
 LAYERS += " posthoc search views cli"
 RANK = {name: rank for rank, name in enumerate(LAYERS.split(), 1)}
 MODULES = {

@@ -77,9 +77,21 @@ def parameters_of(owner: Any) -> dict[str, Any]:
     return dict(params._getpairs() if isinstance(owner, type) else params._getkwargs())
 
 
+def strategy_choices(cerebro: Any) -> list[tuple[Any, tuple[Any, ...], dict[str, Any]]]:
+    """Each strategy that a Cerebro is to run, with its arguments, once for each setting."""
+    cerebro.strats[:] = map(list, cerebro.strats)  # `optstrategy` leaves a one-time iterator
+    return [choice for choices in cerebro.strats for choice in choices]
+
+
 def new_fills(order: Any) -> Iterator[Any]:
     """The fills that a notice of an order brings, without those of earlier notices."""
     return order.executed.iterpending()
+
+
+def set_hash(feed: Any, number: int) -> None:
+    """Before a run: hash a feed as `number`, and not by its address in memory."""
+    members = {"__hash__": lambda self: number, "__module__": type(feed).__module__}
+    feed.__class__ = type.__new__(type(type(feed)), type(feed).__name__, (type(feed),), members)
 
 
 def filter_names(feed: Any) -> set[str]:

@@ -63,16 +63,19 @@ def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool 
 
 
 def shorten_reads(series: Any, undo: ExitStack) -> None:
-    """Let a feed, indicator or strategy, whose lines share a cursor, reach them in one call."""
+    """Let a feed, indicator or strategy, whose lines share a cursor, reach them in fewer calls.
+
+    Only a feed, which is btscore's own, gets another class: a strategy may test the others' types.
+    """
     if is_stock(series, bt.LineSeries, "__getitem__ __len__ __getattr__"):
         names = [x for x in series.lines.getlinealiases() if not hasattr(type(series), x)]
         for name in names:
             vars(series).setdefault(name, getattr(series.lines, name))
-        if not isinstance(series, bt.Strategy) and is_ours(
-            type(series)
-        ):  # `type(self)` may be used
+        if isinstance(series, bt.AbstractDataBase) and is_ours(type(series)):
             series.first_line = series.lines[0]
             _recast(series, _series, undo)
+        else:
+            _recast(series.lines, _line_list, undo)
 
 
 def derive_ticks(feed: Any, undo: ExitStack) -> None:
@@ -94,7 +97,7 @@ def _recast(owner: Any, members: _Members, undo: ExitStack) -> None:
 
 @lru_cache(256)
 def _subclass(kind: Any, members: _Members) -> Any:
-    """Made behind the back of Backtrader's metaclasses, which would register it for good."""
+    """Bypasses Backtrader's metaclasses, which would register it for good."""
     body = members(kind) | {"__module__": kind.__module__}
     return type.__new__(type(kind), kind.__name__, (kind,), body)
 
@@ -124,6 +127,10 @@ def _shared_line(kind: Any) -> dict[str, Any]:
 
 def _read_only_line(kind: Any) -> dict[str, Any]:
     return _shared_line(kind) | {"__setitem__": step_aside, "set": step_aside}
+
+
+def _line_list(kind: Any) -> dict[str, Any]:
+    return {"__getitem__": property(operator.attrgetter("lines.__getitem__"))}  # all in C
 
 
 def _series(kind: Any) -> dict[str, Any]:

@@ -73,7 +73,8 @@ class LeanCerebro(bt.Cerebro):
             and isinstance(self.broker, bt.brokers.BackBroker)
             and is_stock(strategy, bt.Strategy, _STRATEGY_STEPS)
             and type(strategy)._getminperstatus is bt.Strategy._getminperstatus
-            and strategy.lines.fullsize() == 1
+            and set(strategy.lines.getlinealiases()) == {"datetime"}  # twice, after a mixin
+            and not strategy.lines.extrasize()
             and all(
                 is_stock(feed, bt.AbstractDataBase, "advance advance_peek _tick_fill")
                 and feed.buflen()
@@ -92,7 +93,10 @@ class LeanCerebro(bt.Cerebro):
         late = {cursor: Cursor() if has_timers or at_open else cursor for cursor, _ in calendars}
         loose = _share_with_indicators(strategy, late, undo)
         own, stamp = Cursor(), strategy.lines.datetime.array.append
-        share_cursor(strategy.lines.datetime, own, undo)
+        for line in strategy.lines:
+            if line is not strategy.lines.datetime:
+                line.extend(size=len(times))
+            share_cursor(line, own, undo)
         shorten_reads(strategy, undo)
 
         shorten_orders(self.broker, undo)

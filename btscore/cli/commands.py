@@ -9,14 +9,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from btscore.cli import options, output
-from btscore.cli.data_options import market_options, market_settings, portfolio_options
-from btscore.cli.options import FOLDER
-from btscore.cli.posthoc import learn_command, score_command
-from btscore.cli.sweeping import sweep_command
+import btscore
+from btscore.cli import output
+from btscore.cli.options import declared_options, details_option, json_option, values_of
 from btscore.errors import InputError
-from btscore.storage import write_new
-from btscore.text import file_stem, printable
+from btscore.options import options_of
+from btscore.storage import writable_folder
+from btscore.text import printable
 
 _RUN_EXAMPLES = """\b
 Examples:
@@ -32,37 +31,35 @@ Examples:
 
 @click.command("run", epilog=_RUN_EXAMPLES, short_help="Backtest strategies and score them.")
 @click.argument("strategies", metavar="[STRATEGY]...", nargs=-1)
-@options.backtest_options
-@options.details_option
-def run_command(strategies: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
+@declared_options("run")
+@details_option
+def run_command(strategies: tuple[str, ...], as_json: bool, details: bool, **typed: Any) -> None:
     """Backtest strategies over the same dates, and score them.
 
     A STRATEGY is FILE.py:Class, or one of bayes, bayes-calibrated, buy-and-hold, sma-cross and
     take-profit. By default all five run, on the NASDAQ Composite sample.
     """
-    from btscore.analyzers.strategy_log import Settings
     from btscore.loading.specs import BUILT_IN
     from btscore.running.backtest import run_together
+    from btscore.running.request import Request
 
-    details = options.take_details(given, as_json)
+    output.check_form(as_json, details)
+    request = Request("run", values_of(typed, "run"))
     with output.stdout_kept_clean(as_json):
-        specs, market, account = options.parts_of_a_run(
-            list(dict.fromkeys(strategies or BUILT_IN)), given
-        )
-        settings = Settings.of(**options.take(given, ("risk_free", "benchmark", "start")))
+        specs = request.specs(dict.fromkeys(strategies or BUILT_IN))
         reports, left_out = run_together(
             specs,
-            market,
-            account,
-            settings,
-            folder=output.prepare(out),
+            request.portfolio(None, specs),
+            request.account,
+            request.settings,
+            folder=request.folder,
             skip_unsuited=not strategies,
         )
     if all(spec.is_built_in for spec in specs):
         output.exit_quickly()
     for reason in left_out:
         output.note(reason)
-    output.publish(reports, out, as_json, details)
+    output.publish(reports, writable_folder(request["out"]), as_json, details)
 
 
 _ATTACH_EXAMPLES = """\b
@@ -82,26 +79,10 @@ Examples:
 )
 @click.argument("script", type=click.Path(exists=True, dir_okay=False))
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-@options.p_up_option
-@click.option("--horizon", metavar="BARS", type=int, help="That P(up) looks ahead: 1.")
-@options.judging_options
-@click.option(
-    "--opens",
-    type=click.Choice(["real", "stale"]),
-    help="Whether the feeds' opens are prices that one could trade at. By default, judged by bar.",
-)
-@click.option(
-    "--splits", type=click.Choice(["none"]), help="Gaps that look like splits were real moves."
-)
-@click.option(
-    "--cash-flows",
-    type=click.Choice(["deposits", "income"]),
-    help="What the script's add_cash means: money paid in or out, or dividends and fees.",
-)
-@options.output_options
-@options.details_option
+@declared_options("attach")
+@details_option
 def attach_command(
-    script: str, args: tuple[str, ...], out: Path, as_json: bool, **given: Any
+    script: str, args: tuple[str, ...], as_json: bool, details: bool, **typed: Any
 ) -> None:
     """Run SCRIPT as `python SCRIPT ARGS` would, and score every strategy that it runs.
 
@@ -111,9 +92,10 @@ def attach_command(
     from btscore.running.attach import run_script
     from btscore.running.vetting import vetted
 
-    details = options.take_details(given, as_json)
+    output.check_form(as_json, details)
+    given = values_of(typed, "attach")
+    out = writable_folder(given.pop("out"))
     folder = out.resolve()  # the script may change the working folder
-    output.prepare(folder)
     with output.stdout_kept_clean(as_json):
         attached = run_script(script, args, **given)
     for sentence in attached.unscored:
@@ -138,31 +120,24 @@ Examples:
 
 @click.command("check", epilog=_CHECK_EXAMPLES, short_help="Look for look-ahead in a strategy.")
 @click.argument("strategy")
-@click.option("--dates", metavar="COUNT", type=int, default=6, help="How many dates to try: 6.")
-@options.end_option
-@options.strategy_options
-@options.p_up_option
-@portfolio_options
-@click.option("--out", metavar="DIR", type=options.FOLDER, help="Also save the result there.")
-@options.json_option
-def check_command(strategy: str, dates: int, out: Path | None, as_json: bool, **given: Any) -> None:
+@declared_options("check", out=None)
+@json_option
+def check_command(strategy: str, as_json: bool, **typed: Any) -> None:
     """Rerun STRATEGY with other futures, and report the first decision that changes.
 
     Exits with 1 if look-ahead is found, and with 2 if the strategy is not repeatable or fails.
     """
     from btscore.reports.serialization import dumps
-    from btscore.running.lookahead import check_spec
+    from btscore.running.lookahead import check_and_save
+    from btscore.running.request import Request
 
     with output.stdout_kept_clean(as_json):
-        [spec], market, account = options.parts_of_a_run([strategy], given)
-        folder = out and output.prepare(out)
-        finding = check_spec(spec, market, account, dates)
+        finding, path = check_and_save(strategy, None, Request("check", values_of(typed, "check")))
     if as_json:
         output.print_json(dumps(asdict(finding)))
     else:
         click.echo("\n".join(map(printable, str(finding).splitlines())))
-    if folder:
-        path = write_new(folder / f"check-{file_stem(spec.name)}.json", dumps(asdict(finding)))
+    if path:
         output.note(f"Saved {path}")
     sys.exit(1 if finding.found else 0 if finding.repeatable else 2)
 
@@ -177,12 +152,9 @@ Examples:
 
 @click.command("compare", epilog=_COMPARE_EXAMPLES, short_help="Compare saved reports.")
 @click.argument("reports", metavar="REPORT.json...", nargs=-1, required=True)
-@options.judging_options
-@options.output_options
-@options.details_option
-def compare_command(
-    reports: tuple[str, ...], out: Path, as_json: bool, **given: str | None
-) -> None:
+@declared_options("compare")
+@details_option
+def compare_command(reports: tuple[str, ...], as_json: bool, details: bool, **typed: Any) -> None:
     """Compare saved reports on the dates that they share.
 
     Prints whether each has timing skill, probabilities to trust, and a better result than holding
@@ -192,21 +164,134 @@ def compare_command(
     from btscore.reports.comparison import compare
     from btscore.reports.serialization import dumps
 
-    details = options.take_details(given, as_json)
+    output.check_form(as_json, details)
+    given = values_of(typed, "compare")
+    out = given.pop("out")
     for folder in (path for path in map(Path, reports) if path.is_dir()):
         raise InputError(f"{folder} is a folder. Name its reports, as in {folder / '*.json'}.")
     comparison = compare(reports, **given)
     if as_json:
         if click.get_current_context().get_parameter_source("out") != ParameterSource.DEFAULT:
-            output.note(output.save_page(comparison, output.prepare(out)))
+            output.note(output.save_page(comparison, writable_folder(out)))
         output.print_json(dumps(comparison.to_dict()))
         return
 
     from btscore.views.terminal import comparison_screen
 
-    output.prepare(out)
+    out = writable_folder(out)
     comparison_screen(comparison, None, details=details).print()
     click.echo(f"\n{output.save_page(comparison, out)}")
+
+
+_SWEEP_EXAMPLES = """\b
+Examples:
+  btscore sweep
+  btscore sweep --model gaussian,student --window 250,500,none --rank pwa
+  btscore sweep -p calibrate=false,true -p features=yields,fx,all --band 0:0.2:0.05
+  btscore sweep my_file.py:MyStrategy -p period=10:100:10
+  btscore sweep sma-cross -p fast=5:50:5 -p slow=20:200:20 --where 'fast<slow'
+  btscore sweep --train 5y --test 1y
+  btscore sweep --window 100:2000 --band 0:0.3:0.01 --sample 500
+  btscore sweep --instrument spy.csv --instrument qqq.csv --features yields.csv
+  btscore sweep --prices spy.csv --prices tlt.csv --features yields.csv -p rebalance=1,weekly
+  btscore sweep --scheduler tcp://127.0.0.1:8786
+"""
+
+
+@click.command(
+    "sweep", epilog=_SWEEP_EXAMPLES, short_help="Search settings, and discount the winner."
+)
+@click.argument("strategy", default="bayes")
+@declared_options("sweep")
+@json_option
+def sweep_command(strategy: str, as_json: bool, **typed: Any) -> None:
+    """Try every combination of values, and say how much of the best result is luck.
+
+    Parameters and costs take lists, as in 250,500,none, or ranges, as in FIRST:LAST:STEP. With no
+    list, the Bayesian strategy runs a default grid. Repeat an interrupted command to resume it.
+    """
+    from btscore.running.request import Request
+    from btscore.search.grid import typed_values
+    from btscore.search.runs import job_for, run_sweep
+
+    request = Request("sweep", values_of(typed, "sweep", parse_setting=typed_values))
+    with output.stdout_kept_clean(as_json):
+        job = job_for(None, None, strategy, request)
+        result, paths = run_sweep(job, request, with_page=not as_json)
+    if job.spec.is_built_in:
+        output.exit_quickly()
+    output.show(result, paths, as_json)
+
+
+_SCORE_EXAMPLES = """\b
+Examples:
+  btscore score forecasts.csv --prices spy.csv
+  btscore score forecasts.csv --prices prices/ --horizon 5 --param long_only=true
+  btscore score trades.csv --prices spy.csv --cash 10000
+"""
+
+
+@click.command("score", epilog=_SCORE_EXAMPLES, short_help="Score a table of forecasts or fills.")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@declared_options("forecasts", "fills")
+@details_option
+def score_command(file: str, as_json: bool, details: bool, **typed: Any) -> None:
+    """Score FILE, a table of forecasts or of fills, against prices.
+
+    Forecasts are a date and P(up), with a column or a row for each instrument. A row's date says
+    when it was known: it is traded at the next open, with btscore's sizing and costs.
+
+    Fills are time, size and price, with an optional instrument, side, fee and probability, or round
+    trips as backtesting.py and vectorbt export them. They are scored as they stand.
+    """
+    from btscore.data.readers.files import read_rows
+    from btscore.data.readers.fills import holds_fills
+    from btscore.posthoc.matching import READING
+    from btscore.running.vetting import vetted
+
+    output.check_form(as_json, details)
+    given = values_of(typed, "forecasts", "fills")
+    out = writable_folder(given.pop("out"))
+    rows = read_rows(file, **{key: given.get(key) for key in READING})
+    kind, score = (
+        ("fills", btscore.score_fills)
+        if holds_fills(rows)
+        else ("forecasts", btscore.score_forecasts)
+    )
+    for name, option in options_of("forecasts", "fills").items():
+        if typed[name] not in (None, ()) and name not in options_of(kind):
+            raise InputError(f"{option.flag} does not apply: {rows.source} holds {kind}.")
+    output.publish(vetted([score(rows, **given)], out), out, as_json, details)
+
+
+_LEARN_EXAMPLES = """\b
+Examples:
+  btscore learn take-profit
+  btscore learn my_file.py:MyStrategy --prices spy.csv --features yields.csv
+  btscore learn btscore-reports/MyStrategy.json
+"""
+
+
+@click.command("learn", epilog=_LEARN_EXAMPLES, short_help="Learn which of its trades win.")
+@click.argument("strategy", metavar="STRATEGY|REPORT.json")
+@declared_options("learn")
+@json_option
+def learn_command(strategy: str, as_json: bool, **typed: Any) -> None:
+    """Give each trade of a strategy a chance of winning, learnt from those closed before it.
+
+    Says whether sizing by that chance did better, and when the strategy tends to win. Saves the run
+    with probabilities and the resized run as reports, and a page. The options for parameters and
+    costs go to a STRATEGY. A saved REPORT needs --prices only together with --features.
+    """
+    from btscore.posthoc.learning_run import learn_and_save
+    from btscore.running.request import Request
+
+    request = Request("learn", values_of(typed, "learn"))
+    with output.stdout_kept_clean(as_json):
+        learnt, paths = learn_and_save(
+            strategy, None, request, with_page=not as_json, finds_sample=True
+        )
+    output.show(learnt, paths, as_json)
 
 
 _DATA_EXAMPLES = """\b
@@ -219,15 +304,9 @@ Examples:
 
 @click.command("data", epilog=_DATA_EXAMPLES)
 @click.argument("source", metavar="[FILE|SYMBOL]", required=False)
-@market_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
-@click.option(
-    "--out",
-    metavar="DIR",
-    type=FOLDER,
-    help="Save the summary, and the rows as they were read.",
-)
-def data_command(source: str | None, as_json: bool, out: Path | None, **options: Any) -> None:
+@declared_options("data", out=None)
+@json_option
+def data_command(source: str | None, as_json: bool, **typed: Any) -> None:
     """Show what is read from a file or a ticker.
 
     That is its columns, span, frequency, gaps, repairs and lags. A SYMBOL is written in capitals.
@@ -235,8 +314,14 @@ def data_command(source: str | None, as_json: bool, out: Path | None, **options:
     """
     from btscore.views.data import describe, save, show
 
-    summary, rows = describe(source, **market_settings(options))
-    saved = save(summary, rows, out) if out else []
+    given = values_of(typed, "data")
+    for name in given.keys() & {"prices", "symbol", "ticker"}:
+        given[name], *others = given[name]
+        if others:
+            raise InputError(f"Give --{name} once: btscore data shows one instrument.")
+    out = given.pop("out", None)
+    summary, rows = describe(source, **given)
+    saved = save(summary, rows, Path(out)) if out else []
     if as_json:
         click.echo(json.dumps(summary, indent=2))
     else:

@@ -17,18 +17,13 @@ from btscore.text import file_stem, listed, printable
 
 if TYPE_CHECKING:
     from btscore.reports.comparison import Comparison
+    from btscore.reports.presentation import Result
     from btscore.reports.report import Report
 
 
-def prepare(out: Path) -> Path:
-    """Make the folder now, so that a bad one is known before the work and not after."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot save in {out}: {error.strerror}. Choose another --out.") from None
-    if not os.access(out, os.W_OK):
-        raise InputError(f"Cannot save in {out}: no permission. Choose another --out.")
-    return out
+def check_form(as_json: bool, details: bool) -> None:
+    if as_json and details:
+        raise InputError("--json prints everything already, so --details cannot apply.")
 
 
 def exit_quickly() -> None:
@@ -93,6 +88,18 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
     if not details:
         saved = printable(f"Reports saved in {out}: {listed([path.name for path in paths], 32)}")
     click.echo(f"\n{saved}\n{save_page(comparison, out)}")
+
+
+def show(result: "Result", paths: Sequence[Path], as_json: bool) -> None:
+    """Print a result that has saved itself at `paths`."""
+    from btscore.views.export import _own_view
+
+    if as_json:
+        print_json(result._content(".json"))
+    else:
+        _own_view(result).screen(result, None).print()
+    names = ", ".join(path.name for path in paths)
+    click.echo(printable(f"Saved in {paths[0].parent}: {names}"), err=as_json)
 
 
 def save_page(comparison: "Comparison", out: Path) -> str:

@@ -52,7 +52,7 @@ class Contract:
         for name in _AMOUNTS:
             if (amount := getattr(self, name)) is not None or name in ("multiplier", "fee"):
                 check_range(f"A contract's {name}", amount, 0 if name == "fee" else 1e-12, 1e12)
-        kind = str(self.kind).lower() or ("future" if self._has_size else "share")
+        kind = str(self.kind).lower() or ("future" if self.has_size else "share")
         if kind not in KINDS:
             raise unknown("kind of contract", self.kind, KINDS)
         object.__setattr__(self, "kind", kind)
@@ -99,10 +99,10 @@ class Contract:
     @property
     def lot_size(self) -> float:
         """The units in one lot; 0 if it trades in fractions."""
-        return self.lot or (1.0 if self.kind == "future" and self._has_size else 0.0)
+        return self.lot or (1.0 if self.kind == "future" and self.has_size else 0.0)
 
     @property
-    def _has_size(self) -> bool:
+    def has_size(self) -> bool:
         return self.multiplier != 1 or self.margin is not None
 
     def whole_lots(self, units: float) -> float:

@@ -1,14 +1,59 @@
-"""Passing changes to the libraries that a user's script calls, such as keeping plots off screen."""
+"""Temporary changes around a user's script, such as keeping its plots off screen."""
 
+import gc
+import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import backtrader as bt
 
 from btscore.text import printable
+
+# The module that has each plotting library's `show`, which would open a window or a browser.
+_SHOW = {"matplotlib": "matplotlib.pyplot", "plotly": "plotly.io", "bokeh": "bokeh.io"}
+# The collector's own, for users' code, whose cyclic garbage may hold large arrays.
+USUAL_THRESHOLD = 700
+replaced_streams: list[Any] = []  # a wrapper, once dropped, would close the stream under it
+
+
+@contextmanager
+def quiet(libraries: Collection[str]) -> Iterator[None]:
+    """No prints, input or windows, from code that imports those `libraries`."""
+    out, err = _MutedStream(sys.stdout), _MutedStream(sys.stderr)
+    with ExitStack() as undo:
+        undo.enter_context(patched(sys, stdout=out, stderr=err, stdin=io.StringIO()))
+        undo.enter_context(plots_off_screen())
+        for library in _SHOW.keys() & libraries:
+            with suppress(ImportError):
+                undo.enter_context(patched(import_module(_SHOW[library]), show=Nothing()))
+        try:
+            yield
+        finally:
+            replaced_streams.extend([sys.stdout, sys.stderr])
+            out.is_muted = err.is_muted = False
+
+
+class _MutedStream:
+    """A logging handler that keeps this stream is heard again once the import is over."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.is_muted = stream, True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_null_stream() if self.is_muted else self._stream, name)
+
+
+io.TextIOBase.register(_MutedStream)
+
+
+@cache
+def _null_stream() -> Any:
+    return open(os.devnull, "w", encoding="utf-8")
 
 
 @contextmanager
@@ -32,16 +77,16 @@ def plots_off_screen() -> Iterator[None]:
             except Exception as error:
                 reason = f"{type(error).__name__}: {error}"
         print(printable(f"btscore: skipped cerebro.plot() ({reason})."), file=sys.stderr)
-        return [[_Nothing()]]
+        return [[Nothing()]]
 
     with patched(bt.Cerebro, plot=plot), environment(MPLBACKEND="Agg"):
         yield
 
 
-class _Nothing:
-    """Stands for a figure that was not drawn, so that a script that saves it can go on."""
+class Nothing:
+    """Accepts any call. It stands for a figure that was not drawn, or for Jupyter."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> "_Nothing":
+    def __call__(self, *args: Any, **kwargs: Any) -> "Nothing":
         return self
 
     def __iter__(self) -> Iterator[Any]:
@@ -69,3 +114,14 @@ def environment(**values: str) -> Iterator[None]:
         for name in values:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+@contextmanager
+def collecting_every(objects: int) -> Iterator[None]:
+    """Run the garbage collector after that many new objects."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(objects, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -1,36 +1,39 @@
-"""Import a user's strategy once, without its script's own work, and reset it before each run."""
+"""The modules of a user's strategy: imported once, and reset before each run."""
 
 import ast
 import importlib
 import inspect
-import io
 import linecache
 import os
+import pickle
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, nullcontext, redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from functools import cached_property, partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
-from importlib.util import spec_from_file_location
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any, ClassVar
 
-import __future__  # isort: skip
-
-import backtrader as bt
-
 from btscore.errors import InputError
-from btscore.loading.patches import environment, patched
-from btscore.loading.slicing import Step, steps_for
+from btscore.loading.file_access import files_read
+from btscore.loading.notebooks import read_notebook
+from btscore.loading.own_backtest import OwnBacktest
+from btscore.loading.patches import USUAL_THRESHOLD, collecting_every, patched, quiet
+from btscore.loading.reach import Reach
+from btscore.loading.skipped_code import Ambiguity, SkippedCodeReader
 from btscore.loading.snapshot import Snapshot, UncopyableError
 from btscore.loading.sources import Sources
+from btscore.loading.top_level import MAIN_BLOCK, TopLevel, own_strategies
+from btscore.text import listed
 
-# How to read and set each library's shared random generator, which a file may have seeded.
+# Each library's shared random generator: the functions that seed it, read it and set it.
 _GENERATORS = {
-    "random": ("getstate", "setstate"),
-    "numpy.random": ("get_state", "set_state"),
-    "torch": ("get_rng_state", "set_rng_state"),
+    "random": ("seed", "getstate", "setstate"),
+    "numpy.random": ("seed", "get_state", "set_state"),
+    "torch": (None, "get_rng_state", "set_rng_state"),  # too slow to import just to watch its seed
 }
 
 
@@ -38,72 +41,174 @@ class Project(MetaPathFinder, Loader):
     """The modules of one strategy. Those of one project at a time are in `sys.modules`.
 
     Sent to another process, it is imported there once, from the same text.
+
+    Attributes:
+        class_name: the strategy's; empty if none was named and the file has not exactly one.
+        script: whether to run its main block; None if the user has not said.
+        top_level: how the import of its file went.
+        own_backtest: what the file's backtest gave the class.
+        folder: the working folder that the import left, in which the strategy runs.
+        files_read: those that the import opened.
     """
 
     _installed: ClassVar["Project | None"] = None
+    top_level: TopLevel
 
-    def __init__(self, sources: Sources, wanted: set[str]) -> None:
-        self.sources, self._wanted, self._key = sources, wanted, os.urandom(8).hex()
+    def __init__(self, sources: Sources, class_name: str, script: bool | None) -> None:
+        self.sources, self.class_name, self.script = sources, class_name, script
+        self._key = os.urandom(8).hex()
+        self.own_backtest = OwnBacktest()
+        self.folder = self._first_folder = Path.cwd()
+        self.files_read: set[str] = set()
+        self._created: set[str] = set()
         self._modules: dict[str, ModuleType] = {}
-        self._settled: set[str] = set()  # the modules that the snapshot holds
-        self._code: dict[Path, list[tuple[Step | None, CodeType]]] = {}
+        self._saved: set[str] = set()  # the modules that the snapshot holds
+        self._imported: set[Path] = set()
         self._folders = [str(folder) for folder in sources.folders]
         self._added: list[str] = []  # to `sys.path`
         self._snapshot: Snapshot | None = None
+        self._seeded: set[str] = set()  # the libraries whose generators it has seeded
         self._random_states: list[tuple[Any, Any]] = []
-        self._may_backtest = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (self._key, self.sources, self._wanted)
+        if self._created or self.top_level.has_destroyed:
+            raise pickle.PicklingError("its file writes files, which each worker would write again")
+        return _received, (self._key, self.sources, self.class_name, self.script)
 
-    def load(self) -> ModuleType:
-        """Run what the strategy needs of its file, and save the state that this leaves."""
+    def load(self) -> None:
+        """Import the file, and save the state in which its strategy is to start."""
         importlib.invalidate_caches()
         self._activate()
         self._forget(list(self._modules))
-        with self._importing():
-            importlib.import_module(self.sources.module)
-            self._save()
-        return self.module
+        self.own_backtest, self._snapshot = OwnBacktest(), None
+        self.top_level = top_level = TopLevel(
+            self.sources, self.class_name, bool(self.script), self._save_at_backtest, self._created
+        )
+        is_notebook = self.sources.file.suffix == ".ipynb"
+        with self._importing(self.sources.file.parent if is_notebook else self._first_folder):
+            self._import_main_file()
+            if not top_level.has_backtested:
+                self._save()
+        if top_level.has_backtested and top_level.has_destroyed and self._snapshot:
+            self._snapshot.close_outputs()  # the script has finished them
+        if self._snapshot is not None:
+            self._snapshot.restore()
+        elif top_level.has_destroyed:
+            raise InputError(
+                f"{self.sources.file.name} overwrites or deletes files, so it can run only once, "
+                "but its strategy reads something that cannot be reset between runs, such as a "
+                "generator or a connection. Make that in the strategy's __init__, or use "
+                "btscore attach."
+            )
 
     @property
     def files(self) -> list[Path]:
         """Those that its import statements name, and any others that it has imported so far."""
-        return sorted({*self.sources.reachable(), *self._code})
+        return sorted({*self.sources.reachable(), *self._imported})
+
+    @property
+    def modules(self) -> list[ModuleType]:
+        """The strategy's own first."""
+        return [self.module, *(x for x in self._modules.values() if x is not self.module)]
 
     @property
     def module(self) -> ModuleType:
         return self._modules[self.sources.module]
 
-    def unused_module(self) -> ModuleType:
-        """The strategy's module, as if no strategy had run in it."""
-        if self._snapshot is None or not self._snapshot.can_restore:
-            with redirect_stdout(io.StringIO()):  # it has had its say
-                return self.load()
+    @property
+    def tree(self) -> ast.Module:
+        return self.sources.tree(self.sources.file)
+
+    @property
+    def ambiguities(self) -> list[Ambiguity]:
+        """What the statements that did not run might have done to the strategy."""
+        return self._skipped_code[0]
+
+    @cached_property
+    def _skipped_code(self) -> tuple[list[Ambiguity], set[str]]:
+        """Its ambiguities, and the variables that it would have given a Cerebro."""
+        if not self.top_level.skipped:
+            return [], set()
+        trees = {file.stem: self.sources.tree(file) for file in self.files}
+        reader = SkippedCodeReader(self.class_name, self.modules, trees, self.reach())
+        return reader.ambiguities(self.top_level.skipped, self.top_level.completed), reader.cerebros
+
+    def omissions(self) -> list[str]:
+        """A sentence on each kind of line that did not run, other than a main block."""
+        top_level, file = self.top_level, self.sources.file
+        failed = [x for x in top_level.skipped if x.reason != MAIN_BLOCK] + top_level.late_failures
+        sentences = [f"Passed over: {failed[0]}."] if failed else []
+        if failed[1:]:
+            lines = (x.statement.place.removesuffix(f" of {file.name}") for x in failed[1:])
+            sentences[0] += f" Nor did {listed(lines)} run."
+        notebook = file.suffix == ".ipynb" and read_notebook(file, self.sources.content(file))
+        if notebook and notebook.skipped:
+            sentences.append(f"Skipped in {file.name}: {listed(notebook.skipped, 120)}.")
+        return sentences
+
+    def reach(self) -> Reach:
+        roots = [vars(self.module).get(self.class_name), vars(self.own_backtest.arguments)]
+        return Reach(roots, self.module, self.modules[1:])
+
+    def reset(self, cerebro: Any) -> None:
+        """Put the modules back as they were before any run, with `cerebro` for the script's own."""
+        self._restore()
+        self.own_backtest.hand_over(cerebro)
+        vars(self.module).update(dict.fromkeys(self._skipped_code[1], cerebro))
+
+    def _restore(self) -> None:
+        if self._snapshot is None:
+            return self.load()
         self._activate()
         self._snapshot.restore()
         for set_state, state in self._random_states:
             set_state(state)
-        if late := [name for name in self._modules if name not in self._settled]:
-            # A run imported these, and may have taught them. Import them once more, for good.
+        if late := [name for name in self._modules if name not in self._saved]:
+            # A run imported these, and may have mutated them. Import them afresh, and save them.
             self._forget(late)
-            with self._importing(), redirect_stdout(io.StringIO()):
+            with self._importing(self.folder):
                 for name in late:
                     with suppress(Exception):  # then a run will import it again
                         importlib.import_module(name)
                 self._save()
-        return self.module
+        return None
+
+    def _import_main_file(self) -> None:
+        """Not through `import`, whose lock would block a pool of processes that the file starts."""
+        name = self.sources.module
+        package, _, last = name.rpartition(".")
+        parent = importlib.import_module(package) if package else None
+        if name not in self._modules:  # else its package has imported it
+            module = sys.modules[name] = module_from_spec(self._spec_of_main_file())
+            if parent is not None:
+                setattr(parent, last, module)
+            self.exec_module(module)
+
+    def _save_at_backtest(self, cerebro: Any, strategy: Any) -> None:
+        names = vars(self.module)
+        if not any(value is strategy for value in names.values()):  # defined within a function
+            names[strategy.__name__] = strategy
+        self.own_backtest = OwnBacktest.of(cerebro, strategy, map(vars, self.modules))
+        self.own_backtest.hand_over(None)
+        self._save()
+        self.own_backtest.hand_over(cerebro)
 
     def _save(self) -> None:
-        self._settled, self._snapshot = set(self._modules), None
-        with suppress(UncopyableError):  # then every run has its own import
-            self._snapshot = Snapshot(list(self._modules.values()), self._is_own)
-        if any(b"seed" in self.sources.content(file) for file in self._code):
-            self._random_states = [
-                (getattr(module, write), getattr(module, read)())
-                for name, (read, write) in _GENERATORS.items()
-                if (module := sys.modules.get(name))
-            ]
+        own = own_strategies(vars(self.module))
+        self.class_name = self.class_name or (own[0] if len(own) == 1 else "")
+        self._saved, self._snapshot, self.folder = set(self._modules), None, Path.cwd()
+        parts = self.modules, self.own_backtest.arguments, self._is_own
+        try:
+            self._snapshot = Snapshot(*parts)
+        except UncopyableError:
+            reached = self.reach().objects
+            with suppress(UncopyableError):  # then every run has its own import
+                self._snapshot = Snapshot(*parts, lambda value: id(value) in reached)
+        self._random_states = [
+            (getattr(module, write), getattr(module, read)())
+            for name, (seed, read, write) in _GENERATORS.items()
+            if (name in self._seeded or not seed) and (module := sys.modules.get(name))
+        ]
 
     def _is_own(self, module: ModuleType) -> bool:
         """Those that it imported, and any that its code made from a file by hand."""
@@ -137,43 +242,38 @@ class Project(MetaPathFinder, Loader):
         Project._installed = self
 
     @contextmanager
-    def _importing(self) -> Iterator[None]:
-        """As for a script, but with no window or backtest, and none of the caller's modules."""
-        callers = {name: sys.modules.pop(name) for name in self._imported_by_caller()}
+    def _importing(self, folder: Path) -> Iterator[None]:
+        """As for a script in that working folder, but quiet, and without the caller's modules."""
+        tops = {x.partition(".")[0] for file in self.files for x in self.sources.imports(file)}
+        callers = {name: sys.modules.pop(name) for name in self._imported_by_caller(tops)}
+        callers["__main__"] = sys.modules["__main__"]
         sys.modules.update(self._modules)
         self._others = sys.modules.keys() - self._modules.keys()
-        path, plain_run, file = list(sys.path), bt.Cerebro.run, self.sources.file
-
-        def run(cerebro: Any, **options: Any) -> Any:
-            if not self._may_backtest:
-                raise _OwnBacktest
-            return plain_run(cerebro, **options)
-
-        sys.path.insert(0, self._folders[0])
+        path = list(sys.path)
         try:
-            with (
-                patched(sys, argv=[str(file)]),
-                patched(bt.Cerebro, run=run),
-                environment(MPLBACKEND=os.environ.get("MPLBACKEND", "Agg")),
-                chdir(file.parent) if file.suffix == ".ipynb" else nullcontext(),
-            ):
+            with ExitStack() as undo:
+                undo.enter_context(quiet(tops))
+                undo.enter_context(collecting_every(USUAL_THRESHOLD))
+                undo.enter_context(chdir(folder))
+                undo.enter_context(patched(sys, argv=[str(self.sources.file)]))
+                for library, (name, *_) in _GENERATORS.items():
+                    if name is not None:
+                        module = importlib.import_module(library)
+                        seed = partial(_seed_and_note, library, getattr(module, name))
+                        undo.enter_context(patched(module, **{name: seed}))
+                sys.path.insert(0, self._folders[0])
+                read = undo.enter_context(files_read())
                 yield
-        except SystemExit:
-            raise InputError(
-                f"{file.name} exits when imported. Run it with btscore attach."
-            ) from None
+                self.files_read |= read
         finally:
-            new = [x for x in dict.fromkeys(sys.path) if x not in path]
+            new = [str(folder / x) for x in dict.fromkeys(sys.path) if x not in path]
             self._folders, self._added = self._folders + new, self._added + new
             sys.path[:] = path + new
             sys.modules.update(callers)
 
-    def _imported_by_caller(self) -> list[str]:
+    def _imported_by_caller(self, tops: set[str]) -> list[str]:
         """Modules of the user's that are not this project's, but have names that it may import."""
-        tops = {self.sources.module.partition(".")[0]}
-        for file in self.sources.reachable():
-            with suppress(SyntaxError, ValueError):
-                tops |= {x.partition(".")[0] for _, x in self.sources.script(file).imports}
+        tops = {*tops, self.sources.module.partition(".")[0]}
         return [
             name
             for name, module in list(sys.modules.items())
@@ -182,16 +282,18 @@ class Project(MetaPathFinder, Loader):
             and self.sources.is_users(name, getattr(module, "__file__", None))
         ]
 
+    def _spec_of_main_file(self) -> ModuleSpec:
+        file = self.sources.file
+        package: Any = [str(file.parent)] if file.stem == "__init__" else None
+        spec = spec_from_file_location(
+            self.sources.module, file, loader=self, submodule_search_locations=package
+        )
+        assert spec is not None
+        return spec
+
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name == self.sources.module:
-            package: Any = [str(self.sources.file.parent)]
-            is_package = self.sources.file.stem == "__init__"
-            return spec_from_file_location(
-                name,
-                self.sources.file,
-                loader=self,
-                submodule_search_locations=package if is_package else None,
-            )
+            return self._spec_of_main_file()
         if not self._is_asking():
             return None
         finders = (x for x in sys.meta_path if x is not self and hasattr(x, "find_spec"))
@@ -218,77 +320,36 @@ class Project(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
         self._modules[name] = module
+        if not getattr(module, "__file__", None):  # a package without an `__init__.py`
+            return
+        file = Path(str(module.__file__)).resolve()
+        self._imported.add(file)
+        linecache.checkcache(str(file))
         try:
-            if file := getattr(module, "__file__", None):
-                self._run_top_level(Path(file).resolve(), vars(module))
+            if name == self.sources.module:
+                sys.modules["__main__"] = module  # where a script's pickles look for its classes
+                self.top_level.run(vars(module))
+            else:
+                code = compile(self.sources.content(file), file, "exec", dont_inherit=True)
+                exec(code, vars(module))
         except BaseException:
             self._modules.pop(name, None)
             raise
 
-    def _run_top_level(self, file: Path, names: dict[str, Any]) -> None:
-        if file not in self._code:
-            self._code[file] = self._compiled(file)
-        may_backtest = self._may_backtest
-        for step, code in self._code[file]:
-            self._may_backtest = step is not None and step.may_backtest
-            try:
-                exec(code, names)
-            except _OwnBacktest:
-                if step is None:
-                    raise InputError(
-                        f"{file.name} runs a backtest when imported. Put that under "
-                        '`if __name__ == "__main__":`, or use btscore attach.'
-                    ) from None
-            except ImportError:
-                if step is None or not step.is_spare_import:
-                    raise
-            finally:
-                self._may_backtest = may_backtest
-        if self._code[file][0][0] is not None:
-            names.update(dict.fromkeys(self.sources.script(file).cerebros, _RunningCerebro()))
 
-    def _compiled(self, file: Path) -> list[tuple[Step | None, CodeType]]:
-        """A helper whole, unless it too is a script; a script by the statements that are needed."""
-        linecache.checkcache(str(file))
-        script, sources = self.sources.script(file), self.sources
-        if file != sources.file and not script.backtests:
-            return [(None, compile(script.tree, file, "exec", dont_inherit=True))]
-        wanted = sources.names_taken(file) & script.names
-        wanted |= self._wanted if file == sources.file else set()
-        if file not in sources.reachable():  # imported by a computed name
-            wanted |= script.possible_strategies
-        flags = __future__.annotations.compiler_flag
-        flags *= ("annotations", "__future__.annotations") in script.imports
-        # A notebook's lines are not those of its file.
-        label = f"<{file}>" if file.suffix == ".ipynb" else file
-        return [
-            (step, compile(ast.Module([step.statement], []), label, "exec", flags, True))
-            for step in steps_for(script, wanted) or [Step(ast.parse("pass").body[0])]
-        ]
-
-
-class _OwnBacktest(BaseException):
-    """Ends a top-level statement at the moment that it starts a backtest."""
-
-
-class _RunningCerebro:
-    """Stands for a script's global Cerebro, which to its strategy meant the one that runs it."""
-
-    def __getattr__(self, name: str) -> Any:
-        strategy = bt.metabase.findowner(None, bt.Strategy)
-        if strategy is None:
-            raise AttributeError(name)
-        return getattr(strategy.env, name)
+def _seed_and_note(library: str, seed: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if Project._installed and any(value is not None for value in (*args, *kwargs.values())):
+        Project._installed._seeded.add(library)
+    return seed(*args, **kwargs)
 
 
 _arrived: dict[str, Project] = {}  # the last that was sent to this process, by its key
 
 
-def _received(key: str, sources: Sources, wanted: set[str]) -> Project:
+def _received(key: str, sources: Sources, class_name: str, script: bool | None) -> Project:
     if key not in _arrived:
-        project = Project(sources, wanted)
-        with redirect_stdout(io.StringIO()):
-            project.load()
+        project = Project(sources, class_name, script)
+        project.load()
         _arrived.clear()
         _arrived[key], project._key = project, key
     return _arrived[key]

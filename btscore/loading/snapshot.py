@@ -4,6 +4,7 @@ import csv
 import gc
 import io
 import logging
+import os
 import pickle
 import re
 import sys
@@ -17,14 +18,20 @@ from typing import Any
 
 import backtrader as bt
 
-_ATOMS = {type(None), bool, int, float, complex, str, bytes}
-_PLAIN = {*_ATOMS, list, tuple, dict, set, frozenset}
+ATOMS = {type(None), bool, int, float, complex, str, bytes}
+_PLAIN = {*ATOMS, list, tuple, dict, set, frozenset}
 # What holds nothing that a strategy could learn, and mostly cannot be pickled.
 _SHARED = (
     *(Enum, CodeType, re.Pattern, weakref.ref, logging.Logger, logging.Handler),
     *map(type, (threading.Lock(), threading.RLock(), csv.writer(io.StringIO()))),
 )
 _CLASS_MACHINERY = re.compile(r"__\w+__|_abc_impl")
+
+
+def holds_no_state(value: Any) -> bool:
+    """Whether it is a lock, a logger, a figure or the like, which no run learns anything in."""
+    kind = type(value)
+    return issubclass(kind, _SHARED) or str(kind.__module__).startswith("matplotlib.")
 
 
 class UncopyableError(Exception):
@@ -36,18 +43,27 @@ class Snapshot:
 
     Those holders stay the same objects, and are refilled. All other data that they hold is pickled
     in one piece, so that two names for one list are still that after `restore`.
+
+    `extra` is one more object to refill. A module's variable is copied only if `is_needed` says so.
     """
 
-    def __init__(self, modules: Iterable[ModuleType], is_own: Callable[[Any], bool]) -> None:
-        self._is_own = is_own
+    def __init__(
+        self,
+        modules: Iterable[ModuleType],
+        extra: Any,
+        is_own: Callable[[Any], bool],
+        is_needed: Callable[[Any], bool] = lambda value: True,
+    ) -> None:
+        self._is_own, self._is_needed = is_own, is_needed
         self._kept: dict[int, Any] = {}  # objects that are referred to and not copied, by id
-        self._holders: list[Any] = []
+        self._holders: list[Any] = [extra]
         self._caches: list[Callable[[], None]] = []
-        self._files: list[io.IOBase] = []
+        self._outputs: list[Any] = []  # open files
         self._own_names = {module.__name__ for module in modules}
         file = io.BytesIO()
-        pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
-        pickler.persistent_id = self._reference  # type: ignore[method-assign]
+        # Python 3.13.0 takes `persistent_id` only from a subclass.
+        members = {"persistent_id": staticmethod(self._reference)}
+        pickler = type("Pickler", (pickle.Pickler,), members)(file, pickle.HIGHEST_PROTOCOL)
         self._fixed: list[dict[str, Any]] = []  # for each holder, what needs no copy
         self._batches = 0
         try:
@@ -62,20 +78,23 @@ class Snapshot:
         except Exception as error:  # pickling runs the code of any library
             raise UncopyableError from error
 
-    @property
-    def can_restore(self) -> bool:
-        """False once a run has closed a file that the modules opened."""
-        return not any(file.closed for file in self._files)
+    def close_outputs(self) -> None:
+        for file in self._outputs:
+            file.close()
 
     def restore(self) -> None:
+        for file in self._outputs:
+            if file.closed:  # it is finished, so later runs write to the null device
+                encoding = ["utf-8"] if isinstance(file, io.TextIOBase) else []
+                file.__init__(open(os.devnull, "wb"), *encoding)  # noqa: SIM115
         for holder, fixed, copied in zip(self._holders, self._fixed, self._copies(), strict=True):
             _refill(holder, fixed | copied)
         for clear in self._caches:
             clear()
 
     def _copies(self) -> list[dict[str, Any]]:
-        unpickler = pickle.Unpickler(io.BytesIO(self._pickled))
-        unpickler.persistent_load = self._kept.__getitem__  # type: ignore[method-assign]
+        members = {"persistent_load": staticmethod(self._kept.__getitem__)}
+        unpickler = type("Unpickler", (pickle.Unpickler,), members)(io.BytesIO(self._pickled))
         return [state for _ in range(self._batches) for state in unpickler.load()]
 
     def _split(self, holder: Any) -> dict[str, Any]:
@@ -84,7 +103,8 @@ class Snapshot:
         is_namespace = isinstance(holder, type | ModuleType)
         for name, value in _variables(holder).items():
             is_machinery = is_namespace and _CLASS_MACHINERY.fullmatch(name) and not callable(value)
-            if is_machinery or type(value) in _ATOMS or self._reference(value) is not None:
+            is_spare = isinstance(holder, ModuleType) and not self._is_needed(value)
+            if is_machinery or is_spare or type(value) in ATOMS or self._reference(value):
                 fixed[name] = value
             else:
                 copied[name] = value
@@ -110,16 +130,20 @@ class Snapshot:
         if issubclass(kind, ModuleType):
             is_own = self._is_own(value)
             self._own_names |= {value.__name__} if is_own else set()
-            return [value] * is_own
+            return [value] if is_own else []
         if issubclass(kind, type):
             is_own = value.__module__ in self._own_names or value.__module__ not in sys.modules
-            for base in value.__bases__ * is_own:
+            for base in value.__bases__ if is_own else ():
                 self._reference(base)
-            return [value] * is_own
+            return [value] if is_own else []
         if issubclass(kind, io.IOBase) and kind not in (io.StringIO, io.BytesIO):
-            self._files += [] if value.closed else [value]
+            if value.closed or not os.path.isfile(str(getattr(value, "name", ""))):
+                return []
+            if value.readable():  # its position is state, which pickling will refuse
+                return None
+            self._outputs += [value] if kind in (io.TextIOWrapper, io.BufferedWriter) else []
             return []
-        if issubclass(kind, _SHARED):
+        if holds_no_state(value):
             return []
         if kind is threading.local:
             return [value]
@@ -135,7 +159,10 @@ class Snapshot:
             is_plain = kind.__basicsize__ == Snapshot.__basicsize__ and hasattr(value, "__dict__")
             return [value] if is_plain and not issubclass(kind, tuple) else None
         if hasattr(kind, "__get__") and kind not in (MethodType, partial):  # a property or a cache
-            self._caches += [value.cache_clear] if hasattr(kind, "cache_clear") else []
+            if hasattr(kind, "cache_clear") and value.__module__ in self._own_names:
+                if value.cache_info().currsize:  # the import may have changed what it holds
+                    raise UncopyableError
+                self._caches.append(value.cache_clear)
             for part in (*gc.get_referents(value), *getattr(value, "__dict__", {}).values()):
                 if callable(part):
                     self._reference(part)
@@ -145,11 +172,12 @@ class Snapshot:
     @cached_property
     def _in_libraries(self) -> set[int]:
         """The ids of all that other modules hold by name, which is not the user's to reset."""
-        found = set()
-        for name, module in list(sys.modules.items()):
-            if name not in self._own_names and issubclass(type(module), ModuleType):  # not cffi
-                found.add(id(module))
-                found.update(map(id, list(object.__getattribute__(module, "__dict__").values())))
+        found: set[int] = set()
+        for module in list(sys.modules.values()):
+            if issubclass(type(module), ModuleType):  # and not an object of cffi's
+                names = object.__getattribute__(module, "__dict__")
+                if names.get("__name__") not in self._own_names:
+                    found.update(map(id, [module, *names.values()]))
         return found
 
 

@@ -6,16 +6,71 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from types import CodeType
 
 from btscore.errors import InputError
-from btscore.loading.effects import Script
-from btscore.loading.notebooks import PRELUDE, read_notebook
+from btscore.loading.notebooks import compile_cell, read_notebook
 
 _MARKS_OF_A_PROJECT = (".git", "pyproject.toml", "setup.py", "requirements.txt")
 _NEVER_THE_USERS = {"btscore", "backtrader", "__main__", "__mp_main__"}
 _STANDARD = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib"))
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """One at the top level of a file, or of a notebook's cell."""
+
+    node: ast.stmt
+    file: Path
+    cell: int  # 0 outside a notebook
+    futures: list[ast.stmt]  # the file's `from __future__` imports
+
+    @property
+    def place(self) -> str:
+        line = f"line {self.node.lineno} of "
+        return f"{line}cell {self.cell} of {self.file.name}" if self.cell else line + self.file.name
+
+    @property
+    def is_main_block(self) -> bool:
+        guards = ("__name__ == '__main__'", "'__main__' == __name__")
+        return isinstance(self.node, ast.If) and ast.unparse(self.node.test) in guards
+
+    @cached_property
+    def asks_if_main(self) -> bool:
+        """In any way, such as `PERIOD = 30 if __name__ == "__main__" else 10`."""
+        return bool(_tests_of_main(self.node))
+
+    def comes_after(self, other: "Statement") -> bool:
+        position, others = ((x.cell, x.node.lineno) for x in (self, other))
+        return self.file == other.file and position > others
+
+    def as_main(self) -> list["Statement"]:
+        """What it amounts to under `python FILE`, where `__name__` is "__main__"."""
+        if self.is_main_block:
+            body = self.node.body  # type: ignore[attr-defined]
+            return [inner for node in body for inner in replace(self, node=node).as_main()]
+        node = deepcopy(self.node) if self.asks_if_main else self.node
+        for test in _tests_of_main(node):
+            test.left, *test.comparators = (
+                ast.copy_location(ast.Constant("__main__"), side)
+                if getattr(side, "id", "") == "__name__"
+                else side
+                for side in (test.left, *test.comparators)
+            )
+        return [replace(self, node=node)]
+
+    def else_branch(self) -> list["Statement"]:
+        return [replace(self, node=node) for node in getattr(self.node, "orelse", ())]
+
+    def compiled(self) -> CodeType:
+        module = ast.Module([*self.futures, self.node], [])
+        if self.cell:
+            return compile_cell(module, self.file, self.cell)
+        return compile(module, self.file, "exec", dont_inherit=True)
 
 
 @dataclass
@@ -27,7 +82,8 @@ class Sources:
     folders: list[Path] = field(default_factory=list)  # to import from, the first before libraries
     contents: dict[Path, bytes] = field(default_factory=dict)
     _may_be_added: list[Path] = field(default_factory=list)  # to `sys.path`, by the code itself
-    _scripts: dict[Path, Script] = field(default_factory=dict)
+    _statements: dict[Path, list[Statement]] = field(default_factory=dict)
+    _imports: dict[Path, list[str]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Sources, (self.file, self.module, self.folders, self.contents)
@@ -36,7 +92,7 @@ class Sources:
     def of_file(cls, file: Path, root: Path | None = None) -> "Sources":
         """The file is part of a package if it imports as one, and otherwise a loose module."""
         sources = cls(file)
-        root = root or _package_root(file, [x for _, x in sources.script(file).imports])
+        root = root or _package_root(file, sources.imports(file))
         parts = file.with_suffix("").relative_to(root or file.parent).parts
         sources.module = ".".join(x.replace(".", "_") for x in parts).removesuffix(".__init__")
         sources.folders = list(dict.fromkeys([root or file.parent, *_folders_above(file)]))
@@ -57,18 +113,28 @@ class Sources:
             self.contents[file] = file.read_bytes()
         return self.contents[file]
 
-    def script(self, file: Path) -> Script:
-        if file not in self._scripts:
-            tree = self._tree(file)
-            self._scripts[file] = Script(tree, lambda name: self._helper(file, name))
+    def statements(self, file: Path) -> list[Statement]:
+        if file not in self._statements:
+            cells = self._parsed_cells(file)
+            nodes = [(number, node) for number, tree in cells.items() for node in tree.body]
+            futures = [x for _, x in nodes if getattr(x, "module", "") == "__future__"]
+            self._statements[file] = [Statement(x, file, cell, futures) for cell, x in nodes]
             if b"sys.path" in self.content(file):
-                self._may_be_added += _folders_named(file, tree)
-        return self._scripts[file]
+                self._may_be_added += _folders_named(file, self.tree(file))
+        return self._statements[file]
 
-    def names_taken(self, file: Path) -> set[str]:
-        """The names that the other files may import from `file`."""
-        others = [self.script(x) for x in self.reachable() if x != file and self._parses(x)]
-        return {name for script in others for name in script.names_taken}
+    def tree(self, file: Path) -> ast.Module:
+        """Empty for a file that is not Python: its import will say so, if there is one."""
+        try:
+            return ast.Module([statement.node for statement in self.statements(file)], [])
+        except (SyntaxError, ValueError):
+            return ast.Module([], [])
+
+    def imports(self, file: Path) -> list[str]:
+        """The dotted origin of each name that it imports anywhere. It may begin with dots."""
+        if file not in self._imports:
+            self._imports[file] = [x for node in ast.walk(self.tree(file)) for x in _origins(node)]
+        return self._imports[file]
 
     def reachable(self) -> list[Path]:
         """The user's files that the strategy may import, also within a function."""
@@ -76,7 +142,7 @@ class Sources:
         while waiting:
             file = waiting.pop()
             new = {folder / "__init__.py" for folder in _packages_above(file)}
-            for _, origin in self.script(file).imports if self._parses(file) else ():
+            for origin in self.imports(file):
                 steps = [origin[: x.end()] for x in re.finditer(r"\w+", origin)]
                 new |= {path for name in steps if (path := self._resolved(file, name))}
             waiting += new - found
@@ -102,27 +168,16 @@ class Sources:
         file = _file_of(name, map(Path, sys.path))
         return file is not None and not self.is_users(name, str(file))
 
-    def _tree(self, file: Path) -> ast.Module:
+    def _parsed_cells(self, file: Path) -> dict[int, ast.Module]:
         if file.suffix != ".ipynb":
-            return ast.parse(self.content(file), str(file))
-        body = ast.parse(PRELUDE).body
+            return {0: ast.parse(self.content(file), str(file))}
+        trees = {}
         for number, cell in read_notebook(file, self.content(file)).cells.items():
             try:
-                body += ast.parse(cell).body
+                trees[number] = ast.parse(cell)
             except SyntaxError as error:
                 raise InputError(f"Cell {number} of {file.name} is not Python: {error}.") from None
-        return ast.Module(body, [])
-
-    def _parses(self, file: Path) -> bool:
-        try:
-            self.script(file)
-        except (SyntaxError, ValueError):  # Python will say so, if it is ever imported
-            return False
-        return True
-
-    def _helper(self, importer: Path, name: str) -> Script | None:
-        file = self._resolved(importer, name)
-        return self.script(file) if file and self._parses(file) else None
+        return trees
 
     def _resolved(self, importer: Path, name: str) -> Path | None:
         if level := len(name) - len(name.lstrip(".")):
@@ -133,6 +188,23 @@ class Sources:
         folders = [self.folders[0], *map(Path, sys.path), *self.folders[1:], *self._may_be_added]
         file = _file_of(name, folders)
         return file.resolve() if file and self.is_users(name, str(file)) else None
+
+
+def _origins(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom):
+        module = "." * node.level + (f"{node.module}." if node.module else "")
+        return [module + alias.name for alias in node.names]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+def _tests_of_main(node: ast.AST) -> list[ast.Compare]:
+    return [
+        test
+        for test in ast.walk(node)
+        if isinstance(test, ast.Compare)
+        and any(getattr(side, "id", "") == "__name__" for side in (test.left, *test.comparators))
+        and "__main__" in ast.unparse(test)
+    ]
 
 
 def _file_of(name: str, folders: Iterable[Path]) -> Path | None:

@@ -4,26 +4,26 @@ import ast
 import importlib
 import inspect
 import re
-import sys
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import backtrader as bt
-
 from btscore._backtrader import parameters_of
+from btscore.data.market import Market
 from btscore.errors import InputError, unknown
 from btscore.loading.project import Project
+from btscore.loading.skipped_code import ANY_PARAMETER, CONTRACT, Ambiguity
 from btscore.loading.sources import Sources
+from btscore.loading.top_level import MAIN_BLOCK, is_strategy, own_strategies
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
-from btscore.text import listed
+from btscore.text import json_value, listed
 
 _NO_STRATEGY = "A strategy subclasses bt.Strategy. For a script that runs one, use btscore attach"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+# Parameters of the built-in strategies that do nothing unless another has this value.
+NEEDS = {"barrier": ("labels", "triple-barrier"), "kelly_fraction": ("sizing", "kelly")}
 
 
 @dataclass(frozen=True)
@@ -33,40 +33,50 @@ class StrategySpec:
     name: str
     strategy: Any
     parameters: dict[str, Any] = field(default_factory=dict)
-    file: Path | None = None  # that defines the class under `name`
     p_up: str | None = None  # the attribute that holds its P(up)
-    project: Project | None = None  # the modules of `file`
+    project: Project | None = None  # the modules that define it, if it was named by its file
 
     @property
     def parameter_names(self) -> list[str]:
         """Those of the class, and the horizon of `p_up`."""
-        return list(dict.fromkeys([*self._defaults, *["horizon"] * bool(self.p_up)]))
+        return list(dict.fromkeys([*self.defaults, *(["horizon"] if self.p_up else [])]))
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The class's, or what its script's own backtest gave it."""
+        _, *arguments = inspect.signature(self.strategy.__init__).parameters.values()
+        named = {item.name: item.default for item in arguments if item.kind not in _VARIADIC}
+        return parameters_of(self.strategy) | named | self._from_script
 
     @property
     def keywords(self) -> dict[str, Any]:
         """What to make the strategy with."""
-        defaults = self._defaults
+        defaults = self.defaults
         for name, default in defaults.items():
             if default is inspect.Parameter.empty and name not in self.parameters:
                 raise InputError(f"{self.name} needs a value for {name}: --param {name}=VALUE.")
-        return {name: value for name, value in self.parameters.items() if name in defaults}
+        stated = {name: value for name, value in self.parameters.items() if name in defaults}
+        return self._from_script | stated
+
+    @property
+    def _from_script(self) -> dict[str, Any]:
+        return vars(self.project.own_backtest.arguments) if self.project else {}
 
     @property
     def scorecard_options(self) -> dict[str, Any]:
-        horizon = (self._defaults | self.parameters).get("horizon", 1)
+        horizon = (self.defaults | self.parameters).get("horizon", 1)
         return {"p_up": self.p_up, "horizon": horizon} if self.p_up else {}
 
     @property
-    def _defaults(self) -> dict[str, Any]:
-        _, *arguments = inspect.signature(self.strategy.__init__).parameters.values()
-        named = {item.name: item.default for item in arguments if item.kind not in _VARIADIC}
-        return parameters_of(self.strategy) | named
+    def is_built_in(self) -> bool:
+        return self.strategy.__module__.startswith("btscore.")
 
-    def fresh_class(self) -> Any:
-        """The class for one run, with no memory of another if it came from a file."""
+    def fresh_class(self, cerebro: Any = None) -> Any:
+        """The class for one run on `cerebro`, with no memory of another if it came from a file."""
         if self.project is None:
             return self.strategy
-        return getattr(self.project.unused_module(), self.name)
+        self.project.reset(cerebro)
+        return getattr(self.project.module, self.name)
 
     def source_files(self) -> list[Path]:
         """All the user's code that the strategy may import, also lazily, in a stable order.
@@ -78,6 +88,58 @@ class StrategySpec:
         file = Path(inspect.getfile(self.strategy)).resolve()
         return [] if self.is_built_in else Sources.of_file(file).reachable()
 
+    def given(self, parameters: dict[str, Any]) -> "StrategySpec":
+        for name in parameters:
+            if name not in self.parameter_names:
+                raise unknown(f"parameter of {self.name}:", name, self.parameter_names)
+        return replace(self, parameters=self.parameters | parameters)
+
+    def require_unambiguous(self, swept: Collection[str] = (), has_contract: bool = False) -> None:
+        """Refuse a file that leaves open what its strategy sees, unless the options settle it."""
+        if self.project is None or self.project.script is False:
+            return
+        settled = {*self.parameters, *swept, *([CONTRACT] if has_contract else [])}
+        settled |= {ANY_PARAMETER} if settled.issuperset(self.parameter_names) else set()
+        if varied := [x for x in self.project.own_backtest.varied if x not in settled]:
+            raise InputError(
+                f"{self.project.sources.file.name} tries several values of {listed(varied)}. "
+                f"Choose one with --param {varied[0]}=VALUE, try them with btscore sweep, or say "
+                f"--no-script for the defaults of {self.name}."
+            )
+        if unsettled := [x for x in self.project.ambiguities if x.option not in settled]:
+            raise _ambiguity_error(self.name, self.project, unsettled)
+
+    def contract_terms(self, markets: Iterable[Market]) -> dict[str, dict[str, Any]]:
+        """The multiplier and margin that its script gives each market which has none."""
+        own = self.project.own_backtest.contracts if self.project else []
+        is_uniform, terms = len({contract for _, contract in own}) == 1, {}
+        for market in markets if any(contract for _, contract in own) else ():
+            if market.contract.has_size:
+                continue
+            if not is_uniform and market.name not in dict(own):
+                raise InputError(
+                    f"The script of {self.name} has several commission schemes, and none for a "
+                    f"feed named {market.name}. Say --contract or --contracts."
+                )
+            if contract := own[0][1] if is_uniform else dict(own)[market.name]:
+                terms[market.name] = {"multiplier": contract.multiplier, "margin": contract.margin}
+        return terms
+
+    def remarks(self, markets: Iterable[Market]) -> list[str]:
+        """What was taken from its file, and what was left out."""
+        if self.project is None:
+            return []
+        own, remarks = self.project.own_backtest, []
+        taken = self._from_script.keys() - self.parameters.keys()
+        kept = [f"{name}={json_value(self._from_script[name])}" for name in sorted(taken)]
+        used = {(market.contract.multiplier, market.contract.margin) for market in markets}
+        kept += {str(x): 0 for _, x in own.contracts if x and (x.multiplier, x.margin) in used}
+        if kept:
+            remarks.append(f"From its script's own backtest: {'; '.join(kept)}.")
+        if own.left_out:
+            remarks.append(f"Not taken from its script: the {listed(own.left_out)}.")
+        return remarks + self.project.omissions()
+
     def __getstate__(self) -> dict[str, Any]:
         """Another process has the class only once it has imported the project."""
         return vars(self) | ({"strategy": None} if self.project else {})
@@ -87,15 +149,22 @@ class StrategySpec:
         if self.project is not None:
             vars(self)["strategy"] = getattr(self.project.module, self.name)
 
-    @property
-    def is_built_in(self) -> bool:
-        return self.strategy.__module__.startswith("btscore.")
 
-    def given(self, parameters: dict[str, Any]) -> "StrategySpec":
-        for name in parameters:
-            if name not in self.parameter_names:
-                raise unknown(f"parameter of {self.name}:", name, self.parameter_names)
-        return replace(self, parameters=self.parameters | parameters)
+def _ambiguity_error(name: str, project: Project, unsettled: Sequence[Ambiguity]) -> InputError:
+    skipped, first = unsettled[0].skipped, project.top_level.skipped[0]
+    actions = listed(dict.fromkeys(x.action for x in unsettled if x.skipped is skipped), 120)
+    cures = []
+    if all(options := [x.option for x in unsettled]):
+        flags = {CONTRACT: "--contract TERMS", ANY_PARAMETER: "a --param for each parameter"}
+        cures.append(" ".join(dict.fromkeys(flags.get(x, f"--param {x}=VALUE") for x in options)))  # type: ignore[arg-type]
+    if project.top_level.leaves_main_out:
+        cures.append("--script to run the main block, up to its own backtest")
+    cures.append(f"--no-script to run {name} without it")
+    cause = f" Before it, {first}." if first is not skipped and first.reason != MAIN_BLOCK else ""
+    return InputError(
+        f"{name} may need code that did not run: {skipped}, and it {actions}.{cause} "
+        f"Say {', or '.join(cures)}."
+    )
 
 
 BUILT_IN = {
@@ -110,20 +179,22 @@ BUILT_IN = {
 }
 
 
-def spec_of(strategy: Any, p_up: str | None = None) -> StrategySpec:
+def spec_of(strategy: Any, p_up: str | None = None, script: bool | None = None) -> StrategySpec:
     """`strategy` is a class, a built-in name, `file.py:Class`, `package.module:Class` or a spec.
 
     A file with one strategy needs no class. Each call reads the user's files anew.
     """
     if isinstance(strategy, StrategySpec):
         return strategy
-    spec = _look_up(strategy)
+    spec = _look_up(strategy, script)
     return spec if spec.is_built_in else replace(spec, p_up=p_up)
 
 
-def _look_up(strategy: Any) -> StrategySpec:
-    if _is_strategy(strategy):
+def _look_up(strategy: Any, script: bool | None) -> StrategySpec:
+    if is_strategy(strategy):
         return StrategySpec(strategy.__name__, strategy)
+    if isinstance(strategy, type):
+        raise InputError(f"{strategy.__name__} is no strategy. {_NO_STRATEGY}.")
     if not isinstance(strategy, str):
         raise InputError(f"Expected a Backtrader strategy class or its name, not {strategy!r}.")
     if strategy in BUILT_IN:
@@ -132,12 +203,12 @@ def _look_up(strategy: Any) -> StrategySpec:
     if place.endswith((".py", ".ipynb")):
         if not (path := Path(place).expanduser()).is_file():
             raise InputError(f"There is no file {path}.")
-        return _load(Sources.of_file(path.resolve()), place, name)
+        return _load(Project(Sources.of_file(path.resolve()), name, script), place)
     is_dotted = all(part.isidentifier() for part in place.split("."))
     if is_dotted and (name or "." in place) and (sources := Sources.of_module(place)):
         if place.partition(".")[0] in ("btscore", "backtrader"):
-            return _look_up(getattr(importlib.import_module(place), name, f"{place}.{name}"))
-        return _load(sources, place, name)
+            return _look_up(getattr(importlib.import_module(place), name, f"{place}.{name}"), None)
+        return _load(Project(sources, name, script), place)
     if is_dotted and name:
         raise InputError(f"There is no module {place} in this folder, or installed.")
     if place.lower().endswith((".csv", ".xlsx", ".parquet")):
@@ -145,21 +216,33 @@ def _look_up(strategy: Any) -> StrategySpec:
     raise unknown("strategy", strategy, [*BUILT_IN, "FILE.py:Class", "package.module:Class"])
 
 
-def _load(sources: Sources, place: str, name: str) -> StrategySpec:
-    script = sources.script(sources.file)
-    candidates = script.possible_strategies or script.as_main.possible_strategies
-    wanted = {name} & script.as_main.names or candidates or script.names
-    project = Project(sources, wanted)
-    module = project.load()
-    found = {key: value for key, value in vars(module).items() if _is_strategy(value)}
-    own = [key for key, value in found.items() if value.__module__ == module.__name__]
-    name = name or (own[0] if len(own) == 1 else "")
+def _load(project: Project, place: str) -> StrategySpec:
+    wanted = project.class_name
+    project.load()
+    names, name = vars(project.module), project.class_name
+    own = own_strategies(names)
+    for node in project.top_level.later_classes:
+        if any("Strategy" in base or base in own for base in map(ast.unparse, node.bases)):
+            own = list(dict.fromkeys([*own, node.name]))
+    if not wanted and len(own) > 1:
+        raise InputError(
+            f"{place} defines {len(own)} strategies. Name one, as in {place}:{own[0]}."
+        )
+    if is_strategy(names.get(name)):
+        return StrategySpec(name, names[name], project=project)
+    if name in names:
+        raise InputError(f"{name} in {place} is no strategy. {_NO_STRATEGY}.")
+    for skipped in project.top_level.skipped:
+        classes = [x for x in ast.walk(project.tree) if isinstance(x, ast.ClassDef)]
+        if skipped.reason != MAIN_BLOCK and (not name or any(x.name == name for x in classes)):
+            raise InputError(f"{place} did not define {name or 'a strategy'}: {skipped}.")
+        if any(name in ("", x.name) and x.bases for x in classes):
+            raise InputError(
+                f"{place} did not define {name or 'a strategy'}: {skipped}. Say --script to run it."
+            )
     if not name:
-        cure = f"Name one, as in {place}:{own[0]}" if own else _NO_STRATEGY
-        raise InputError(f"{place} defines {len(own)} strategies. {cure}.")
-    if name not in found:
-        raise unknown(f"strategy in {place}:", name, own)
-    return StrategySpec(name, found[name], file=sources.file, project=project)
+        raise InputError(f"{place} defines 0 strategies. {_NO_STRATEGY}.")
+    raise unknown(f"strategy in {place}:", name, own)
 
 
 def with_settings(specs: Sequence[StrategySpec], settings: dict[str, Any]) -> list[StrategySpec]:
@@ -177,38 +260,19 @@ def with_settings(specs: Sequence[StrategySpec], settings: dict[str, Any]) -> li
             raise unknown(f"parameter of {owners}:", name, names)
         for index in takers:
             specs[index] = specs[index].given({name: value})
+    if not any(name in x.parameter_names for name in NEEDS for x in specs if not x.is_built_in):
+        refuse_idle([spec.parameters for spec in specs])
     return specs
 
 
-def parse_values(texts: dict[str, str]) -> dict[str, Any]:
-    return {name: parse_value(text) for name, text in texts.items()}
+def idle_parameters(setting: Mapping[str, Any]) -> list[str]:
+    """Those of a built-in strategy's setting that do nothing beside its others."""
+    return [x for x, (key, value) in NEEDS.items() if x in setting and setting.get(key) != value]
 
 
-def parse_value(text: str) -> Any:
-    """A Python literal, with true, false and none in any case; anything else stays text."""
-    text = text.strip()
-    try:
-        is_word = text.lower() in ("true", "false", "none")
-        return ast.literal_eval(text.capitalize() if is_word else text)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        return text
-
-
-def _is_strategy(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, bt.Strategy)
-
-
-@contextmanager
-def exit_as_failure() -> Iterator[None]:
-    """A strategy's `sys.exit` would end btscore too, in silence and with any exit code."""
-    try:
-        yield
-    except SystemExit as stop:
-        frames = traceback.extract_tb(stop.__traceback__)
-        own = [x for x in frames if not x.filename.startswith(("<frozen", sys.base_prefix))]
-        is_remote = not own or Path(own[-1].filename).is_relative_to(Path(__file__).parents[1])
-        where = "" if is_remote else f" at line {own[-1].lineno} of {Path(own[-1].filename).name}"
-        raise InputError(
-            f"The strategy called sys.exit({'' if stop.code is None else repr(stop.code)}){where}, "
-            "so it has no result. To end a run early, call self.env.runstop()."
-        ) from None
+def refuse_idle(settings: Sequence[Mapping[str, Any]]) -> None:
+    """Refuse a parameter that does nothing in any of the settings that have it."""
+    for name, (key, value) in NEEDS.items():
+        takers = [setting for setting in settings if name in setting]
+        if takers and all(name in idle_parameters(setting) for setting in takers):
+            raise InputError(f"{name} applies only with --param {key}={value}.")

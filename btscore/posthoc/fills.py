@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Bools, Floats, Times, previous
 from btscore.bets.building import bar_times, instrument_of, record_from_fills
 from btscore.bets.doubts import Kind, doubt_code, mark_fills
@@ -16,20 +15,21 @@ from btscore.bets.record import FILL, Instrument, Phase, Record, Rows
 from btscore.data.clock import stamp
 from btscore.data.market import Market
 from btscore.data.opens import SAME_PRICE
-from btscore.data.portfolio import Portfolio
 from btscore.data.readers.fills import FillTable, fills_of
 from btscore.data.readers.rows import DatedRows
-from btscore.errors import DataError, InputError, check_range
+from btscore.errors import DataError, check_range
+from btscore.options import takes_options
 from btscore.posthoc.matching import (
     bars_holding,
+    finished_report,
     matched,
     on_clock_of,
-    rows_of,
+    rows_and_markets,
     zone_notes,
 )
 from btscore.reports.report import Report
+from btscore.running.request import Request
 from btscore.stats.selection import FEWEST_FEEDS
-from btscore.strategies.account import Account
 from btscore.text import Note, counted, data_note
 
 _FAR = 0.01  # a fill this far outside its bar, as a share of the price, is more than slippage
@@ -38,20 +38,8 @@ _ROUNDING = 1e-4  # of a price, relative; in a narrow bar, a twentieth of its ra
 _LONG_IDLE, _FEWEST_FILLS = 60, 10  # for the bars after the last fill to be left out
 
 
-def score_fills(
-    fills: Any,
-    market: Any,
-    *,
-    cash: float = Account.cash,
-    multiplier: float = 1.0,
-    market_on_close: bool = False,
-    name: str | None = None,
-    start: Any = None,
-    end: Any = None,
-    risk_free: Any = None,
-    benchmark: Any = None,
-    **reading: Any,
-) -> Report:
+@takes_options("fills")
+def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     """Score trades that were made elsewhere, at their own prices and fees.
 
     Args:
@@ -59,13 +47,8 @@ def score_fills(
             and price, and optionally instrument, side, fee and probability. Or each is a round
             trip, as in backtesting.py's `stats._trades` and vectorbt's `trades.records_readable`.
         market: the prices: a `Market`, a frame, a list of them, or a `Portfolio`.
-        cash: the account's value before the first fill.
-        multiplier: for futures, the money that one unit gains on a move of one point.
-        market_on_close: fills at a bar's close were ordered before it. Otherwise they are in doubt.
-        name: of the report. By default the file's, or "fills".
-        start, end: the period to score. By default long idle stretches at either end are left out.
-        risk_free, benchmark: as for `Scorecard`.
-        **reading: `day_first`, `decimal`, `sheet` and `encoding`, as for `read_prices`.
+        **options: those of `btscore score`. Without `start` and `end`, long idle stretches at
+            either end are left out.
 
     Returns:
         An ordinary report. Fills that the prices make unlikely are among its `doubts`.
@@ -79,11 +62,13 @@ def score_fills(
         >>> score_fills(fills, closes, cash=1000).performance["final_value"]
         1020.0
     """
-    Account(cash=cash)  # checks it
+    request = Request("fills", options)
+    cash, settings = request.account.cash, request.settings
+    multiplier, market_on_close = request["multiplier"], request["market_on_close"]
     check_range("multiplier", multiplier, 1e-9, 1e9)
-    settings, portfolio = Settings.of(risk_free, benchmark), Portfolio.of(market)
+    rows, portfolio = rows_and_markets(fills, market, "fills", request)
     portfolio.require_settled_splits()
-    rows, markets = rows_of(fills, "fills", reading), portfolio.markets
+    markets = portfolio.markets
     table = fills_of(rows, multiplier)
     codes, names = pd.factorize(table.instrument)
     places = np.array(matched(names.tolist(), markets, rows.source))[codes]
@@ -95,12 +80,12 @@ def score_fills(
     traded = [item for item in held if len(item.fills)]
     universe = [x for x in held if not len(x.fills) and len(held) >= FEWEST_FEEDS]
     record = record_from_fills(time, traded, cash, universe=universe)
-    record, remarks = _without_idle_ends(record, start, end)
+    record, remarks = _without_idle_ends(record, request["start"], request["end"])
     remarks += _remarks(record, rows, table)
     read = [*rows.notes, *zone_notes(markets, table.time, rows.source)]
     read += [note for own in markets for note in own.notes if not data_note(note).features]
     report = Report(
-        name=rows.name if name is None else str(name),
+        name=str(request.given.get("name", rows.name)),
         parameters={},
         costs=_costs(traded),
         cheat_on_close=False,
@@ -115,13 +100,8 @@ def score_fills(
         remarks=[*map(Note, remarks), *dict.fromkeys(map(data_note, read))],
         record=record,
     )
-    part = report._with_rate_and_benchmark(settings.risk_free, settings.benchmark).between(
-        start, end
-    )
-    if len(part.record) < 2 <= len(record):
-        span = f"{report.data['start']} to {report.data['end']}"
-        raise InputError(f"--start and --end leave nothing of {report.name}, which spans {span}.")
-    return part
+    report = report._with_rate_and_benchmark(settings.risk_free, settings.benchmark)
+    return finished_report(report, request)
 
 
 def _placed(table: FillTable, market: Market, rows: DatedRows, market_on_close: bool) -> Rows:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
 from btscore.bets.doubts import Kind, doubt_at
 from btscore.data.clock import stamp
@@ -16,44 +15,34 @@ from btscore.data.portfolio import Portfolio
 from btscore.data.readers.forecasts import forecasts_of
 from btscore.data.readers.rows import DatedRows
 from btscore.errors import DataError, unknown, whole_number
-from btscore.loading.specs import StrategySpec
+from btscore.loading.specs import StrategySpec, refuse_idle
+from btscore.options import options_of, takes_options
 from btscore.posthoc.matching import (
-    READING,
     bars_holding,
     bars_knowing,
+    finished_report,
     matched,
     on_clock_of,
-    rows_of,
+    rows_and_markets,
     zone_notes,
 )
 from btscore.posthoc.misdating import misdated_bars
 from btscore.reports.report import Report
 from btscore.running.backtest import backtest
+from btscore.running.request import Request
 from btscore.strategies import allocation, sizing
-from btscore.strategies.account import Account
 from btscore.strategies.given import GivenForecasts
 from btscore.text import Note, counted, data_note, listed
 
-_COSTS = ("cash", "commission", "slippage", "borrowing")
-_TRADING = (*_COSTS, *sizing.DEFAULTS, *allocation.DEFAULTS)
+_TRADING = (*sizing.DEFAULTS, *allocation.DEFAULTS)
 _RULE = (
     "Each forecast is taken as known after the close of its date, and is traded at the next open. "
     "They come from a table, so look-ahead in how they were made cannot be checked."
 )
 
 
-def score_forecasts(
-    p_up: Any,
-    market: Any,
-    *,
-    horizon: int = 1,
-    trust_dates: bool = False,
-    keep: str | None = None,
-    name: str | None = None,
-    risk_free: Any = None,
-    benchmark: Any = None,
-    **trading: Any,
-) -> Report:
+@takes_options("forecasts")
+def score_forecasts(p_up: Any, market: Any = None, **options: Any) -> Report:
     """Score probabilities that were made elsewhere, and trade them with btscore's sizing and costs.
 
     A row's date says when it was known: after that bar's close. It is a forecast of the move from
@@ -63,14 +52,8 @@ def score_forecasts(
         p_up: probabilities of a rise, in a dated Series, a DataFrame or a file. For several
             instruments, give a column for each, or a row for each with a column of their names.
         market: the prices: a `Market`, a frame, a list of them, or a `Portfolio`.
-        horizon: how many bars each forecast spans.
-        trust_dates: do not doubt forecasts that fit the move just passed far better than the next.
-        keep: "first" or "last", to settle rows that give different values for one time.
-        name: of the report. By default the file's, or "forecasts".
-        risk_free, benchmark: as for `Scorecard`.
-        **trading: `cash`, `commission`, `slippage` and `borrowing`, and the parameters of sizing
-            that `BayesStrategy` takes, such as `long_only`, `rebalance`, `long` and `short`.
-            Also `day_first`, `decimal`, `sheet` and `encoding`, as for `read_prices`.
+        **options: those of `btscore score`. The parameters of sizing that `BayesStrategy` takes,
+            such as `long_only` and `rebalance`, may be keywords, or be in `params`.
 
     Returns:
         An ordinary report, from the first forecast to the end of the last.
@@ -84,31 +67,34 @@ def score_forecasts(
         >>> score_forecasts(p_up, closes).bets("forecast")["hit"].tolist()
         [True, False]
     """
-    reading = {key: trading.pop(key) for key in READING if key in trading}
-    for key in trading:
-        if key not in _TRADING:
-            raise unknown("option of score_forecasts:", key, _TRADING)
-    horizon = whole_number("horizon", horizon, 1)
-    account = Account(**{key: trading.pop(key) for key in _COSTS if key in trading})
-    settings, portfolio = Settings.of(risk_free, benchmark), Portfolio.of(market)
-    rows, markets = rows_of(p_up, "forecasts", reading), portfolio.markets
-    stated = _by_market(forecasts_of(rows, keep), markets, rows)
+    trading = {key: options.pop(key) for key in options.keys() - options_of("forecasts")}
+    request = Request("forecasts", options)
+    trading |= request.parameters
+    horizon = whole_number("horizon", trading.pop("horizon", 1), 1)
+    for key in trading.keys() - _TRADING:
+        raise unknown("option or parameter", key, [*_TRADING, *options_of("forecasts")])
+    refuse_idle([trading])
+    account, settings = request.account, replace(request.settings, start=None)
+    rows, portfolio = rows_and_markets(p_up, market, "forecasts", request)
+    markets = portfolio.markets
+    stated = _by_market(forecasts_of(rows, request["keep"]), markets, rows)
     with_history = sizing.Sizing.of(trading).needs_history
     portfolio, stated = _while_running(portfolio, stated, horizon, with_history=with_history)
 
     parameters = {"horizon": horizon, **sizing.DEFAULTS, **allocation.DEFAULTS, **trading}
     spec = StrategySpec("forecasts", GivenForecasts, parameters | {"stated": stated})
     report = backtest(spec, portfolio, account, settings)
-    suspect = [] if trust_dates else misdated_bars(report.record)
+    suspect = [] if request["trust_dates"] else misdated_bars(report.record)
     read = [*rows.notes, *zone_notes(markets, rows.times, rows.source)]
-    return replace(
+    report = replace(
         report,
-        name=rows.name if name is None else str(name),
+        name=str(request.given.get("name", rows.name)),
         parameters={key: report.parameters[key] for key in parameters},
         remarks=[Note(_RULE), *dict.fromkeys(map(data_note, read)), *report.remarks],
         fatal_doubts=[*report.fatal_doubts, *doubt_at(Kind.MISDATED, report.record.time, suspect)],
         checked=False,
     )
+    return finished_report(report, request)
 
 
 def _by_market(

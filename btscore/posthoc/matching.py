@@ -10,20 +10,44 @@ import pandas as pd
 from btscore.arrays import Ints, Times
 from btscore.data.clock import DAY, is_intraday, is_slow, median_step, step
 from btscore.data.market import Market
+from btscore.data.portfolio import Portfolio
 from btscore.data.readers.files import read_rows, refuse_unused
 from btscore.data.readers.rows import DatedRows, from_frame
 from btscore.data.sources import ticker_key
-from btscore.errors import DataError, unknown
+from btscore.errors import DataError
+from btscore.reports.report import Report
+from btscore.running.request import Request, saved_in, within_dates
+from btscore.running.vetting import vetted
 from btscore.text import listed
 
 READING = ("day_first", "decimal", "sheet", "encoding")
 
 
-def rows_of(table: Any, name: str, reading: Mapping[str, Any]) -> DatedRows:
+def rows_and_markets(
+    table: Any, market: Any, name: str, request: Request
+) -> tuple[DatedRows, Portfolio]:
+    """A table's rows, and the markets to score it on. Options for reading serve both."""
+    rows = _rows_of(table, name, request.among(READING))
+    # What the table has had a use for need not apply to the prices too.
+    used = {*rows.applied, "day_first", "decimal", *(["keep"] if name == "forecasts" else [])}
+    spare = used & {"sheet"} if request["prices"] else used
+    if not request["prices"]:
+        refuse_unused(
+            {rows.source: rows.applied}, sheet=request["sheet"], encoding=request["encoding"]
+        )
+    return rows, request.with_contracts(request.markets(market, *spare))
+
+
+def finished_report(report: Report, request: Request) -> Report:
+    """A table's report between the dates asked for, and saved if there is a folder for it."""
+    report = within_dates(report, request)
+    return (
+        saved_in(request.folder, vetted([report], request.folder)[0]) if request.folder else report
+    )
+
+
+def _rows_of(table: Any, name: str, reading: Mapping[str, Any]) -> DatedRows:
     """The rows of a file, a DataFrame or a Series. `reading` holds options of `read_prices`."""
-    for key in reading:
-        if key not in READING:
-            raise unknown("option", key, READING)
     if isinstance(table, str | os.PathLike):
         rows = read_rows(table, **reading)
     elif isinstance(table, DatedRows):
@@ -31,9 +55,6 @@ def rows_of(table: Any, name: str, reading: Mapping[str, Any]) -> DatedRows:
     else:
         rows = from_frame(table, name, reading.get("day_first"))
         rows.day_first, rows.decimal = reading.get("day_first"), reading.get("decimal")
-    refuse_unused(
-        {rows.source: rows.applied}, sheet=reading.get("sheet"), encoding=reading.get("encoding")
-    )
     return rows
 
 

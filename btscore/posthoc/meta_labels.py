@@ -1,10 +1,8 @@
 """Meta-labelling: learn from a strategy's closed trades the chance that its next one wins."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,11 +16,9 @@ from btscore.bayes.schedule import Timeline, WalkOptions
 from btscore.bayes.weighting import weighted_log_odds
 from btscore.bets.bet_tables import Bets
 from btscore.data.market import Market
-from btscore.data.portfolio import Portfolio
-from btscore.errors import InputError, whole_number
+from btscore.options import options_of
 from btscore.posthoc.conditions import SIDE, Facts, facts_before
 from btscore.posthoc.resizing import opens_leg, resized, steps_of, with_probabilities
-from btscore.reports.comparison import Comparison
 from btscore.reports.evidence import (
     OneSidedEvidence,
     Outcome,
@@ -34,7 +30,6 @@ from btscore.reports.evidence import (
 )
 from btscore.reports.presentation import Result
 from btscore.reports.report import Report
-from btscore.reports.serialization import load_report
 from btscore.reports.verdicts import (
     Rules,
     Test,
@@ -43,13 +38,12 @@ from btscore.reports.verdicts import (
     one_sided_rules,
     probability_rules,
 )
-from btscore.running.vetting import with_earlier_tries
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
 from btscore.text import Note, data_note
 
 MODEL = "student"
-WARMUP = 50  # closed trades
+WARMUP = options_of("learn")["warmup"].default  # closed trades
 FEWEST_TRADES = 100  # closed; with fewer, nothing is tested
 ENOUGH_TRADES = 300  # with fewer, even a strong condition often goes unseen
 FULL_EDGE = 0.2  # earns the whole size: a 60% chance, where wins and losses are alike
@@ -292,65 +286,6 @@ class Learnt(Result):
         read = (x for market in self._markets for x in map(data_note, market.notes) if x.features)
         remarks = list(dict.fromkeys([*self.source.remarks, *read, Note(note)]))
         return replace(report, name=f"{self.source.name} {suffix}", remarks=remarks)
-
-
-def learn(
-    report: Report | str | os.PathLike[str],
-    market: Any = None,
-    *,
-    warmup: int = WARMUP,
-    calibrate: bool = True,
-) -> Learnt:
-    """Give each of a strategy's trades a chance of winning, learnt from those closed before it.
-
-    The model sees each trade's side, the recent trend and volatility, any probability that the
-    strategy stated, and the market's features. The trades of all instruments are pooled.
-
-    Args:
-        report: any report, or the file that it was saved in.
-        market: where features come from: a `Market`, whose features then serve every instrument,
-            or a list of them or a `Portfolio`, matched by name. Without it, prices alone are used.
-        warmup: how many trades must have closed before one gets a probability.
-        calibrate: shrink probabilities towards the win rate, as far as their record calls for.
-
-    Returns:
-        `.scored`, the same run with probabilities, and `.resized`, sized by them. Print the result
-        for its verdicts, or `save` it as .html or .json.
-
-    Example:
-        >>> import btscore
-        >>> market = btscore.load_sample()
-        >>> opens = market.prices["open"].iloc[:800]
-        >>> fills = pd.DataFrame({"size": [1, -1] * 400, "price": opens})
-        >>> trades = learn(btscore.score_fills(fills, market), market).scored.bets()
-        >>> len(trades), int(trades["probability"].count())
-        (400, 350)
-    """
-    if not isinstance(report, Report | str | os.PathLike):
-        raise InputError(
-            f"learn takes a report or its path, not {type(report).__name__}. "
-            "btscore.run gives a strategy's report."
-        )
-    if calibrate not in (True, False):
-        raise InputError(f"calibrate must be True or False, got {calibrate!r}.")
-    source = report if isinstance(report, Report) else load_report(report)
-    if not len(source.record):
-        raise InputError(f"{source.name} has no bars, so there is nothing to learn from.")
-    markets = () if market is None else Portfolio.of(market).markets
-    learnt = Learnt(source, markets, whole_number("warmup", warmup, 1), calibrate)
-    learnt.scored  # noqa: B018  # so that a market that does not fit is refused here
-    return learnt
-
-
-def vetted_learning(
-    learnt: Learnt, folder: Path, check: Callable[[Report], Report] | None = None
-) -> Learnt:
-    """`learnt`, once any praise of it or its reports has met the tries in `folder` and `check`."""
-    if not (learnt._praised or Comparison([learnt.scored, learnt.resized])._praised):
-        return learnt
-    source = check(learnt.source) if check else learnt.source
-    [counted] = with_earlier_tries([learnt.resized], folder)
-    return replace(learnt, source=replace(source, tries=max(source.tries, counted.tries)))
 
 
 def _shares(probability: Floats, trades: Bets, labels: Floats, timeline: Timeline) -> Floats:

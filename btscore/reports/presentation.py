@@ -29,6 +29,12 @@ class Result:
 
         return save(self, Path(path), overwrite)
 
+    def _content(self, suffix: str) -> bytes:
+        """What `save` writes in a file with that suffix."""
+        from btscore.views.export import content
+
+        return content(self, suffix)
+
     def __str__(self) -> str:
         from btscore.views.export import text
 

@@ -1,9 +1,6 @@
 """Run a user's whole script or notebook, and score every strategy of every Cerebro in it."""
 
-import ast
-import asyncio
 import builtins
-import linecache
 import os
 import sys
 import threading
@@ -18,8 +15,14 @@ from typing import Any
 
 from btscore.analyzers.strategy_log import Settings
 from btscore.errors import InputError, whole_number
-from btscore.loading.notebooks import PRELUDE, Notebook, read_notebook
-from btscore.loading.patches import patched, plots_off_screen
+from btscore.loading.notebooks import compile_cell, execute, prepare_namespace, read_notebook
+from btscore.loading.patches import (
+    USUAL_THRESHOLD,
+    collecting_every,
+    patched,
+    plots_off_screen,
+    replaced_streams,
+)
 from btscore.reports.comparison import qualified_names
 from btscore.reports.report import Report
 from btscore.running.unseen import Runs, scoring_every_run
@@ -28,7 +31,6 @@ from btscore.text import Note, counted, printable
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _INTERRUPTED = 130
 _POOLS = ("concurrent.", "joblib.", "loky.")  # whose workers idle for ever
-_streams: list[Any] = []
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def run_script(
     given = {name: value for name, value in settings.items() if value is not None}
     checked = vars(Settings.of(**given))  # now, before the script can change the working folder
     options |= {name: checked[name] for name in given}
-    with scoring_every_run(options) as runs, plots_off_screen():
+    with scoring_every_run(options) as runs, plots_off_screen(), collecting_every(USUAL_THRESHOLD):
         exit_code = _execute(script, args)
     unscored = [
         f"Not scored: {counted(count, 'run')} of {name} ({reason.rstrip('.')})."
@@ -83,7 +85,8 @@ def _finished(runs: Runs, unscored: list[str]) -> list[Report]:
 
 def _execute(script: str, args: Sequence[str]) -> int:
     path = Path(script).absolute()
-    notebook = read_notebook(path, path.read_bytes()) if path.suffix == ".ipynb" else None
+    if is_notebook := path.suffix == ".ipynb":
+        read_notebook(path, path.read_bytes())  # refuses one that is damaged
     module = ModuleType("__main__")
     vars(module).update(__builtins__=builtins)
     main = sys.modules["__main__"]
@@ -96,11 +99,12 @@ def _execute(script: str, args: Sequence[str]) -> int:
             _output_returned(),
             _until_it_ends(),
         ):
-            if notebook is not None:
-                _run_cells(path, notebook, vars(module))
+            if is_notebook:  # in its own folder, as in Jupyter
+                os.chdir(path.parent)
+                prepare_namespace(vars(module), _run_file)
             else:
                 vars(module).update(__file__=str(path), __cached__=None)
-                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+            _run_file(path, vars(module))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0
@@ -121,18 +125,16 @@ def _execute(script: str, args: Sequence[str]) -> int:
     return 0
 
 
-def _run_cells(path: Path, notebook: Notebook, names: dict[str, Any]) -> None:
-    """From top to bottom, in the notebook's folder, as Jupyter's Run All does."""
+def _run_file(path: Path, names: dict[str, Any]) -> None:
+    """A script, or a notebook from top to bottom as Jupyter's Run All does."""
+    if path.suffix != ".ipynb":
+        return exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), names)
+    notebook = read_notebook(path, path.read_bytes())
     for line in notebook.skipped:
         print(printable(f"btscore: skipping {line}"), file=sys.stderr)
-    os.chdir(path.parent)
-    exec(PRELUDE, names)
     for number, text in notebook.cells.items():
-        label = f"{path.name}, cell {number}"
-        linecache.cache[label] = (len(text), None, text.splitlines(keepends=True), label)
-        code = compile(text, label, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        if (awaitable := eval(code, names)) is not None:
-            asyncio.run(awaitable)
+        execute(compile_cell(text, path, number), names)
+    return None
 
 
 def _without_our_frames(first: TracebackType | None) -> TracebackType | None:
@@ -154,7 +156,7 @@ def _output_returned() -> Iterator[None]:
     finally:
         with suppress(ValueError, AttributeError):
             sys.stdout.flush()
-        _streams.append(sys.stdout)  # a wrapper, once dropped, would close the stream under it
+        replaced_streams.append(sys.stdout)
         sys.stdout = stdout
 
 

@@ -1,8 +1,7 @@
 """Backtest strategies on a portfolio, each in its own account and all over the same dates."""
 
 import io
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,49 +18,32 @@ from btscore.data.clock import time_labels, time_unit
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
-from btscore.loading.specs import StrategySpec, exit_as_failure
+from btscore.loading.specs import StrategySpec
+from btscore.options import takes_options
 from btscore.reports.report import Report
-from btscore.reports.serialization import encode
-from btscore.running.mistakes import require_attribute
+from btscore.running.mistakes import exit_as_failure, require_attribute
 from btscore.running.rehearsal import rehearsed
+from btscore.running.request import Request, saved_in
 from btscore.running.setup import (
     cerebro_for,
     first_row,
     free_earlier_runs,
     play,
-    specs_of,
     time_of,
-    until,
     warm_rows,
 )
 from btscore.running.vetting import checked, vetted
-from btscore.storage import write_new
 from btscore.strategies.account import Account
 from btscore.strategies.base import WeightStrategy
 from btscore.strategies.bayes import BayesStrategy, first_rows
 from btscore.strategies.signals import Model, UnsuitedError
-from btscore.text import Note, counted, file_stem, listed
+from btscore.text import Note, counted, listed
 
 _LATE_ROWS = 5  # a first bar after these is a late listing, and no mere holiday
 
 
-def run(
-    strategy: Any = "bayes",
-    market: Any = None,
-    *,
-    params: Mapping[str, Any] | None = None,
-    start: Any = None,
-    end: Any = None,
-    p_up: str | None = None,
-    sizer: Any = None,
-    cash: float = Account.cash,
-    commission: float = Account.commission,
-    slippage: float = Account.slippage,
-    borrowing: float = Account.borrowing,
-    risk_free: Any = None,
-    benchmark: Any = None,
-    out: str | os.PathLike[str] | None = None,
-) -> Report:
+@takes_options("run")
+def run(strategy: Any = "bayes", market: Any = None, **options: Any) -> Report:
     """Backtest a strategy and score it, as `btscore run` does.
 
     Before any favourable verdict, the strategy is checked for look-ahead.
@@ -69,16 +51,8 @@ def run(
     Args:
         strategy: a Backtrader strategy class, a built-in name or "file.py:Class".
         market: a `Market` or a frame of prices; or, to trade in one account, a list or dict of
-            them or a `Portfolio`. By default the sample.
-        params: the strategy's parameters.
-        start, end: the first and last trading dates. Earlier rows still train and warm up.
-        p_up: the attribute in which the strategy keeps its P(up).
-        sizer: for orders that state no size: a share of the account such as "20%", a number of
-            units, "probability", or a Backtrader sizer. By default 95%, shared between the feeds.
-        cash: the starting value.
-        commission, slippage, borrowing: as for `set_costs`.
-        risk_free, benchmark: as for `Scorecard`.
-        out: a folder to save the report in. Its verdicts then allow for the earlier tries there.
+            them or a `Portfolio`. By default what the options name, or else the sample.
+        **options: those of the command. `params` is a dict, and nothing is saved without `out`.
 
     Returns:
         The `Report`.
@@ -88,17 +62,11 @@ def run(
         >>> report.data["start"], report.skill["verdict"]
         ('2010-01-04', 'not found')
     """
-    account = Account(cash, commission, slippage, borrowing, sizer)
-    specs = specs_of([strategy], params or {}, p_up, account)
-    settings = Settings.of(risk_free, benchmark, start=start)
-    folder = None if out is None else Path(out).expanduser()
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-    portfolio = until(Portfolio.of(market), end)
-    [report], _ = run_together(specs, portfolio, account, settings, folder=folder)
-    if folder:
-        write_new(folder / f"{file_stem(report.name)}.json", encode(report))
-    return report
+    request = Request("run", options)
+    specs = request.specs([strategy])
+    parts = request.portfolio(market, specs), request.account, request.settings
+    [report], _ = run_together(specs, *parts, folder=request.folder)
+    return saved_in(request.folder, report)
 
 
 @exit_as_failure()
@@ -164,7 +132,7 @@ def backtest(
         raise InputError(f"{spec.name} skipped itself with these parameters.")
     require_attribute(strategies[0], spec.p_up)
     report = strategies[0].analyzers.btscore.report()
-    remarks = list(_listing_remarks(strategies[0], market, row))
+    remarks = [*spec.remarks(market), *_listing_remarks(strategies[0], market, row)]
     if wake_row:
         date = time_labels(index, [wake_row])[0]
         remarks.append(

@@ -6,16 +6,23 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import product, zip_longest
 from multiprocessing import current_process
+from pathlib import Path
 from typing import Any
 
 import backtrader as bt
 import numpy as np
 
-from btscore._backtrader import feed_name, running_strategies, submitted_orders, warm_up_periods
+from btscore._backtrader import (
+    feed_name,
+    running_strategies,
+    set_hash,
+    submitted_orders,
+    warm_up_periods,
+)
 from btscore._backtrader.fallback import on_lean_loop
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.scorecard import Scorecard
@@ -32,19 +39,24 @@ from btscore.data.clock import time_labels, to_numbers
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
-from btscore.loading.specs import StrategySpec, exit_as_failure
-from btscore.running.mistakes import require_attribute
+from btscore.loading.specs import StrategySpec
+from btscore.options import options_of, takes_options
+from btscore.reports.serialization import dumps
+from btscore.running.mistakes import exit_as_failure, require_attribute
 from btscore.running.parallel import completed
 from btscore.running.perturbations import PERTURBATIONS, mirrored_from_the_open, perturbed
-from btscore.running.setup import cerebro_for, play, specs_of
+from btscore.running.request import Request
+from btscore.running.setup import cerebro_for, play
+from btscore.storage import write_new
 from btscore.strategies.account import Account
+from btscore.text import file_stem
 
 CANNOT_SEE = (
     "This check cannot see data that the strategy loads for itself, features that were dated too "
     "early or computed from the future before they reached it, parameters chosen with hindsight, "
     "fills at prices nobody could get, or a leak that changed nothing at the dates tried."
 )
-DATES = 6
+DATES = options_of("check")["dates"].default
 _PEEKS = {
     Kind.LATER_BAR: "it read a later bar, as close[1] does.",
     Kind.BAR_AT_OPEN: "it read the bar's high, low, close or volume at its open, as in next_open.",
@@ -109,13 +121,22 @@ class _StopAfter(Scorecard):
 
 @on_lean_loop
 def trace(
-    spec: StrategySpec, markets: Portfolio, account: Account, last_row: int, *, wraps: bool = False
+    spec: StrategySpec,
+    markets: Portfolio,
+    account: Account,
+    last_row: int,
+    *,
+    wraps: bool = False,
+    set_order: int = 0,
 ) -> Trace:
     """The decisions up to `last_row`. What the strategy prints is dropped.
 
     Unless it `wraps` as in Backtrader, a read from before the first bar gives the first bar.
+    A `set_order` of 1 or -1 makes a set of feeds iterate forwards or backwards, and not by chance.
     """
     cerebro = cerebro_for(spec, markets, account)
+    for place, feed in enumerate(cerebro.datas[::set_order] if set_order else ()):
+        set_hash(feed, place)
     cerebro.addanalyzer(_StopAfter, row=last_row, wraps=wraps, **spec.scorecard_options)
     broker, feeds, seen = cerebro.broker, cerebro.datas, Trace(last_row=last_row)
     cerebro.btscore_ledger = None  # until a strategy starts
@@ -215,27 +236,16 @@ class Finding:
         return "\n\n".join(textwrap.fill(text, 79) for text in (self.message, self.cannot_see))
 
 
-def check(
-    strategy: Any,
-    market: Any = None,
-    *,
-    params: dict[str, Any] | None = None,
-    p_up: str | None = None,
-    sizer: Any = None,
-    dates: int = DATES,
-) -> Finding:
+@takes_options("check")
+def check(strategy: Any, market: Any = None, **options: Any) -> Finding:
     """Rerun a strategy with the future reversed, calmed and cut off at several dates.
 
     A decision that changes when only later data does has looked ahead.
 
     Args:
         strategy: a Backtrader strategy class, a built-in name or "file.py:Class".
-        market: a `Market` or a frame of prices, a list of them or a `Portfolio`; by default the
-            sample. The future of all is changed.
-        params: the strategy's parameters.
-        p_up: the name of an attribute that holds its probability of a rise, to check that too.
-        sizer: as for `run`.
-        dates: how many dates to try.
+        market: as for `run`. The future of every instrument is changed.
+        **options: those of the command, as for `run`.
 
     Returns:
         A `Finding`.
@@ -249,9 +259,14 @@ def check(
         >>> check(Peek, btscore.load_sample().prices[:100], dates=1).found
         True
     """
-    account = Account(sizer=sizer)
-    [spec] = specs_of([strategy], params or {}, p_up, account)
-    return check_spec(spec, Portfolio.of(market), account, dates)
+    return check_and_save(strategy, market, Request("check", options))[0]
+
+
+def check_and_save(strategy: Any, market: Any, request: Request) -> tuple[Finding, Path | None]:
+    [spec], folder = request.specs([strategy]), request.folder
+    finding = check_spec(spec, request.portfolio(market, [spec]), request.account, request["dates"])
+    name = f"check-{file_stem(spec.name)}.json"
+    return finding, folder and write_new(folder / name, dumps(asdict(finding)))
 
 
 @exit_as_failure()
@@ -277,13 +292,14 @@ def check_spec(
         return _first_change(baseline.decisions, other.decisions, through)
 
     def found(row: int, how: str) -> Finding:
-        for _ in range(2):  # since rare randomness can repeat itself by chance
-            if change := change_in(trace(spec, market, account, last)):
+        for order in (1, -1):  # twice, too, since rare randomness can repeat itself by chance
+            if change := change_in(trace(spec, market, account, last, set_order=order)):
                 at, before, after = change
                 message = (
                     f"{spec.name} is not repeatable, so it cannot be checked. On {labels[at]} one "
                     f"run decided: {before}; another on the same data: {after}. Seed its "
-                    "randomness, and keep what it learns on self."
+                    "randomness, keep what it learns on self, and loop over lists of feeds: "
+                    "a set has another order on each run."
                 )
                 return finding(False, False, message, labels[at])
         message = f"Look-ahead found in {spec.name}. On {labels[row]} {how}"
@@ -348,11 +364,12 @@ def _all_clear(name: str, decisions: list[Decision], rows: list[int], failed: in
     if not rows:
         return f"{name} made no order or forecast before the last bar: there was nothing to check."
     compared = sum(decision.row <= rows[-1] for decision in decisions)
+    errors = (
+        f" It raised an error in {failed} of those runs, which prove nothing." if failed else ""
+    )
     return (
         f"No look-ahead found in {name}. Its orders and forecasts ({compared:,}) stayed the same "
-        f"with the future reversed, calmed and cut off at {len(rows)} dates."
-        + f" It raised an error in {failed} of those runs, which prove nothing."
-        * bool(failed)
+        f"with the future reversed, calmed and cut off at {len(rows)} dates.{errors}"
     )
 
 

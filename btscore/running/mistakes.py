@@ -1,6 +1,7 @@
-"""Plain messages for a strategy that asks for a feed, a line or a P(up) that is not there."""
+"""Plain messages for a strategy that exits, or asks for a missing feed, line or P(up)."""
 
 import re
+import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,22 @@ def missing_data_explained(strategy: str, feeds: Sequence[Any]) -> Iterator[None
             raise
         where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}"
         raise InputError(f"{strategy} ({where}) {cause}") from error
+
+
+@contextmanager
+def exit_as_failure() -> Iterator[None]:
+    """A strategy's `sys.exit` would end btscore too, in silence and with any exit code."""
+    try:
+        yield
+    except SystemExit as stop:
+        frames = traceback.extract_tb(stop.__traceback__)
+        own = [x for x in frames if not x.filename.startswith(("<frozen", sys.base_prefix))]
+        is_remote = not own or Path(own[-1].filename).is_relative_to(Path(__file__).parents[1])
+        where = "" if is_remote else f" at line {own[-1].lineno} of {Path(own[-1].filename).name}"
+        raise InputError(
+            f"The strategy called sys.exit({'' if stop.code is None else repr(stop.code)}){where}, "
+            "so it has no result. To end a run early, call self.env.runstop()."
+        ) from None
 
 
 def require_attribute(strategy: Any, p_up: str | None) -> None:

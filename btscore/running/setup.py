@@ -4,8 +4,7 @@ A row is a place on the portfolio's clock. A lone `Market` serves as a portfolio
 """
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, nullcontext
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -19,7 +18,8 @@ from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
-from btscore.loading.specs import StrategySpec, spec_of, with_settings
+from btscore.loading.patches import USUAL_THRESHOLD, collecting_every
+from btscore.loading.specs import StrategySpec
 from btscore.running.broker import Broker
 from btscore.running.mistakes import missing_data_explained
 from btscore.running.perturbations import first_bars
@@ -32,22 +32,7 @@ from btscore.text import listed
 Markets = TypeVar("Markets", Market, Portfolio)
 _BARS_BY_RUN = WeakKeyDictionary[Any, int]()  # of each Cerebro that is still in memory
 _MOST_BARS_KEPT = 100_000
-
-
-def specs_of(
-    strategies: Iterable[Any], params: Mapping[str, Any], p_up: str | None, account: Account
-) -> list[StrategySpec]:
-    """The strategies with their parameters. An option that none of them can use is refused."""
-    if not isinstance(params, Mapping):
-        raise InputError(f"params must map names to values, not {params!r:.60}.")
-    if not isinstance(p_up, str | None):
-        raise InputError(f"p_up must be the name of an attribute, as a string, not {p_up!r}.")
-    specs = [spec_of(strategy, p_up) for strategy in strategies]
-    for option, value in (("--p-up", p_up), ("--sizer", account.sizer)):
-        if value is not None and all(spec.is_built_in for spec in specs):
-            names = listed(spec.name for spec in specs)
-            raise InputError(f"{option} applies only to a strategy of your own, not to {names}.")
-    return with_settings(specs, dict(params))
+_RARELY = 1_000_000  # a built-in strategy makes many objects, and no garbage until its run is over
 
 
 def cerebro_for(
@@ -60,10 +45,10 @@ def cerebro_for(
 ) -> Any:
     """Orders before `start_row` are rejected, and `next` is not called before `wake_row`."""
     free_earlier_runs()
-    strategy, portfolio = spec.fresh_class(), Portfolio.of(market)
+    portfolio = Portfolio.of(market)
     cerebro = LeanCerebro(
         stdstats=not spec.is_built_in,  # users' strategies may read the standard observers
-        cheat_on_open=strategy.next_open is not bt.Strategy.next_open,
+        cheat_on_open=spec.strategy.next_open is not bt.Strategy.next_open,
     )
     cerebro.broker = Broker(cash=account.cash, start_row=start_row)
     for item in portfolio:
@@ -72,15 +57,25 @@ def cerebro_for(
         cerebro.adddata(feed, name=item.name)
     install_schemes(cerebro, account)
     _BARS_BY_RUN[cerebro] = len(portfolio.index) * len(portfolio)
-    cerebro.addstrategy(strategy, **spec.keywords)
+    cerebro.addstrategy(spec.fresh_class(cerebro), **spec.keywords)
     cerebro.addanalyzer(_Start, spec=spec, portfolio=portfolio, account=account, wake_row=wake_row)
     return cerebro
 
 
 def play(cerebro: Any, spec: StrategySpec) -> list[Any]:
     """Run a Cerebro from `cerebro_for`. A feed or line that the strategy lacks gets a message."""
-    with rare_collections(), missing_data_explained(spec.name, cerebro.datas):
-        return cerebro.run()
+    project = spec.project
+    try:
+        with (
+            collecting_every(_RARELY if spec.is_built_in else USUAL_THRESHOLD),
+            chdir(project.folder) if project else nullcontext(),
+            missing_data_explained(spec.name, cerebro.datas),
+        ):
+            return cerebro.run()
+    except Exception as error:
+        for sentence in project.omissions() if project else ():  # which may be the cause
+            error.add_note(sentence)
+        raise
 
 
 def first_row(market: Market | Portfolio, start: Any) -> int:
@@ -125,26 +120,15 @@ def _clock(market: Market | Portfolio) -> Any:
 def free_earlier_runs() -> None:
     """A run that is over is all cycles, which hold large arrays but few objects to set off `gc`.
 
-    Call this before making any part of the next run, which would otherwise pass for old and stay.
+    Call this before making any part of the next run, which would reach the oldest generation.
     """
     if _BARS_BY_RUN:
         gc.collect(1)
-        if sum(_BARS_BY_RUN.values()) > _MOST_BARS_KEPT:  # of runs that passed for old all the same
+        if sum(_BARS_BY_RUN.values()) > _MOST_BARS_KEPT:  # of runs in the oldest generation
             gc.collect()
     elif not gc.get_freeze_count():  # the young objects are imports, and slow to walk
         gc.freeze()
         gc.unfreeze()  # which has made them all old, at no cost
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """A run makes many objects, and no garbage until it is over."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000, *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 class _Start(bt.Analyzer):

@@ -24,6 +24,10 @@ from btscore.reports.report import Report
 from btscore.storage import write_atomic
 
 _OPTIONS = "options"  # the file that holds the first process's id, and the scorecard's options
+_ONE_CPU = (
+    "btscore: From Python 3.14, Backtrader's optstrategy cannot use several CPUs, with or without "
+    "btscore. Give Cerebro maxcpus=1, or use btscore sweep."
+)
 
 
 @dataclass
@@ -70,6 +74,10 @@ def scored_run(
     cerebro.addanalyzer(_Unseen, folder=folder, started=started, **options)
     try:
         return plain_run(cerebro, *args, **kwargs)
+    except TypeError as error:
+        if is_optimising(cerebro) and "pickle 'itertools" in str(error):
+            error.add_note(_ONE_CPU)
+        raise
     finally:
         cerebro.analyzers[:] = [spec for spec in cerebro.analyzers if spec[0] is not _Unseen]
 

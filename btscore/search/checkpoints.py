@@ -16,6 +16,7 @@ import numpy as np
 
 import btscore
 from btscore.data.portfolio import Portfolio
+from btscore.loading.project import Project
 from btscore.running.parallel import Task
 from btscore.search.job import Job, Measured
 from btscore.stats.multiple_testing import SIGN_DRAWS
@@ -29,7 +30,7 @@ _EDITED = "edited while the sweep ran"
 
 
 class Checkpoints:
-    """Filed under a hash of the data and settings, with a stamp of each file that was imported."""
+    """Filed under a hash of the data and settings, with a stamp of each file that was read."""
 
     def __init__(self, job: Job, folder: Path) -> None:
         self._job, self._began, fingerprint = job, time.time_ns(), _fingerprint(job)
@@ -37,7 +38,7 @@ class Checkpoints:
         self._stamps: dict[str, str] = {}
 
     def load(self) -> Iterator[tuple[Task, Measured]]:
-        """What an earlier sweep finished, unless any of its code has changed since."""
+        """What an earlier sweep finished, unless a file that it read has changed since."""
         if self._folder is None:
             return
         with suppress(OSError, ValueError):  # absent or damaged
@@ -56,7 +57,9 @@ class Checkpoints:
 
     def save(self, task: Task, measured: Measured) -> None:
         """Keep the settings that did not fail: an error may not come again."""
-        new = {file: self._stamp(file) for file in measured.files - self._stamps.keys()}
+        project = self._job.spec.project
+        files = measured.files | (project.files_read if project else set())
+        new = {file: self._stamp(file) for file in files - self._stamps.keys()}
         self._stamps |= new
         if self._folder is None:
             return
@@ -83,9 +86,10 @@ class Checkpoints:
             status = os.stat(file)
             if file not in self._stamps and self._began < status.st_mtime_ns <= time.time_ns():
                 return _EDITED
-            if file.lower().startswith(_INSTALLED):  # too many to read
+            if file.lower().startswith(_INSTALLED) or not os.path.isfile(file):  # too many to read
                 return f"{status.st_mtime_ns} {status.st_size}"
-            return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+            with open(file, "rb") as content:
+                return hashlib.file_digest(content, "sha256").hexdigest()
         except OSError:
             return "absent"
 
@@ -98,20 +102,22 @@ def _fingerprint(job: Job) -> str | None:
         sources = {str(file): read(file) for file in spec.source_files()}
     except (OSError, TypeError):
         return None
-    code = [
-        sources,
-        str(spec.file),
-        spec.strategy.__qualname__,
-        spec.name,
-        spec.parameters,
-        job.p_up,
-    ]
-    if spec.file is None and not spec.is_built_in:
+    code = [sources, spec.strategy.__qualname__, spec.name, spec.parameters, spec.p_up]
+    if spec.project is not None:
+        code += [str(spec.project.sources.file), spec.project.script, _variables(spec.project)]
+    elif not spec.is_built_in:
         if "<locals>" in spec.strategy.__qualname__:
             return None
         code += [spec.strategy.__module__, _modules_edited_since_import()]
     data = [
-        (name, m.name, m.stale, [*m.features, *m.extras], *(x.to_numpy() for x in frames))
+        (
+            name,
+            m.name,
+            m.contract,
+            m.stale,
+            [*m.features, *m.extras],
+            *(x.to_numpy() for x in frames),
+        )
         for name, market in job.markets.items()
         for m in Portfolio.of(market)
         for frames in [(m.prices.index, m.prices, m.features, m.extras)]
@@ -123,6 +129,17 @@ def _fingerprint(job: Job) -> str | None:
         return joblib.hash((btscore.__version__, code, grid, periods, rivals, data))
     except Exception:  # a value that cannot be pickled
         return None
+
+
+def _variables(project: Project) -> list[str]:
+    """A hash of each value that the strategy reads: its import may have downloaded it."""
+    project.reset(None)
+    read, hashes = project.reach().variables, []
+    named = [vars(x).get(name) for x in project.modules for name in sorted(read[id(vars(x))])]
+    for value in (*named, *vars(project.own_backtest.arguments).values()):
+        with suppress(Exception):  # a module or a function, which its source stands for
+            hashes.append(joblib.hash(value))
+    return hashes
 
 
 def _modules_edited_since_import() -> dict[str, str]:

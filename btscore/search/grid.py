@@ -11,7 +11,8 @@ import pandas as pd
 
 from btscore.arrays import Ints
 from btscore.errors import InputError, unknown
-from btscore.loading.specs import StrategySpec, parse_value, spec_of
+from btscore.loading.specs import StrategySpec
+from btscore.options import parse_value
 from btscore.search.constraints import Constraint
 from btscore.strategies import signals
 from btscore.strategies.account import ACCOUNT_KEYS, Account, without_thousands
@@ -132,7 +133,7 @@ def default_grid(spec: StrategySpec) -> dict[str, list[Any]]:
     return {key: values for key, values in _DEFAULT_GRID.items() if key not in spec.parameters}
 
 
-def settled_names(grid: Mapping[str, Any], spec: StrategySpec) -> dict[str, Any]:
+def with_bare_keys(grid: Mapping[str, Any], spec: StrategySpec) -> dict[str, Any]:
     """The grid with bare keys, but `STRATEGY.NAME` for a parameter named like one of a sweep's own.
 
     `account.NAME` is always the cost. A bare name that could be either is refused.
@@ -164,16 +165,17 @@ def key_of(spec: StrategySpec, parameter: str) -> str:
     return f"{spec.name}.{parameter}" if parameter in (INSTRUMENT, *ACCOUNT_KEYS) else parameter
 
 
-def typed_grid(texts: Mapping[str, str], strategy: Any) -> dict[str, list[Any]]:
-    """Values as typed: `a,b,c` or `first:last:step`. If nothing varies, the default grid does."""
-    grid = {
-        key: [value for piece in _pieces(key, text) for value in _typed_values(piece)]
-        for key, text in texts.items()
-    }
-    if any(len(values) > 1 for values in grid.values()):
-        return grid
-    given = {key.rpartition(".")[2] for key in grid}
-    return {key: x for key, x in default_grid(spec_of(strategy)).items() if key not in given} | grid
+def typed_values(key: str, text: str) -> list[Any]:
+    """A parameter's values as typed: `a,b,c` or `first:last:step`."""
+    return [value for piece in _pieces(key, text) for value in _typed_values(piece)]
+
+
+def with_default_grid(fixed: Mapping[str, Any], spec: StrategySpec) -> dict[str, Any]:
+    """If nothing in `fixed` varies, the default grid does."""
+    if any(len(_distinct(key, values)) > 1 for key, values in fixed.items()):
+        return dict(fixed)
+    given = {key.rpartition(".")[2] for key in fixed}
+    return {key: x for key, x in default_grid(spec).items() if key not in given} | dict(fixed)
 
 
 def _pieces(key: str, text: str) -> list[str]:

@@ -19,7 +19,8 @@ from btscore.bets.record import Record, Rows
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
-from btscore.loading.specs import StrategySpec, spec_of
+from btscore.loading.file_access import files_read
+from btscore.loading.specs import StrategySpec
 from btscore.reports.report import Report
 from btscore.reports.verdicts import evaluate
 from btscore.running.backtest import backtest, ready_row
@@ -51,16 +52,15 @@ class Measured:
     rows: Rows  # one for each of its settings
     maxima: Floats  # their `luck_maxima`
     errors: dict[int, str] = field(default_factory=dict)  # by number
-    files: set[str] = field(default_factory=set)  # of the modules that its worker newly imported
+    files: set[str] = field(default_factory=set)  # that its runs read, or newly imported
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    strategy: Any  # a class, a built-in name, or a spec with the text of its files
+    spec: StrategySpec
     grid: Grid
     markets: dict[str, Market | Portfolio]  # to try one by one
     rank: str = "sharpe"
-    p_up: str | None = None
     settings: Settings = field(default_factory=Settings)
     walk: Walk | None = None
     start: Any = None  # of every setting; `split` is where the later period starts
@@ -72,10 +72,6 @@ class Job:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}  # no caches
-
-    @cached_property
-    def spec(self) -> StrategySpec:
-        return spec_of(self.strategy, self.p_up)
 
     @cached_property
     def is_simulated(self) -> bool:
@@ -166,14 +162,16 @@ class _Memory:
 
 def measure(job: Job, numbers: Task) -> Measured:
     """Run those settings. One that fails gets its error, and the others go on."""
-    rows, errors, terms, files = job.empty_rows(len(numbers)), dict[int, str](), [], set[str]()
-    for run in job.runs(numbers, errors):
-        with _noting_failure(errors, run.number):
-            [rows[numbers.index(run.number)]] = job.measurer(run.record).row(run)
-            if run.timing.z is not None and not run.in_doubt:  # else it can never be praised
-                terms.append(folded_terms(run.record.time, run.timing.terms))
-        if not job.is_simulated:  # the next setting may unload the strategy's helpers
-            files |= job.new_files()
+    rows, errors, terms = job.empty_rows(len(numbers)), dict[int, str](), []
+    with nullcontext(set[str]()) if job.spec.is_built_in else files_read() as files:
+        for run in job.runs(numbers, errors):
+            with _noting_failure(errors, run.number):
+                [rows[numbers.index(run.number)]] = job.measurer(run.record).row(run)
+                if run.timing.z is not None and not run.in_doubt:  # else it can never be praised
+                    terms.append(folded_terms(run.record.time, run.timing.terms))
+            if not job.is_simulated:  # the next setting may unload the strategy's helpers
+                files |= job.new_files()
+    files = {x for x in files if not x.endswith(".pyc") and not x.startswith(("/proc/", "/dev/"))}
     return Measured(rows, luck_maxima(terms), errors, files | job.new_files())
 
 

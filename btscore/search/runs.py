@@ -1,7 +1,7 @@
 """Run a sweep."""
 
-import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,24 +13,27 @@ from typing import Any
 import joblib
 import numpy as np
 
-from btscore.analyzers.strategy_log import Settings
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
+from btscore.loading.specs import NEEDS, StrategySpec, idle_parameters, refuse_idle
+from btscore.options import takes_options
+from btscore.reports.serialization import encode
 from btscore.running.parallel import Task, Workers, workers_for
-from btscore.running.setup import first_row, specs_of, time_of, until
+from btscore.running.request import Request
+from btscore.running.setup import first_row, time_of, until
 from btscore.search.checkpoints import Checkpoints
-from btscore.search.constraints import constraint_of
+from btscore.search.constraints import Constraint, constraint_of
 from btscore.search.evaluation import ranking_named
 from btscore.search.folds import Walk
-from btscore.search.grid import INSTRUMENT, Grid, default_grid, key_of, settled_names
+from btscore.search.grid import INSTRUMENT, Grid, key_of, with_bare_keys, with_default_grid
 from btscore.search.job import FailedShortcutError, Job, Measured, measure, ready_times, span_starts
 from btscore.search.result import Sweep, conclude
 from btscore.stats.multiple_testing import luck_maxima
 from btscore.stats.overfitting import BLOCKS
-from btscore.storage import cache_folder
+from btscore.storage import cache_folder, write_new
 from btscore.strategies import signals
-from btscore.strategies.account import Account
+from btscore.strategies.account import ACCOUNT_KEYS, Account
 from btscore.text import numbered
 
 _FEWEST_BARS = 5 * BLOCKS
@@ -38,48 +41,24 @@ _MOST_FOLD_SCORES = 50_000_000
 _DIED = "It killed its worker process, as a crash or a lack of memory does."
 
 
+@takes_options("sweep")
 def sweep(
     grid: Mapping[str, Any] | None = None,
     market: Market | Portfolio | Sequence[Market | Portfolio] | None = None,
     *,
     strategy: Any = "bayes",
-    rank: str = "sharpe",
-    where: Any = None,
-    sample: int | None = None,
-    seed: int | None = None,
-    train: str | None = None,
-    test: str | None = None,
-    expanding: bool = False,
-    start: Any = None,
-    end: Any = None,
-    p_up: str | None = None,
-    risk_free: Any = None,
-    benchmark: Any = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    checkpoints: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> Sweep:
     """Try every combination in `grid` over the same dates, and discount the best for the search.
 
     Args:
-        grid: lists of values, or one value, for the strategy's parameters and for `cash`,
-            `commission`, `slippage`, `borrowing` and `sizer`. The Bayesian strategy has a default.
+        grid: lists of values, or one value, for the strategy's parameters and for the costs, cash
+            and sizer. The Bayesian strategy has a default.
         market: a `Market`, a `Portfolio` to trade in one account, or a list of either to try one
-            by one. By default the sample.
+            by one. By default what the options name, or else the sample.
         strategy: a class, a built-in name or "file.py:Class".
-        rank: the score to choose by, such as "sharpe", "pwa" or "trade_accuracy".
-        where: what a setting must meet: text such as "fast < slow", a function that is given the
-            setting as a dict, or a list of those.
-        sample, seed: try only so many settings, drawn at random with that seed (0).
-        train, test: periods such as "5y" and "6m", to walk forward. Each test period trades the
-            setting that was best in the training period before it.
-        expanding: train on all the earlier dates, `train` being the least.
-        start, end: the first and last trading dates. Earlier rows still train.
-        p_up: the attribute in which the strategy keeps its P(up).
-        risk_free, benchmark: as for `Scorecard`.
-        jobs: how many local processes to use; by default one for each core. 1 runs in this one.
-        scheduler: the address of a Dask scheduler, to run there instead.
-        checkpoints: where finished work waits until the sweep is over; by default in the cache.
+        **options: those of the command. Parameters and costs take lists, and join the grid.
+            `where` may also be a function that is given a setting as a dict.
 
     Returns:
         A `Sweep`, with the `table` of all settings, the `winner`, its `report` and its `luck`.
@@ -89,81 +68,104 @@ def sweep(
         >>> len(result.table), result.luck["skill_found"]
         (4, False)
     """
-    job = job_for(
-        grid,
-        market,
-        strategy=strategy,
-        rank=rank,
-        where=where,
-        sample=sample,
-        seed=seed,
-        walk=Walk.of(train, test, expanding),
-        end=end,
-        p_up=p_up,
-        settings=Settings.of(risk_free, benchmark),
-    )
-    folder = cache_folder() / "sweeps" if checkpoints is None else Path(checkpoints)
-    with finished(job, start, jobs, scheduler, folder) as result:
-        return result
+    request = Request("sweep", options)
+    return run_sweep(job_for(grid, market, strategy, request), request)[0]
 
 
-def job_for(
-    grid: Any,
-    market: Any,
-    *,
-    strategy: Any,
-    rank: str,
-    where: Any,
-    sample: int | None,
-    seed: int | None,
-    walk: Walk | None,
-    end: Any,
-    p_up: str | None,
-    settings: Settings,
-) -> Job:
+def job_for(grid: Any, market: Any, strategy: Any, request: Request) -> Job:
     """The job for `sweep`'s arguments, once they are checked. Its dates are yet to be found."""
-    ranking_named(rank, True)
-    [spec] = specs_of([strategy], {}, p_up, Account())
+    ranking_named(request["rank"], True)
+    walk = Walk.of(request["train"], request["test"], request["expanding"])
+    sample, seed = request["sample"], request["seed"]
     if seed is not None and sample is None:
         raise InputError("A seed is for a random sample. Give its size too, as in --sample 500.")
-    grid = default_grid(spec) if grid is None else grid
-    if not isinstance(grid, Mapping):
+    if not isinstance(grid, Mapping | None):
         raise InputError(f"grid must map parameters to lists of values, not {grid!r:.60}.")
-    markets = _markets(market, end)
-    values = {INSTRUMENT: list(markets), **settled_names(grid, spec)}
-    for sizer in values.get("sizer", ()):
-        specs_of([spec], {}, None, Account(sizer=sizer))  # refuses it for a built-in
-    defaults = {key_of(spec, name): x for name, x in (spec._defaults | spec.parameters).items()}
-    allows = constraint_of(where, vars(Account()) | defaults | dict.fromkeys(values))
+    [spec] = request.load([strategy])
+    values = _grid_values(grid, spec, request)
+    swept = [key.rpartition(".")[2] for key in values if key not in ACCOUNT_KEYS]
+    portfolios = [request.with_contracts(x, [spec], swept) for x in _candidates(market, request)]
+    markets = _markets(portfolios, request["end"])
+    values = {INSTRUMENT: list(markets), **values}
+    defaults = {key_of(spec, name): x for name, x in (spec.defaults | spec.parameters).items()}
+    allows = constraint_of(request["where"], vars(Account()) | defaults | dict.fromkeys(values))
+    if spec.is_built_in:
+        allows = _without_repeats(allows, values)
     sample = None if sample is None else whole_number("sample", sample, 1)
     tried = Grid(values, allows, sample, whole_number("seed", seed or 0, 0))
-    if spec.file is not None:  # so that it is imported once, and in workers from the same text
-        strategy = spec
-    return Job(strategy, tried, markets, rank, p_up, settings, walk)
+    return Job(spec, tried, markets, request["rank"], replace(request.settings, start=None), walk)
 
 
-def _markets(market: Any, end: Any) -> dict[str, Market | Portfolio]:
+def _grid_values(
+    grid: Mapping[str, Any] | None, spec: StrategySpec, request: Request
+) -> dict[str, list[Any]]:
+    """The values of each parameter and cost, from the grid and the options."""
+    costs = {f"account.{name}": x for name, x in request.among(ACCOUNT_KEYS).items()}
+    stated = [*(grid or {}).items(), *request.parameters.items(), *costs.items()]
+    for key, count in Counter(key for key, _ in stated).items():
+        if count > 1:
+            raise InputError(f"{key} is given twice. Put its values in one list.")
+    given = with_default_grid(dict(stated), spec) if grid is None else dict(stated)
+    values = with_bare_keys(given, spec)
+    if spec.is_built_in:
+        if any(sizer is not None for sizer in values.get("sizer", ())):
+            raise InputError(f"sizer applies only to a strategy of your own, not to {spec.name}.")
+        refuse_idle(
+            [
+                {name: None, key: value}
+                for name, (key, _) in NEEDS.items()
+                if name in values
+                for value in values.get(key, [spec.parameters.get(key)])
+            ]
+        )
+    return values
+
+
+def _without_repeats(allows: Constraint | None, values: dict[str, list[Any]]) -> Constraint | None:
+    """Of settings that differ only in a parameter which does nothing there, keep the first."""
+    if NEEDS.keys().isdisjoint(values):
+        return allows
+    return lambda setting: (
+        all(setting[name] == values[name][0] for name in idle_parameters(setting))
+        and (allows is None or allows(setting))
+    )
+
+
+def _candidates(market: Any, request: Request) -> Sequence[Any]:
+    """What to try one by one."""
+    if not (instruments := request["instruments"]):
+        given = request.markets(market)
+        return given if isinstance(market, list | tuple) else [given]
+    from btscore.data.sources import as_ticker, load_markets
+
+    if market is not None or request.among(["prices", "symbol"]):
+        raise InputError("Give --instrument in place of --prices or --symbol, not with it.")
+    names = map(str, [instruments] if isinstance(instruments, str) else instruments)
+    places = [f"yahoo:{ticker}" if (ticker := as_ticker(x)) else x for x in names]
+    return load_markets(**request.data(), prices=places, only_one=True)
+
+
+def _markets(given: Sequence[Portfolio], end: Any) -> dict[str, Market | Portfolio]:
     """By distinct names, and up to `end` or to when the first of them ends."""
-    given = market if isinstance(market, list | tuple) else [market]
     if not given:
         raise InputError("The list of markets is empty.")
-    cut = [until(Portfolio.of(item), end) for item in given]
+    cut = [until(item, end) for item in given]
     last = min(item.index[-1] for item in cut)
     cut = [item if item.index[-1] == last else until(item, last) for item in cut]
     named = zip(numbered(item.name for item in cut), cut, strict=True)
     return {name: item if len(item) > 1 else item.markets[0] for name, item in named}
 
 
-@contextmanager
-def finished(
-    job: Job,
-    start: Any,
-    jobs: int | None,
-    scheduler: str | None,
-    checkpoints: Path,
-    earlier_tries: Path | None = None,
-) -> Iterator[Sweep]:
-    """The job's result. Its checkpoints are kept unless the block, which may save it, succeeds."""
+def run_sweep(job: Job, request: Request, *, with_page: bool = True) -> tuple[Sweep, list[Path]]:
+    """The job's result, and the files that it was saved in. Until then its checkpoints are kept."""
+    start, jobs, scheduler, out = (
+        request["start"],
+        request["jobs"],
+        request["scheduler"],
+        request.folder,
+    )
+    default = cache_folder() / "sweeps" if out is None else out / ".unfinished"
+    checkpoints = Path(request["checkpoints"] or default)
     if jobs is not None and scheduler is not None:
         raise InputError("--jobs counts local processes, and --scheduler uses none. Give one.")
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
@@ -172,14 +174,30 @@ def finished(
         job = _with_dates(job, start, jobs, scheduler)
         saved = Checkpoints(job, checkpoints)
         try:
-            result = _swept(job, jobs, scheduler, saved, earlier_tries)
+            result = _swept(job, jobs, scheduler, saved, out)
             break
         except FailedShortcutError as error:
             saved.clear()
             shortcut: dict[str, Any] = {error.args[0]: False}
             job = replace(job, **shortcut)
-    yield result
+    paths = [] if out is None else _save(result, out, with_page)
     saved.clear()
+    return result, paths
+
+
+def _save(result: Sweep, out: Path, with_page: bool) -> list[Path]:
+    contents = {"sweep-winner.json": encode(result.report)}
+    if result.out_of_sample is not None:
+        contents["sweep-walk-forward.json"] = encode(result.out_of_sample)
+    for suffix in (".csv", ".html") if with_page else (".csv",):
+        contents[f"sweep{suffix}"] = result._content(suffix)
+    try:
+        return [write_new(out / name, content) for name, content in contents.items()]
+    except OSError as error:
+        raise InputError(
+            f"Cannot save in {out}: {error.strerror}. The finished settings are kept: make room, "
+            "and repeat the command."
+        ) from None
 
 
 def _swept(

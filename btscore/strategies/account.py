@@ -42,6 +42,14 @@ def sizer_rule(sizer: Any) -> tuple[str, Any]:
     if isinstance(sizer, str) and (percent := re.fullmatch(r"(\d*\.?\d+) ?%", sizer)):
         check_range("sizer's percentage", float(percent[1]), 0.0001, 100)
         return "share", float(percent[1]) / 100
+    if isinstance(sizer, str) and (units := re.fullmatch(r"(\d*\.?\d+) ?units?", sizer)):
+        check_range("sizer's units", float(units[1]), 1e-12, 1e15)
+        return "units", float(units[1])
+    if isinstance(sizer, float) and 0 < sizer < 1:
+        raise InputError(
+            f"sizer {sizer:g} can be read two ways. Write {sizer * 100:g}% for a share of the "
+            f"account, or {sizer:g}units."
+        )
     if isinstance(sizer, Real) and not isinstance(sizer, bool) and 0 < float(sizer) < 1e15:
         return "units", sizer
     raise InputError(

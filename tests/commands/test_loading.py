@@ -8,7 +8,6 @@ import sys
 import textwrap
 from pathlib import Path
 
-import backtrader as bt
 import pytest
 from helpers import command, random_bars
 
@@ -18,7 +17,6 @@ from btscore.loading.specs import spec_of
 HEAD = "import backtrader as bt\ndef mark(word): open('marks', 'a').write(word + ' ')\n"
 RUN = """
 cerebro = bt.Cerebro()
-cerebro.adddata(fetch())
 cerebro.addstrategy(S)
 results = cerebro.run()
 mark("ran")
@@ -92,101 +90,6 @@ def test_edits_are_seen_and_the_callers_import_is_left_alone(monkeypatch, tmp_pa
     assert sys.modules.pop("knob") is callers
 
 
-SET_UPS = [
-    "X = {}\nX['a'] = 1",
-    "X = []\nfor i in range(3):\n    X.append(i)",
-    "X = []\nalias = X\nalias.append(1)",
-    "inner = []\nX = [inner]\ninner.append(1)",
-    "X = {'a': []}\nfor part in X.values():\n    part.append(1)",
-    "X = 0\ndef configure():\n    global X\n    X = 2\nconfigure()",
-    "X = []\ndef fill(items):\n    items.append(1)\ndone = fill(X)",
-    "X = []\ndef fill(n):\n    X.append(n)\nlist(map(fill, [1]))",
-    "X = []\ndef fill():\n    X.append(1)\n    return 1\nprint(fill())",
-    "X = []\ndef listed(f):\n    X.append(f.__name__)\n@listed\ndef rule(): pass",
-    "X = []\nclass A:\n    def __init_subclass__(c): X.append(c.__name__)\nclass B(A): pass",
-    "X = []\nclass A:\n    def get(self): X.append(1)\na = A()\na.get()",
-    "import random\nrandom.seed(1)\nX = [1, 2, 3, 4]\nrandom.shuffle(X)",
-    "import os\nos.environ['A_KNOB'] = '4'\nX = os.environ.pop('A_KNOB')",
-    "import knob\nknob.N = 5\nfrom knob import read\nX = read()",
-    "from knob import read, turn\nturn(6)\nX = read()",
-    "from knob import *\nold = turn(6)\nX = read()",
-    "import knob\nknob.ITEMS.append(1)\nX = knob.ITEMS",
-    "from knob import ITEMS as X, put\nput(X)",
-    "X = 1\ntry:\n    import no_such_module\nexcept ImportError:\n    X = 2",
-    "X = []\nclass A:\n  def fill(): X.append(1)\n  def go(cerebro): cerebro.run()\nA.fill()",
-    "X = 1\nX += 1\nif X > 5:\n    X = 0",
-    "X = 1\nglobals()['X'] = 2",
-    "Y = 3\nX = eval('Y')",
-    "with open('n.txt', 'w') as f:\n    f.write('7')\nX = open('n.txt').read()",
-    "F = 'n.txt'\nf = open(F, 'w')\nf.write('7')\nf.close()\nX = open(F).read()",
-    "import sys\nsys.path.append('lib')\nimport far\ndone = far.put()\nX = far.ITEMS",
-    "X = 1\nmatch {'a': 2}:\n    case {'a': X}: pass",
-    "X = 1\n[X := n for n in (2, 3)]",
-]
-
-
-@pytest.mark.parametrize("set_up", SET_UPS)
-def test_a_script_gives_its_strategy_what_python_would_and_does_no_more(set_up):
-    knob = "N, ITEMS = 0, []\ndef read(): return N\ndef put(x): x.append(3)\n"
-    Path("knob.py").write_text(knob + "def turn(n):\n    global N\n    N = n")
-    Path("lib").mkdir()
-    Path("lib/far.py").write_text("ITEMS = []\ndef put(): ITEMS.append(2)")
-    fetch = "\ndef fetch(): mark('fetched')\nprices = fetch()"
-    write({"s.py": set_up + fetch + strategy("X") + RUN + "X = None"})
-    ours = spec_of("s.py").fresh_class().value()
-    assert marks() == [] or "eval" in set_up or "globals" in set_up
-    plain = subprocess.run([sys.executable, "-S", "-c", f"{set_up}\nprint(X)"], capture_output=True)
-    assert str(ours) == plain.stdout.decode().splitlines()[-1]
-
-
-@pytest.mark.parametrize(
-    "work",
-    [
-        "import no_such_library as yf\nprices = yf.download(CONFIG['symbol'])\nprices.dropna()",
-        "def fetch(symbol): mark(symbol)\ndata = fetch(CONFIG['symbol'])\nprint(data.head())",
-        "def main():\n  mark('main')\n  c = bt.Cerebro()\n  c.addstrategy(S)\n  c.run()\nmain()",
-        "from engine import backtest\nbacktest(S, CONFIG)",
-        "from engine import fetch\ndata = fetch(CONFIG['symbol'])",
-        "import engine\nengine.backtest(S, CONFIG)",
-        "from engine import Engine\nengine = Engine(S)\nengine.go()",
-        "from prices import frame\nprint(frame)",
-        "import matplotlib.pyplot as plt\nplt.title(mark('drawn'))\nplt.show()",
-        "for n in (1, 2):" + textwrap.indent(RUN, "    "),
-        "import no_such_service as bs\ndef fetch():\n  bs.login()\n  mark('in')\ndata = fetch()",
-        "import sys\nname = input()\nsys.exit(1)",
-    ],
-)
-def test_a_scripts_own_work_is_not_done(work):
-    engine = """
-        def fetch(symbol): mark(symbol)
-        def backtest(kind, config):
-            cerebro = bt.Cerebro()
-            cerebro.adddata(fetch("x"))
-            cerebro.run()
-        class Engine:
-            def __init__(self, kind): self.kind = kind
-            def go(self): backtest(self.kind, {})
-        """
-    write({"engine.py": engine, "prices.py": "frame = mark('downloaded')"})
-    local = "[data for data in [CONFIG['n']]]"
-    write({"s.py": "CONFIG = dict(symbol='SPY', n=2)" + strategy(local) + work})
-    assert (spec_of("s.py").fresh_class().value(), marks()) == ([2], [])
-
-
-@pytest.mark.parametrize(("before", "value"), [("", 2), ("N = 1", 1)])
-def test_a_main_block_supplies_only_what_is_missing(before, value):
-    main = "if __name__ == '__main__':\n    N = 2" + textwrap.indent(RUN, "    ")
-    write({"s.py": before + strategy("N") + main})
-    assert (spec_of("s.py").fresh_class().value(), marks()) == (value, [])
-
-
-@pytest.mark.parametrize("imports", ["from base import S as Base", "Base = __import__('base').S"])
-def test_a_base_class_may_come_from_another_script(imports):
-    write({"base.py": "N = 2\ndata = mark('fetched')" + strategy("N") + RUN})
-    write({"s.py": imports + "\nclass Child(Base): pass"})
-    assert (spec_of("s.py").fresh_class().value(), marks()) == (2, [])
-
-
 def test_a_backtest_whose_result_the_strategy_needs_runs_once():
     random_bars(0, 30).to_csv("p.csv")
     first = """
@@ -201,15 +104,6 @@ BARS = len(cerebro.run()[0])
     write({"s.py": first + strategy("BARS") + RUN})
     spec = spec_of("s.py:S")
     assert ([spec.fresh_class().value() for _ in range(3)], marks()) == ([30] * 3, ["first"])
-
-
-def test_a_global_cerebro_is_the_one_that_runs_the_strategy():
-    write({"s.py": "class S(bt.Strategy):\n def next(s): s.cash = cerebro.broker.getcash()" + RUN})
-    cerebro = bt.Cerebro()
-    cerebro.broker.setcash(123)
-    cerebro.adddata(bt.feeds.PandasData(dataname=random_bars(0, 5)))
-    cerebro.addstrategy(spec_of("s.py").fresh_class())
-    assert cerebro.run()[0].cash == 123
 
 
 MEMORIES = {
@@ -266,7 +160,7 @@ def test_nothing_learnt_reaches_the_next_run_and_the_top_level_runs_once(kind):
     write({"s.py": f"{set_up}\nSLOW = mark('top')" + strategy(f"SLOW or ({learn})")})
     spec = spec_of("s.py:S")
     assert [spec.fresh_class().value() for _ in range(4)] == [1] * 4
-    assert marks().count("top") == 1 or kind in ("generator", "file")  # which cannot be restored
+    assert marks().count("top") == 1 or kind == "generator"  # which cannot be restored
     assert marks().count("helper") <= 1 + (kind == "lazy")
 
 
@@ -282,7 +176,7 @@ def test_a_strategy_in_a_notebook():
     cells = ["!pip install x\n%matplotlib inline\n" + HEAD, strategy("1"), RUN, strategy("2"), RUN]
     cells = [{"cell_type": "code", "source": text} for text in cells]
     Path("my book.ipynb").write_text(json.dumps({"cells": cells}))
-    assert (spec_of("my book.ipynb").fresh_class().value(), marks()) == (2, [])
+    assert (spec_of("my book.ipynb").fresh_class().value(), marks()) == (2, ["ran"])
 
 
 def test_a_file_named_as_a_library_does_not_displace_it():
@@ -292,7 +186,7 @@ def test_a_file_named_as_a_library_does_not_displace_it():
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("no.such:S", "no module no.such"), ("s:T", "Choices: S"), ("s.py:mark", "Unknown strategy")],
+    [("no.such:S", "no module no.such"), ("s:T", "Choices: S"), ("s.py:mark", "is no strategy")],
 )
 def test_a_wrong_name(name, message):
     write({"s.py": strategy("1")})

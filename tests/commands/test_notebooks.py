@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from btscore.errors import InputError
-from btscore.loading.notebooks import PRELUDE, read_notebook
+from btscore.loading.notebooks import prepare_namespace, read_notebook
 
 
 def read(text):
@@ -33,7 +33,8 @@ def read(text):
 )
 def test_a_cell_becomes_python(cell, skipped):
     notebook, names = read(cell), {}
-    exec(PRELUDE + notebook.cells[2], names)
+    prepare_namespace(names, None)
+    exec(notebook.cells[2], names)
     assert (names["x"], len(notebook.skipped)) == (7, skipped)
 
 

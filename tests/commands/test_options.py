@@ -92,7 +92,7 @@ CRASHES = {
     "def __init__(self): bt.ind.SMA(perod=3)": ("TypeError", 1),
     "def next(self): open('missing.txt')": ("FileNotFoundError", 1),
     "def next(:": ("SyntaxError", 1),
-    "import not_installed": ("ModuleNotFoundError", 2),
+    "def next(self): import not_installed": ("ModuleNotFoundError", 1),
 }
 
 

@@ -41,7 +41,7 @@ def test_a_table_is_scored_and_its_report_learnt_from(tmp_path):
     done = command(
         "learn", "btscore-reports/backtesting-trades.json", "--features", "x.csv", cwd=tmp_path
     )
-    assert "need the report's --prices" in done.stderr
+    assert "give the report's --prices" in done.stderr
 
 
 def test_forecasts_take_sizing_costs_and_reading_options(tmp_path):
@@ -80,11 +80,11 @@ def test_a_lesson_from_a_leak_is_withheld(tmp_path):
     [
         (["score", *TRADES, "--commission", "0"], "--commission does not apply"),
         (["score", *TRADES, "--horizon", "2"], "--horizon does not apply"),
-        (["score", *TRADES, "--features", "p.csv"], "--features does not apply"),
+        (["score", *TRADES, "--features", "p.csv"], "No such option '--features'"),
         (["score", *TRADES, "--start", "2030"], "leave nothing"),
         (["score", "p.csv", "--multiplier", "0"], "--multiplier does not apply"),
         (["score", "p.csv", "--sheet", "x"], "--sheet"),
-        (["score", "p.csv", "-p", "name=x"], "--param cannot set name"),
+        (["score", "p.csv", "-p", "name=x"], "Unknown option or parameter 'name'"),
         (["learn", "saved.json", "--cash", "5"], "--cash does not apply"),
     ],
 )

@@ -13,7 +13,7 @@ from posthoc.planted import gains, planted
 import btscore
 from btscore.bets.doubts import Doubt, Kind
 from btscore.errors import DataError, InputError
-from btscore.posthoc.meta_labels import vetted_learning
+from btscore.posthoc.learning_run import _check_before_praise
 from btscore.posthoc.resizing import resized, steps_of
 
 
@@ -195,13 +195,13 @@ def test_a_lesson_from_unreal_fills_is_withheld():
 
 def test_praise_meets_earlier_tries_and_the_check(strong, tmp_path):
     strong.source.save(tmp_path / "earlier.json")
-    assert vetted_learning(strong, tmp_path).resized.tries == 2
+    assert btscore.learn(strong.source, strong._markets, out=tmp_path).resized.tries == 2
     leak = [Doubt(Kind.LOOK_AHEAD, "1950-01-03", 1)]
-    assert not vetted_learning(strong, tmp_path, lambda x: replace(x, fatal_doubts=leak))._praised
+    assert not _check_before_praise(strong, None, lambda x: replace(x, fatal_doubts=leak))._praised
 
 
 def test_a_market_that_does_not_fit_is_refused(strong):
     with pytest.raises(DataError, match="no value before any of the report's trades"):
         btscore.learn(strong.source, btscore.load_sample())
-    with pytest.raises(InputError, match="takes a report or its path"):
+    with pytest.raises(InputError, match="Expected a Backtrader strategy"):
         btscore.learn(bt.Strategy)

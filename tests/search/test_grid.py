@@ -6,7 +6,7 @@ from helpers import random_market
 
 import btscore
 from btscore.search.constraints import constraint_of
-from btscore.search.grid import Grid, typed_grid
+from btscore.search.grid import Grid, typed_values
 
 MARKET = random_market(0, 200)
 VALUES = {"fast": range(5, 50, 5), "slow": [60, 10, 30]}
@@ -84,13 +84,13 @@ def test_a_parameter_named_like_a_cost():
     ],
 )
 def test_commas(key, text, values):
-    assert typed_grid({key: text, "band": "0,1"}, "bayes")[key] == values
+    assert typed_values(key, text) == values
 
 
 @pytest.mark.parametrize("text", ["1,000", "0,001", "1,,2", "5,", "1:1e99:1e-99", "3:1"])
 def test_text_that_is_no_list(text):
     with pytest.raises(ValueError, match=r"no list|range"):
-        typed_grid({"window": text}, "bayes")
+        typed_values("window", text)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import pytest
 from helpers import command, random_market
 
 import btscore
+from btscore.loading.specs import BUILT_IN
 from btscore.running.perturbations import mirrored
 from btscore.search import runs
-from btscore.search.grid import typed_grid
+from btscore.search.grid import typed_values, with_default_grid
 from btscore.strategies.signals import Model
 
 MARKET = random_market(0)
@@ -104,15 +105,14 @@ def test_an_interrupted_sweep_resumes_unless_something_changed(result, tmp_path,
 
 
 def test_typed_values():
-    grid = typed_grid(
-        {"window": "none,100:300:100", "band": "0:0.3:0.1", "features": "a+b"}, "bayes"
-    )
+    texts = {"window": "none,100:300:100", "band": "0:0.3:0.1", "features": "a+b"}
+    grid = {key: typed_values(key, text) for key, text in texts.items()}
     assert grid == {
         "window": [None, 100, 200, 300],
         "band": [0, 0.1, 0.2, 0.3],
         "features": ["a+b"],
     }
-    assert typed_grid({"model": "kde"}, "bayes")["horizon"] == [1, 5]
+    assert with_default_grid({"model": "kde"}, BUILT_IN["bayes"])["horizon"] == [1, 5]
 
 
 @pytest.mark.parametrize(

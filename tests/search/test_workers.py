@@ -11,7 +11,8 @@ import pytest
 from helpers import ROOT, random_market
 
 import btscore
-from btscore.cli import main, sweeping
+from btscore.cli import main
+from btscore.search import runs
 from btscore.search.checkpoints import Checkpoints
 
 MARKET = random_market(0, 200)
@@ -129,7 +130,7 @@ def test_checkpoints_outlive_a_failed_save(monkeypatch, capsys):
     MARKET.prices.to_csv("prices.csv")
     args = ["sweep", "cross.py:Cross", "--prices", "prices.csv", "-p", "n=3,5", "--jobs", "1"]
     with monkeypatch.context() as patch:
-        patch.setattr(sweeping, "write_new", full)
+        patch.setattr(runs, "write_new", full)
         with pytest.raises(SystemExit, match="2"):
             main(args)
     assert "finished settings are kept" in capsys.readouterr().err

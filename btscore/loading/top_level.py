@@ -1,0 +1,199 @@
+"""Run the top level of a strategy's file as Python does, up to the strategy's own backtest.
+
+No user's file is lost by stopping there. A script that has deleted or overwritten one runs to its
+end, so that it writes its results again. Where that end is out of reach, as after an error or with
+a main block left out, the deletion is prevented.
+"""
+
+import ast
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import backtrader as bt
+
+from btscore._backtrader import strategy_choices
+from btscore.errors import InputError
+from btscore.loading.file_access import Access, watching_files
+from btscore.loading.notebooks import NotebookError, execute, prepare_namespace
+from btscore.loading.own_backtest import is_live
+from btscore.loading.patches import patched
+from btscore.loading.sources import Sources, Statement
+
+MAIN_BLOCK = "is a main block, which an import leaves out"
+ASKS_IF_MAIN = "runs otherwise as a script than on import"
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A statement that did not run, or not to its end."""
+
+    statement: Statement
+    reason: str  # `MAIN_BLOCK`, or words that follow the statement's place, such as "failed (...)"
+
+    def __str__(self) -> str:
+        return f"{self.statement.place} {self.reason}"
+
+
+class _ImportEnded(BaseException):
+    """Not an `Exception`, so that it passes through a script's own handlers."""
+
+
+class _PreventedError(Exception):
+    """Not an `OSError`, which would pass for a missing file."""
+
+
+class TopLevel:
+    """One run of a file. `on_backtest` gets the first Cerebro that holds the class, and the class.
+
+    Attributes:
+        skipped: what did not run before that backtest.
+        completed: what did.
+        late_failures: what failed after it, in a script that ran to its end.
+        created: the files and folders that it made. Destroying those loses nothing.
+        has_destroyed: whether it deleted or overwrote any other.
+    """
+
+    def __init__(
+        self,
+        sources: Sources,
+        class_name: str,
+        runs_main: bool,
+        on_backtest: Callable[[Any, Any], None],
+        created: set[str],
+    ) -> None:
+        self._sources, self._class_name, self._runs_main = sources, class_name, runs_main
+        self._on_backtest, self.created = on_backtest, created
+        self.skipped: list[Skipped] = []
+        self.completed: list[Statement] = []
+        self.late_failures: list[Skipped] = []
+        self.has_destroyed = self.has_backtested = False
+        self._has_ended = False
+        self._prevented = ""  # in the present statement
+        self._names: dict[str, Any] = {}  # the file's variables
+        self._waiting = list(self._statements(sources.file))
+        self.leaves_main_out = not runs_main and any(x.asks_if_main for x in self._waiting)
+
+    @property
+    def later_classes(self) -> list[ast.ClassDef]:
+        """The classes that the file defines after the point where it stands."""
+        return [x.node for x in self._waiting if isinstance(x.node, ast.ClassDef)]
+
+    def run(self, names: dict[str, Any]) -> None:
+        self._names, plain_run, process = names, bt.Cerebro.run, os.getpid()
+
+        def run(cerebro: Any, **options: Any) -> Any:
+            if os.getpid() == process:  # and not a worker that the script has forked
+                self._before_backtest(cerebro)
+            return plain_run(cerebro, **options)
+
+        if self._sources.file.suffix == ".ipynb":
+            prepare_namespace(names, self._run_other_file)
+        with patched(bt.Cerebro, run=run), watching_files(self._before_access):
+            self._run_all(self._waiting, names)
+
+    def _run_other_file(self, file: Path, names: dict[str, Any]) -> None:
+        self._run_all(list(self._statements(file.resolve())), names)
+
+    def _statements(self, file: Path) -> Iterator[Statement]:
+        for statement in self._sources.statements(file):
+            if self._runs_main:
+                yield from statement.as_main()
+            elif statement.is_main_block:
+                yield from (statement, *statement.else_branch())
+            else:
+                yield statement
+
+    def _run_all(self, waiting: list[Statement], names: dict[str, Any]) -> None:
+        while waiting and not self._has_ended:
+            statement, self._prevented = waiting.pop(0), ""
+            try:
+                reason = self._run_one(statement, names)
+            except SystemExit as stop:
+                reason = f"calls sys.exit({'' if stop.code is None else repr(stop.code)})"
+                if self.has_backtested:
+                    return
+                if self._class_name in names or own_strategies(names):
+                    # The author meant the rest not to run: it may trade.
+                    self.skipped += [Skipped(x, f"follows a line that {reason}") for x in waiting]
+                    return
+            if self._has_ended:
+                return
+            if not reason:
+                self.completed.append(statement)
+            elif not self.has_backtested:
+                self.skipped.append(Skipped(statement, reason))
+            elif reason != MAIN_BLOCK:
+                self.late_failures.append(Skipped(statement, reason))
+
+    def _run_one(self, statement: Statement, names: dict[str, Any]) -> str:
+        """Gives the reason if it did not run whole."""
+        if statement.is_main_block:
+            return MAIN_BLOCK
+        code = statement.compiled()
+        try:
+            execute(code, names)
+        except _ImportEnded:
+            pass
+        except (NotebookError, MemoryError):
+            raise
+        except Exception as error:
+            first_line = str(error).strip().partition("\n")[0]
+            return self._prevented or f"failed ({type(error).__name__}: {first_line:.150})"
+        return self._prevented or (ASKS_IF_MAIN if statement.asks_if_main else "")
+
+    def _before_backtest(self, cerebro: Any) -> None:
+        if not self.has_backtested and (held := self._class_in(cerebro)) is not None:
+            self._on_backtest(cerebro, held)
+            self.has_backtested, self._has_ended = True, not self.has_destroyed
+        if self._has_ended:
+            raise _ImportEnded
+        if is_live(cerebro):
+            raise InputError("btscore starts no run with a live broker or feed")
+
+    def _class_in(self, cerebro: Any) -> Any:
+        """The strategy, if the Cerebro holds its last definition."""
+        name, redefined = self._class_name, {node.name for node in self.later_classes}
+        for kind, *_ in strategy_choices(cerebro):
+            is_own = kind.__module__ == self._names["__name__"] and name in ("", kind.__name__)
+            is_wanted = kind is self._names[name] if name in self._names else is_own
+            if is_wanted and (name or kind.__name__) not in redefined:
+                return kind
+        return None
+
+    def _before_access(self, access: Access, path: str) -> None:
+        if access is Access.READ or not self._is_asked_by_user(access):
+            return
+        if access is Access.CREATE:
+            self.created.add(path)
+        elif path not in self.created:
+            if self._has_ended:  # a handler has caught the end of the import
+                raise _ImportEnded
+            failures = [x for x in (*self.skipped, *self.late_failures) if x.reason != MAIN_BLOCK]
+            if failures or self.leaves_main_out:
+                self._prevented = f"was stopped, as it would {access.value} {Path(path).name}"
+                raise _PreventedError(self._prevented)
+            self.has_destroyed = True
+
+    def _is_asked_by_user(self, access: Access) -> bool:
+        """Libraries renew their caches when imported, and run programs to learn of the machine."""
+        frame: Any = sys._getframe()
+        while frame := frame.f_back:
+            name, file = (frame.f_globals.get(key) for key in ("__name__", "__file__"))
+            if frame.f_globals is self._names or self._sources.is_users(str(name), file):
+                return True
+            is_plumbing = str(name).partition(".")[0] in ("btscore", "subprocess", "os")
+            if frame.f_code.co_name == "<module>" or (access is Access.RUN and not is_plumbing):
+                return False
+        return access is not Access.RUN  # in a thread of a library's
+
+
+def is_strategy(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, bt.Strategy)
+
+
+def own_strategies(names: dict[str, Any]) -> list[str]:
+    return [key for key, x in names.items() if is_strategy(x) and x.__module__ == names["__name__"]]
