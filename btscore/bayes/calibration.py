@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats, Ints
-from btscore.bayes.inputs import binary_labels
+from btscore.bayes.checks import binary_labels
 from btscore.bayes.likelihoods import logistic, logit, stable_sum
 from btscore.bayes.schedule import Schedule, Timeline, WalkOptions
 

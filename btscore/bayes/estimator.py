@@ -1,4 +1,4 @@
-"""The five likelihoods as one scikit-learn classifier."""
+"""The likelihoods as one scikit-learn classifier."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from btscore.arrays import Floats, Ints
 from btscore.bayes import likelihoods
-from btscore.bayes.inputs import distribution, feature_columns, numbers
+from btscore.bayes.checks import distribution, feature_columns, numbers
 from btscore.bayes.likelihoods import Hyperparameters, class_priors, log_ratios, stable_sum
 from btscore.bayes.moments import Moments, fit_moments
+from btscore.bayes.selective import SelectiveFit, fit_effects
 from btscore.errors import InputError
 
 WORKING_VALUES = 2**17  # per class in one working array
@@ -28,7 +29,7 @@ _Table = tuple[Floats, bool, Floats]  # inner edges, whether they are categories
 class BayesClassifier(ClassifierMixin, BaseEstimator):
     """Bayes' rule as a scikit-learn classifier: P(class | x) ∝ P(class) P(x | class).
 
-    It takes any number of classes. NaN edges a missing value, which is no evidence.
+    All but "selective" take any number of classes. NaN is a missing value, and no evidence.
 
     Args:
         likelihood: the form of P(x | class).
@@ -37,9 +38,12 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             "kde": a kernel density for each feature.
             "discrete": smoothed counts of categories or quantile bins, as in `CategoricalNB`.
             "student": independent Student's t, which allows for the error in the estimates.
+            "selective": a normal model of each feature, weighted by the evidence that it predicts.
         priors: None to estimate them, "uniform", or one probability per class in sorted order.
         var_smoothing: keeps variances above zero. "gaussian" adds this share of the largest
             feature variance; "joint" and "kde" go no lower than this share of the feature's own.
+            None is 1e-9, but "gaussian" then adds at most 0.1% of a feature's own variance,
+            and leaves out a mostly missing feature until each class has 30 values of it.
         shrinkage: for "joint", the share by which correlations shrink towards zero.
         bandwidth: for "kde", a multiple of the width that Scott's rule gives.
         bins: for "discrete", the number of quantile bins. A feature with no more distinct values
@@ -61,7 +65,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         likelihood: str = Hyperparameters.likelihood,
         *,
         priors: str | ArrayLike | None = Hyperparameters.priors,
-        var_smoothing: float = Hyperparameters.var_smoothing,
+        var_smoothing: float | None = Hyperparameters.var_smoothing,
         shrinkage: float = Hyperparameters.shrinkage,
         bandwidth: float = Hyperparameters.bandwidth,
         bins: int | None = Hyperparameters.bins,
@@ -136,6 +140,11 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             X, y = validate_data(self, X, y, **_FLOATS_OR_NAN)
             check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
+        if params.likelihood == "selective" and len(self.classes_) > 2:
+            raise InputError(
+                "Only binary classification is supported by the selective model, and y has "
+                f"{len(self.classes_)} classes."
+            )
         weights = (codes == np.arange(len(self.classes_))[:, None]) * _weights(sample_weight, codes)
         self._seen = weights.any(axis=1)
         priors = class_priors(weights.sum(axis=1, keepdims=True), params)[:, 0] * self._seen
@@ -172,6 +181,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_class = self.likelihood != "selective"
         return tags
 
     def _known(
@@ -235,7 +245,16 @@ def _fit_likelihood(columns: Floats, weights: Floats, params: Hyperparameters) -
         classes = [(likelihoods.kernel_centres(columns[:, w > 0]), w[w > 0]) for w in weights]
         widths = likelihoods.bandwidths(moments, params)[..., 0]
         return partial(_kernels, classes, widths, moments.size[..., 0])
+    if params.likelihood == "selective":
+        effects = fit_effects(columns, weights, moments) if len(weights) == 2 else None
+        return partial(_from_effects, effects)
     return partial(_from_moments, moments, params)
+
+
+def _from_effects(effects: SelectiveFit | None, x: Floats) -> Floats:
+    """Relative to the first class. With a single class there are no effects."""
+    first = np.zeros((len(x), 1, x.shape[1]))
+    return first if effects is None else np.hstack([first, effects.terms(x)[:, None]])
 
 
 def _from_moments(moments: Moments, params: Hyperparameters, x: Floats) -> Floats:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
 from btscore.bayes.calibration import calibrated_log_odds
-from btscore.bayes.inputs import labelled_columns
+from btscore.bayes.checks import labelled_columns
 from btscore.bayes.schedule import WalkOptions
 from btscore.bayes.walk import feature_terms, hyperparameters_of, log_odds, prior_terms
 from btscore.errors import InputError, whole_number

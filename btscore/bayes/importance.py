@@ -1,6 +1,6 @@
 """Which features predict: each one's out-of-sample gain in log loss, and its p-value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
 from btscore.bayes.calibration import base_rate, calibrated_log_odds, effective_overlap, record_of
-from btscore.bayes.inputs import labelled_columns
+from btscore.bayes.checks import labelled_columns
 from btscore.bayes.likelihoods import logistic, logit
 from btscore.bayes.schedule import Schedule, WalkOptions
 from btscore.bayes.walk import feature_terms, hyperparameters_of
-from btscore.errors import whole_number
+from btscore.errors import InputError, whole_number
 from btscore.metrics import log_loss_terms
 
 SIGNIFICANCE = 0.05
@@ -50,6 +50,7 @@ def feature_importance(
     y: ArrayLike,
     *,
     recent: int | None = None,
+    groups: Sequence[str] | None = None,
     label_end: ArrayLike | None = None,
     times: ArrayLike | None = None,
     **options: Any,
@@ -67,6 +68,7 @@ def feature_importance(
     Args:
         X, y, label_end, times, **options: as for `walk_forward`.
         recent: also test this many last rows by themselves, if there are earlier forecasts.
+        groups: a name for each column. Columns of one name are scored together, as one feature.
 
     Returns:
         A row for each span and feature, and none for a span with nothing to score. None if the
@@ -106,6 +108,12 @@ def feature_importance(
         return np.array(sums)
 
     terms = np.hstack([part for _, part in feature_terms(columns, labels, schedule, params)])
+    names = [str(name) for name in getattr(X, "columns", range(len(columns)))]
+    if groups is not None:
+        if len(groups) != len(names):
+            raise InputError(f"groups must name each of {len(names)} columns, not {len(groups)}.")
+        names = list(dict.fromkeys(groups))
+        terms = np.array([terms[np.equal(groups, name)].sum(axis=0) for name in names])
     others = _sums_before(terms) + _sums_before(terms[::-1])[::-1]
     baselines = log_likelihoods(bases)
     alone = log_likelihoods(base + terms, walk.calibrate) - baselines[0]
@@ -115,7 +123,6 @@ def feature_importance(
     gains = log_likelihoods(base + tested) - baselines.max(axis=0)
     log_evidence = gains / _overlaps(tested, base, outcomes, schedule)[:, None]
     p_values = np.exp(np.minimum(np.log(alone.size) - log_evidence, 0))
-    names = [str(name) for name in getattr(X, "columns", range(len(columns)))]
     counts = [int(span.sum()) for span in spans.values()]
     return [
         Importance(name, span, count, gain / count, loss / count, p, p <= SIGNIFICANCE)

@@ -1,112 +1,149 @@
-"""Checks on the arguments that the models share."""
+"""From a market's features to a model's inputs: free of units, and each from the past alone.
 
-from datetime import date
-from typing import Any
+Raw changes of yields and currencies have fat tails and changing volatility, and move together. A
+naive model of them mostly detects turbulence, and counts it once for every yield.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
-from btscore.arrays import Floats
-from btscore.errors import InputError
+from btscore.arrays import Floats, previous, trailing_sum
 
-LARGEST_VALUE = 1e100  # squares of larger ones come close to overflow
+HALF_LIFE = 60  # bars, of the volatility that a move is measured against
+MAX_SCORE = 3.0  # standard deviations
+LOOK_BACKS = (1, 2, 3, 5, 10, 15, 21, 42, 63, 126, 189, 252)  # bars
+SLOPE_YEARS = (2, 10)
 
-
-def numbers(name: str, values: ArrayLike) -> Floats:
-    """`values` as an array of floats."""
-    try:
-        if hasattr(values, "iloc") and hasattr(values, "to_numpy"):  # pandas, which may hold NA
-            return values.to_numpy(dtype=np.float64, na_value=np.nan)
-        return np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers only: {error}") from error
-
-
-def feature_columns(X: ArrayLike) -> Floats:
-    """`X` laid out as the mathematics wants it: (features, rows)."""
-    table = numbers("X", X)
-    if table.ndim == 1:
-        table = table[:, None]
-    if table.ndim != 2 or table.shape[1] == 0:
-        raise InputError(f"X must be rows by at least one feature, got shape {table.shape}.")
-    too_large = np.abs(table) > LARGEST_VALUE
-    if too_large.any():
-        row, column = np.argwhere(too_large)[0]
-        raise InputError(
-            f"X holds {table[row, column]} in row {row}, column {column}; the limit is "
-            f"±{LARGEST_VALUE:g}. Use NaN for a missing value."
-        )
-    return np.ascontiguousarray(table.T)
+_YEARS = {"w": 1 / 52, "m": 1 / 12, "y": 1}
+_MATURITY = re.compile(r"(\d+(?:\.\d+)?)[ _-]?(w|wk|week|m|mo|month|y|yr|year)s?(?![a-z])")
+# FRED's, the Federal Reserve Board's and Yahoo's codes for Treasury yields, as maturities.
+_CODES = {
+    r"\b(dgs|dfii)(\d+)\b": r"\1 \2y",
+    r"\briflgfc([my])(\d+)": r"rifl \2\1",
+    r"\^irx": "treasury 3m",
+    r"\^fvx": "treasury 5y",
+    r"\^tnx": "treasury 10y",
+    r"\^tyx": "treasury 30y",
+}
+Recipes = Mapping[str, Mapping[str, Any]]
 
 
-def binary_labels(y: ArrayLike) -> Floats:
-    """`y` as one 0, 1 or NaN per row."""
-    labels = numbers("y", y)
-    if labels.ndim != 1:
-        raise InputError(f"y must hold one label per row, got shape {labels.shape}.")
-    wrong = np.flatnonzero((labels != 0) & (labels != 1) & ~np.isnan(labels))
-    if wrong.size:
-        raise InputError(f"y must be 0, 1 or NaN, got {labels[wrong[0]]:g} in row {wrong[0]}.")
-    return labels
+class Inputs(NamedTuple):
+    """A column for each input, and the name of the series that each is a look-back of."""
+
+    table: pd.DataFrame
+    series: list[str]
 
 
-def labelled_columns(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
-    """The feature columns and the labels, which must describe the same rows."""
-    columns, labels = feature_columns(X), binary_labels(y)
-    if columns.shape[1] != len(labels):
-        raise InputError(f"X has {columns.shape[1]} rows but y has {len(labels)}.")
-    x_index, y_index = getattr(X, "index", None), getattr(y, "index", None)
-    same_index = getattr(x_index, "equals", None)
-    if same_index and hasattr(y_index, "equals") and not same_index(y_index):
-        raise InputError(
-            "X and y have different indexes. Align them, or pass arrays to pair rows by position."
-        )
-    return columns, labels
+class _Feature(NamedTuple):
+    name: str
+    values: Floats
+    bars: int  # that a move spans; 0 for a level, a signal, or a series slower than the bars
 
 
-def label_times(label_end: Any, times: Any, row_count: int) -> tuple[Floats, Floats]:
-    """When each row is forecast and when its label ends, on one scale. An open end is infinite."""
-    if _holds_dates(label_end) or _holds_dates(times):
-        import pandas as pd
+def model_inputs(features: pd.DataFrame, recipes: Recipes, likelihood: str | None) -> Inputs:
+    """Scale the features, and put each yield curve's level and slope in place of its yields.
 
-        if times is None and isinstance(label_end, pd.Series):
-            times = label_end.index
-        if not (_holds_dates(label_end) and _holds_dates(times)):
-            raise InputError(
-                "label_end and times must both be dates, or both numbers. With dates in "
-                "label_end, pass each row's own date as times."
-            )
-        try:
-            dates = [pd.DatetimeIndex(values) for values in (times, label_end)]
-            origin = pd.Timestamp(0, tz=dates[0].tz)
-            times, label_end = ((values - origin).as_unit("us").total_seconds() for values in dates)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"label_end and times must be comparable dates: {error}") from error
-    starts = numbers("times", np.arange(row_count) if times is None else times)
-    ends = numbers("label_end", label_end)
-    for name, values in (("label_end", ends), ("times", starts)):
-        if values.shape != (row_count,):
-            raise InputError(f"{name} must have shape ({row_count},), got {values.shape}.")
-    if (
-        wrong := np.flatnonzero(~np.isfinite(starts) | (np.diff(starts, prepend=-np.inf) < 0))
-    ).size:
-        raise InputError(f"times must be sorted, with none missing; see row {wrong[0]}.")
-    if (wrong := np.flatnonzero(ends < starts)).size:
-        raise InputError(
-            f"label_end of row {wrong[0]} is before that row's own time, which is its position "
-            "unless you pass times. It says when the label ends, not how long it runs."
-        )
-    return starts, np.where(np.isnan(ends), np.inf, ends)
+    The selective model keeps the yields too, and gets every series over all `LOOK_BACKS`. The
+    discrete model gets levels and signals as they are, since they may be categories.
+    """
+    is_selective = likelihood == "selective"
+    own = {name: _feature(name, features[name], recipes) for name in features}
+    found = list(own.values())
+    for title, years in _curves(found, recipes).items():
+        found = [x for x in found if is_selective or x.name not in years]
+        found += _level_and_slope(title, {own[x].name: own[x] for x in years}, years)
+    names, columns, series = [], list[Floats](), []
+    for feature in found:
+        look_backs = LOOK_BACKS if is_selective and feature.bars <= 1 else (1,)
+        is_kept = likelihood == "discrete" and not feature.bars
+        columns += [feature.values] if is_kept else _scores(feature, look_backs)
+        names += [f"{feature.name} over {n} bars" if n > 1 else feature.name for n in look_backs]
+        series += [feature.name] * len(look_backs)
+    return Inputs(pd.DataFrame(np.array(columns).T, columns=names, copy=False), series)
 
 
-def _holds_dates(values: Any) -> bool:
-    kind = getattr(getattr(values, "dtype", None), "kind", None) or np.asarray(values).dtype.kind
-    return kind == "M" or (kind == "O" and any(isinstance(v, date) for v in np.ravel(values)))
+def scaled_features(features: pd.DataFrame, recipes: Recipes) -> pd.DataFrame:
+    """Each feature scaled as for a model, under its own name."""
+    scores = {x: next(_scores(_feature(x, features[x], recipes), [1])) for x in features}
+    return pd.DataFrame(scores, index=features.index)
 
 
-def distribution(name: str, values: ArrayLike) -> Floats:
-    """`values` as probabilities that sum to 1 along the last axis."""
-    shares = np.atleast_1d(numbers(name, values))
-    if not ((shares >= 0).all() and np.allclose(shares.sum(axis=-1), 1)):
-        raise InputError(f"{name} must be probabilities that sum to 1, got {shares.tolist()}.")
-    return shares
+def _feature(name: str, values: pd.Series, recipes: Recipes) -> _Feature:
+    return _Feature(name, values.to_numpy(np.float64), recipes.get(name, {}).get("bars", 0))
+
+
+def _scores(feature: _Feature, look_backs: Sequence[int]) -> Iterator[Floats]:
+    """A move over each look-back against recent volatility; else its mean, against all so far."""
+    values, present = feature.values, ~np.isnan(feature.values)
+    if feature.bars:
+        # From one bar to the next, a longer move gains one bar's change and loses another.
+        steps = values if feature.bars == 1 else (values - previous(values, np.nan)) / np.sqrt(2)
+        variance = pd.Series(steps**2).ewm(halflife=HALF_LIFE, ignore_na=True).mean().to_numpy()
+    else:
+        values = values - values[present.argmax()]
+    for bars in look_backs:
+        total = values if bars == 1 else trailing_sum(np.where(present, values, 0.0), bars)
+        count = np.where(present, trailing_sum(present, bars), np.nan)
+        if feature.bars:
+            score = _in_deviations(total, variance * count * feature.bars)
+        else:
+            mean = total / count
+            centre = _mean_so_far(mean)
+            score = _in_deviations(mean - centre, _mean_so_far(mean**2) - centre**2)
+        yield np.clip(score, -MAX_SCORE, MAX_SCORE)
+
+
+def _in_deviations(values: Floats, variance: Floats) -> Floats:
+    """Zero while nothing has varied."""
+    return values / np.sqrt(np.where(variance <= 0, np.inf, variance))
+
+
+def _mean_so_far(values: Floats) -> Floats:
+    return np.nancumsum(values) / np.maximum(np.cumsum(~np.isnan(values)), 1)
+
+
+def _curves(features: Sequence[_Feature], recipes: Recipes) -> dict[str, dict[str, float]]:
+    """The maturity in years of each yield, by curve: changes named alike but for a maturity."""
+    groups: dict[tuple[str, int, str], dict[str, float]] = {}
+    for name, _, bars in features:
+        if not bars or recipes[name]["transform"] != "change" or recipes[name]["is_expression"]:
+            continue
+        text = recipes[name]["series"].casefold()
+        for code, maturity in _CODES.items():
+            text = re.sub(code, maturity, text)
+        if len(found := _MATURITY.findall(text)) == 1 and float(found[0][0]) > 0:
+            stem = " ".join(re.findall(r"[^\W_]+", _MATURITY.sub(" ", text)))
+            years = float(found[0][0]) * _YEARS[found[0][1][0]]
+            groups.setdefault((stem, bars, recipes[name]["lag"]), {})[name] = years
+    curves = [years for years in groups.values() if len(set(years.values())) > 1]
+    if len(curves) == 1:
+        return {"curve": curves[0]}
+    return {f"{recipes[max(x, key=x.__getitem__)]['series']} curve": x for x in curves}
+
+
+def _level_and_slope(
+    title: str, yields: Mapping[str, _Feature], years: Mapping[str, float]
+) -> list[_Feature]:
+    """The mean move of the yields, and that of the 10-year less the 2-year, or their nearest.
+
+    Each is first divided by its root mean square so far, so that their units may differ.
+    """
+    moves = {x: _in_deviations(y.values, _mean_so_far(y.values**2)) for x, y in yields.items()}
+    ordered = sorted(years, key=years.__getitem__)
+    shorter = [x for x in ordered if years[x] <= SLOPE_YEARS[0] and years[x] < years[ordered[-1]]]
+    short = shorter[-1] if shorter else ordered[0]
+    longer = (x for x in ordered if years[x] > years[short])
+    long = min(longer, key=lambda x: abs(years[x] - SLOPE_YEARS[1]))
+    count = sum(~np.isnan(move) for move in moves.values())
+    level = sum(map(np.nan_to_num, moves.values())) / np.where(count, count, np.nan)
+    bars = yields[long].bars
+    change = f"change {bars}" if bars > 1 else "change"
+    return [
+        _Feature(f"{title} level {change}", level, bars),
+        _Feature(f"{title} slope {change}", moves[long] - moves[short], bars),
+    ]

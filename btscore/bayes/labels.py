@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats, Ints
-from btscore.bayes.inputs import numbers
+from btscore.bayes.checks import numbers
 from btscore.bayes.volatility import trailing_variance
 from btscore.errors import InputError, check_range, whole_number
 

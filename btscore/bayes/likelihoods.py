@@ -1,4 +1,4 @@
-"""The five likelihoods and Bayes' rule in log space, shared by the estimator and the walk-forward.
+"""The likelihoods and Bayes' rule in log space, shared by the estimator and the walk-forward.
 
 Values `x` are (features, rows). Log densities are (features, classes, rows), up to a constant
 that all classes share, and NaN where there is nothing to go on. Moments hold either one fit for
@@ -12,12 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats
-from btscore.bayes.inputs import distribution, numbers
+from btscore.bayes.checks import distribution, numbers
 from btscore.bayes.moments import Moments
 from btscore.errors import InputError, unknown, whole_number
 
-MODELS = ("gaussian", "joint", "kde", "discrete", "student")
+MODELS = ("gaussian", "joint", "kde", "discrete", "student", "selective")
 LOWEST_LOG_DENSITY = -1e300  # finite, so that features which each rule out a class still add up
+VAR_SMOOTHING = 1e-9
+MAX_VARIANCE_RATIO = 1e6  # by default, a feature is smoothed as if none were wider than this
+FEWEST_VALUES = 30  # in each class, by default, before a mostly missing feature counts
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Hyperparameters:
 
     likelihood: str = "gaussian"
     priors: str | ArrayLike | None = None
-    var_smoothing: float = 1e-9
+    var_smoothing: float | None = None
     shrinkage: float = 0.1
     bandwidth: float = 1.0
     bins: int | None = 5
@@ -42,8 +45,8 @@ class Hyperparameters:
                 )
         elif self.priors is not None:
             distribution("priors", self.priors)
-        for name in ("var_smoothing", "bandwidth", "alpha"):
-            value = getattr(self, name)
+        sizes = {"var_smoothing": self.smoothing, "bandwidth": self.bandwidth, "alpha": self.alpha}
+        for name, value in sizes.items():
             if not (isinstance(value, Real) and 0 < float(value) < np.inf):
                 raise InputError(f"{name} must be a number above 0, got {value!r}.")
         if not (isinstance(self.shrinkage, Real) and 0 <= self.shrinkage <= 1):
@@ -52,8 +55,12 @@ class Hyperparameters:
             whole_number("bins", self.bins, 2)
 
     @property
+    def smoothing(self) -> float:
+        return VAR_SMOOTHING if self.var_smoothing is None else self.var_smoothing
+
+    @property
     def is_naive(self) -> bool:
-        """Whether the features are taken as independent within a class."""
+        """Whether the log-odds are a sum of one term for each feature."""
         return self.likelihood != "joint"
 
 
@@ -68,8 +75,15 @@ def normal(deviation: Floats, variance: Floats) -> Floats:
 
 def gaussian(moments: Moments, x: Floats, params: Hyperparameters) -> Floats:
     """Independent normals, each variance raised by a share of the widest feature's."""
-    widest = moments.pooled().variance.max(axis=0)
-    smoothing = np.where(moments.size > 0, params.var_smoothing * _positive(widest), np.nan)
+    variance = moments.pooled().variance
+    widest = variance.max(axis=0)
+    counts = moments.size > 0
+    if params.var_smoothing is None:
+        # Raw volume would drown a feature on the scale of returns, and the first few values of a
+        # series that starts late would make the model certain.
+        widest = np.minimum(widest, MAX_VARIANCE_RATIO * variance)
+        counts &= moments.size >= np.minimum(moments.size.max(axis=0) / 2, FEWEST_VALUES)
+    smoothing = np.where(counts, params.smoothing * _positive(widest), np.nan)
     return normal(moments.deviation(x), moments.variance + smoothing)
 
 
@@ -108,7 +122,7 @@ def joint(moments: Moments, x: Floats, params: Hyperparameters) -> Floats:
     if missing.any():
         covariance = np.where(missing[:, None] | missing, 0.0, covariance)
         deviation = np.where(missing, 0.0, deviation)
-    floor = params.var_smoothing * _positive(overall)
+    floor = params.smoothing * _positive(overall)
     variances = np.empty(covariance.shape[1:])
     for j in range(count):  # Gaussian elimination, for all classes and rows at once
         variances[j] = np.maximum(covariance[j, j], floor[j])
@@ -122,7 +136,7 @@ def bandwidths(moments: Moments, params: Hyperparameters) -> Floats:
     """Scott's rule: the sample standard deviation times n ** -0.2. NaN without data."""
     size = np.where(moments.size > 0, moments.size, np.nan)
     variance = moments.scatter / np.maximum(size - 1, size / 2)
-    floor = params.var_smoothing * _unless_constant(moments.pooled().variance)
+    floor = params.smoothing * _unless_constant(moments.pooled().variance)
     return params.bandwidth * np.sqrt(np.maximum(variance, floor)) * size**-0.2
 
 
@@ -172,7 +186,7 @@ def _positive(variance: Floats) -> Floats:
 def class_priors(counts: Floats, params: Hyperparameters) -> Floats:
     """P(class) from the training weight of each class. Both are (classes, fits)."""
     if params.priors is None:
-        counts = counts + ((params.likelihood == "student") | ~counts.any(axis=0))
+        counts = counts + ((params.likelihood in ("student", "selective")) | ~counts.any(axis=0))
         return counts / counts.sum(axis=0)
     if isinstance(params.priors, str):
         return np.full(counts.shape, 1 / len(counts))

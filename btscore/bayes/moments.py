@@ -121,7 +121,7 @@ def _class_moments(columns: Floats, weights: Floats, full: bool) -> tuple[Floats
 
 
 def running_moments(
-    columns: Floats, labels: Floats, schedule: Schedule, full: bool
+    columns: Floats, labels: Floats, schedule: Schedule, full: bool, chunk: int | None = None
 ) -> Iterator[tuple[slice, Moments]]:
     """Consecutive parts of the schedule, each with one fit per forecast, from running sums.
 
@@ -132,7 +132,7 @@ def running_moments(
     """
     stops = schedule.stops
     columns, labels = schedule.timeline.sort(columns), schedule.timeline.sort(labels)
-    chunk = max(CHUNK_VALUES // len(columns) ** (2 if full else 1), 16)
+    chunk = chunk or max(CHUNK_VALUES // len(columns) ** (2 if full else 1), 16)
     for first, moments in _chunks(columns, labels, schedule.window, stops[-1] + 1, chunk, full):
         begin, end = np.searchsorted(stops, [first, first + moments.size.shape[-1]])
         for start in range(begin, end, chunk):

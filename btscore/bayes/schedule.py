@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from btscore.arrays import Floats, Ints, trailing_sum
-from btscore.bayes.inputs import label_times
+from btscore.bayes.checks import label_times
 from btscore.errors import InputError, whole_number
 
 

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from btscore.arrays import Floats
 from btscore.bayes import likelihoods
 from btscore.bayes.calibration import calibrated_log_odds
-from btscore.bayes.inputs import labelled_columns
+from btscore.bayes.checks import labelled_columns
 from btscore.bayes.likelihoods import MODELS, Hyperparameters, class_priors, logit
 from btscore.bayes.moments import running_moments
 from btscore.bayes.schedule import Schedule, WalkOptions
+from btscore.bayes.selective import running_terms
 from btscore.errors import InputError, unknown
 
 KDE_ROW_LIMIT = 20_000
@@ -34,13 +35,13 @@ def walk_forward(
 ) -> Floats:
     """Forecast P(y=1) for each row, from a model fitted only to outcomes known by then.
 
-    Our five models are updated from running sums, with the result that refitting would give.
+    The built-in models are updated from running sums, with the result that refitting would give.
 
     Args:
-        X: (rows, features), oldest first. NaN edges a missing value.
+        X: (rows, features), oldest first. NaN marks a missing value.
         y: 0 or 1 for each row. Rows labelled NaN are forecast but not trained on.
-        model: "gaussian", "joint", "kde", "discrete", "student", a `BayesClassifier`, or any
-            scikit-learn classifier with `predict_proba`, which is cloned for each fit.
+        model: "gaussian", "joint", "kde", "discrete", "student", "selective", a `BayesClassifier`,
+            or any scikit-learn classifier with `predict_proba`, which is cloned for each fit.
         warmup: the first row to forecast.
         horizon: row i is forecast from rows 0 to i - horizon - 1.
         window: train on only this many of those rows, the latest, labelled or not.
@@ -82,6 +83,8 @@ def walk_forward(
 
 def hyperparameters_of(model: Any) -> Hyperparameters | None:
     """The parameters of one of our own models, or None for a classifier to be refitted."""
+    if isinstance(model, Hyperparameters):
+        return model
     if isinstance(model, str):
         if model not in MODELS:
             raise unknown("model", model, MODELS)
@@ -109,13 +112,19 @@ def log_odds(
 
 def prior_terms(labels: Floats, schedule: Schedule, params: Hyperparameters) -> Floats:
     """The log-odds of each forecast before it sees its features."""
-    return logit(class_priors(schedule.class_counts(labels), params)[1])
+    counts = schedule.class_counts(labels)
+    if params.likelihood == "selective":  # as in the base rate, overlapping labels count as one
+        counts = counts / schedule.timeline.overlap[schedule.stops]
+    return logit(class_priors(counts, params)[1])
 
 
 def feature_terms(
     columns: Floats, labels: Floats, schedule: Schedule, params: Hyperparameters
 ) -> _Parts:
     """Parts of the schedule, each with its log likelihood ratios (features, forecasts)."""
+    if params.likelihood == "selective":
+        yield slice(None), running_terms(columns, labels, schedule)
+        return
     walk = {"kde": _kde, "discrete": _discrete}.get(params.likelihood, _from_moments)
     for part, densities in walk(columns, labels, schedule, params):
         yield part, likelihoods.log_ratios(densities[:, 1], densities[:, 0])

@@ -1,4 +1,4 @@
-"""Turn raw series into the features of each bar: changes, log changes and levels."""
+"""Turn raw series, and expressions of them, into each bar's features: changes and levels."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,8 @@ from btscore.data.alignment import (
     longer_lag,
     parse_lag,
 )
-from btscore.data.clock import DAY, EARLIEST, is_intraday, stamp, step, wall_clock
+from btscore.data.clock import DAY, EARLIEST, is_intraday, is_slow, stamp, step, wall_clock
+from btscore.data.expressions import PRICE, Expression, parse_expression
 from btscore.data.readers.columns import find, match, words
 from btscore.data.readers.prices import as_features
 from btscore.data.readers.rows import Origin
@@ -57,7 +58,8 @@ class Transform(NamedTuple):
         """The feature's name, such as "10Y change 5"."""
         if self.kind == "as-is":
             return series
-        return f"{series} {self.kind.replace('-', ' ')}" + f" {self.horizon}" * (self.horizon > 1)
+        label = f"{series} {self.kind.replace('-', ' ')}"
+        return f"{label} {self.horizon}" if self.horizon > 1 else label
 
     def apply(self, levels: Floats) -> Floats:
         """NaN where it is undefined, as the log of zero is."""
@@ -76,6 +78,8 @@ def parse_transform(text: str) -> list[Transform]:
     name, _, horizons = str(text).partition(":")
     kind = "-".join(words(name))
     if kind not in KINDS:
+        if re.search(r"[+*/(]|\d.*-|-\s*\d", name):
+            raise InputError(f"Give the expression a transform, as in '{text}=level'.")
         raise unknown("transform", name, KINDS)
     if not horizons:
         return [Transform(kind)]
@@ -123,6 +127,7 @@ class _Series:
     values: Floats
     lag: Lag | None
     default: Transform
+    is_own_price: bool = False
 
 
 @dataclass
@@ -131,13 +136,14 @@ class Features:
 
     stale: Bools
     columns: dict[str, Floats] = field(default_factory=dict)
-    recipes: dict[str, dict[str, str]] = field(default_factory=dict)
+    recipes: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
 def build_features(
     sources: Mapping[str, pd.DataFrame],
     bars: Times,
+    closes: Floats,
     moves: ComingMoves,
     zone: tzinfo | None,
     lag: Lags,
@@ -149,7 +155,9 @@ def build_features(
         raise InputError(f"max_age is a number of days from 0 to {MAX_LAG_DAYS}, not {max_age!r}.")
     built = Features(np.zeros(len(bars), dtype=bool))
     series = _gather(sources, bars, zone, lag, built.notes)
-    plan = list(_plan(series, transforms))
+    price = PRICE if match(PRICE, series) is None else f"own {PRICE}"
+    series[price] = _Series(price, bars, closes, 0, Transform("drop"), is_own_price=True)
+    plan = list(_plan(series, transforms, price))
     if len(plan) * len(bars) > MAX_VALUES:
         raise DataError(
             f"{len(plan):,} features on {len(bars):,} bars pass the limit of {MAX_VALUES:,} values."
@@ -159,12 +167,15 @@ def build_features(
     ended: dict[tuple[Any, ...], dict[str, str]] = {}
     late: dict[int, list[str]] = {}
     absent: dict[str, _Series] = {}
-    for name, legs, transform in plan:
-        seen = [_aligned(leg, series[leg], transform, bars, max_age) for leg in legs]
-        for leg, aligned in zip(legs, seen, strict=True):
-            if ahead := moves.bars_ahead(aligned.on_bars(aligned.values)):
-                raise _misdated(leg, ahead, longer_lag(series[leg].lag, ahead, bars))
-        values = _values(seen, transform)
+    for expression, transform in plan:
+        name, legs = expression.label, expression.series
+        parts = _with_longest_lag({leg: series[leg] for leg in legs}, bars)
+        seen = [_aligned(leg, part, transform, bars, max_age) for leg, part in parts.items()]
+        for (leg, part), aligned in zip(parts.items(), seen, strict=True):
+            ahead = 0 if part.is_own_price else moves.bars_ahead(aligned.on_bars(aligned.values))
+            if ahead:
+                raise _misdated(leg, ahead, longer_lag(part.lag, ahead, bars))
+        values = _values(expression, seen, transform)
         label = transform.label(name)
         if np.isnan(values).all():
             absent[label] = series[legs[0]]
@@ -184,10 +195,14 @@ def build_features(
         built.notes += [data_note(leg.doubt, features=[label]) for leg in seen if leg.doubt]
         built.stale &= stale | ~begun
         built.columns[label] = values
+        is_move = transform.kind.endswith("change") and not all(leg.slower for leg in seen)
         built.recipes[label] = {
             "source": listed(dict.fromkeys(series[leg].source for leg in legs)),
             "transform": transform.kind,
             "lag": listed(dict.fromkeys(leg.lag for leg in seen)),
+            "series": name,
+            "is_expression": not expression.is_lone_series,
+            "bars": transform.horizon if is_move else 0,
         }
     built.notes[:0] = _summary(built.recipes) + _left_out(absent, carried, bars)
     for start, labels in late.items():
@@ -274,9 +289,13 @@ def _gather(
     return series
 
 
-def _require_a_day(lag: Lag | None, source: str) -> None:
+def _length(lag: Lag | None) -> np.timedelta64:
     wait = parse_lag(1 if lag is None else lag)
-    if (wait * DAY if isinstance(wait, int) else wait) < DAY:
+    return wait * DAY if isinstance(wait, int) else wait
+
+
+def _require_a_day(lag: Lag | None, source: str) -> None:
+    if _length(lag) < DAY:
         raise DataError(
             f"Only one of {source} and the prices states a time zone, so their hours cannot be "
             "matched. Give a zone to both or neither, or use a lag of at least 1 day."
@@ -284,33 +303,37 @@ def _require_a_day(lag: Lag | None, source: str) -> None:
 
 
 def _plan(
-    series: Mapping[str, _Series], transforms: Transforms
-) -> Iterator[tuple[str, list[str], Transform]]:
-    """Each feature to make: its series' name, the one or two series in it, and its transform."""
+    series: Mapping[str, _Series], transforms: Transforms, price: str
+) -> Iterator[tuple[Expression, Transform]]:
+    """Each feature to make: a series or an expression of several, and its transform."""
     if not isinstance(transforms, Mapping):
         transforms = {} if transforms is None else {EVERY: transforms}
-    chosen: dict[tuple[str, ...], list[Transform]] = {}
+    chosen: dict[Expression | None, list[Transform]] = {}
     for name, texts in transforms.items():
-        legs = (EVERY,) if name == EVERY else _legs(str(name), list(series))
+        key = None if name == EVERY else parse_expression(str(name), list(series), price)
         for text in texts if isinstance(texts, list | tuple) else [texts]:
-            chosen.setdefault(legs, []).extend(parse_transform(str(text)))
-    every = chosen.pop((EVERY,), None)
+            chosen.setdefault(key, []).extend(parse_transform(str(text)))
+    every = chosen.pop(None, None)
     usual = {name: own.default for name, own in series.items() if own.default.kind != "drop"}
-    defaults = {(name,): every or [default] for name, default in usual.items()}
-    for legs, wanted in (defaults | chosen).items():
+    defaults = {Expression(name, (name,)): every or [default] for name, default in usual.items()}
+    for expression, wanted in (defaults | chosen).items():
         for transform in dict.fromkeys(wanted):
-            if transform.kind != "drop":
-                yield " - ".join(legs), list(legs), transform
+            if expression and transform.kind != "drop":
+                yield expression, transform
 
 
-def _legs(name: str, labels: list[str]) -> tuple[str, ...]:
-    """The series called `name`, or the two of a spread such as "10Y - 3M"."""
-    if match(name, labels) is None:
-        for at in (at for at, letter in enumerate(name) if letter == "-"):
-            left, right = match(name[:at], labels), match(name[at + 1 :], labels)
-            if left and right:
-                return left, right
-    return (find(name, labels, "The data has no series or spread to transform called"),)
+def _with_longest_lag(parts: dict[str, _Series], bars: Times) -> dict[str, _Series]:
+    """Parts of one frequency all wait for the latest, so that they are values of the same date."""
+    if len(parts) == 1:
+        return parts
+    steps = {name: max(step(part.times), step(bars)) for name, part in parts.items()}
+    waiting = {}
+    for name, part in parts.items():
+        lags = [parts[x].lag for x in parts if 2 / 3 < steps[x] / steps[name] < 3 / 2]
+        # A slow series with no stated lag keeps none, and is refused when it is aligned.
+        is_unstated = part.lag is None and is_slow(step(part.times))
+        waiting[name] = part if is_unstated else replace(part, lag=max(lags, key=_length))
+    return waiting
 
 
 def _aligned(
@@ -326,18 +349,22 @@ def _aligned(
     return replace(seen, values=every.values, latest=every.latest)
 
 
-def _values(legs: list[Aligned], transform: Transform) -> Floats:
+def _values(expression: Expression, legs: list[Aligned], transform: Transform) -> Floats:
     """Horizons count bars, or observations where those come less often than bars."""
+
+    def computed(columns: list[Floats]) -> Floats:
+        levels = columns[0] if expression.is_lone_series else expression.evaluate(columns)
+        return transform.apply(levels)
+
     first = legs[0]
     if len(legs) == 1 and first.slower:
-        return first.on_bars(transform.apply(first.values))
-    levels = first.on_bars(first.values)
-    if len(legs) == 2:
-        levels = levels - legs[1].on_bars(legs[1].values)
+        return first.on_bars(computed([first.values]))
+    columns = [leg.on_bars(leg.values) for leg in legs]
     if not all(leg.slower for leg in legs):
-        return transform.apply(levels)
-    news = np.diff(sum(leg.latest for leg in legs), prepend=-3) != 0
-    return np.where(np.isnan(levels), np.nan, transform.apply(levels[news])[np.cumsum(news) - 1])
+        return computed(columns)
+    news = np.diff(sum(leg.latest for leg in legs), prepend=-len(legs) - 1) != 0
+    values = computed([column[news] for column in columns])[np.cumsum(news) - 1]
+    return np.where(np.isnan(columns).any(axis=0), np.nan, values)
 
 
 def _left_out(absent: Mapping[str, _Series], used: Container[str], bars: Times) -> list[str]:
@@ -353,7 +380,7 @@ def _left_out(absent: Mapping[str, _Series], used: Container[str], bars: Times) 
     return [f"Left out, with no value on any bar: {listed(absent)}."] if absent else []
 
 
-def _summary(recipes: Mapping[str, Mapping[str, str]]) -> list[str]:
+def _summary(recipes: Mapping[str, Mapping[str, Any]]) -> list[str]:
     alike: dict[tuple[str, str], list[str]] = {}
     for label, recipe in recipes.items():
         alike.setdefault((recipe["source"], recipe["lag"]), []).append(label)

@@ -30,7 +30,7 @@ class Market:
         lag: days that features wait before use: one value, or a dict by source or column with
             "*" for the rest. 0 means that a day's value is public before the next open. Unless
             stated it is 1, and a series slower than daily is refused.
-        transforms: a dict from a column, a spread ("10Y - 3M") or "*" to one or several of
+        transforms: a dict from a column, an expression ("10Y - 3M") or "*" to one or several of
             "change", "log-change", "level", "as-is" and "drop". "change:1,5" sets horizons.
         max_age: days for which an observation stays usable; 7, or two periods of a slow series.
         ticker: the instrument to take, if `prices` holds several.
@@ -50,7 +50,7 @@ class Market:
         stale: for each bar, whether no feature is in use: none has begun, or all are too old.
         read_from: the column that each price came from.
         zone: the time zone that the prices stated, whose clock their index shows; or None.
-        recipes: each feature's source, transform and lag.
+        recipes: each feature's source, series, transform and lag, and the bars that a move spans.
         possible_splits: the ratio of each gap that is left in doubt, by its time.
         notes: what was dropped, repaired or assumed.
 
@@ -94,8 +94,9 @@ class Market:
         self.read_from = Origin.of(prices).read_from or Origin.of(given).read_from or {}
         index, self.zone = self.prices.index, given.index.tz
         sources = _sources(features)
-        bars, moves = index.to_numpy(), ComingMoves(self.prices["close"].to_numpy())
-        built = build_features(sources, bars, moves, self.zone, lag, transforms, max_age)
+        bars, closes = index.to_numpy(), self.prices["close"].to_numpy()
+        moves = ComingMoves(closes)
+        built = build_features(sources, bars, closes, moves, self.zone, lag, transforms, max_age)
         further = clean.columns[len(FIELDS) :]
         if leaks := [label for label in further if moves.bars_ahead(clean[label].to_numpy())]:
             repairs.append(f"{self.name}: left out {listed(leaks)}, for holding later price moves.")

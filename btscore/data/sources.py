@@ -103,9 +103,9 @@ def load_markets(
         downloads, "Yahoo's data: a --symbol, or a ticker in --features", refresh=refresh or None
     )
     has_features = features or len(files) < len(places) or not places
-    _require(
-        has_features, "--features", lag=lag or None, transform=transforms or None, max_age=max_age
-    )
+    named = (transforms or {}).keys() - {"*"}  # an expression may need the prices alone
+    _require(has_features or named, "--features", transform=transforms or None)
+    _require(has_features, "--features", lag=lag or None, max_age=max_age)
 
     reader = _Reader(reading, keep)
     series = [tickers[text] or reader.series(text) for text in features]

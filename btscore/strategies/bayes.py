@@ -1,6 +1,7 @@
 """Trade long and short from a Bayesian model of each market's features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -14,7 +15,7 @@ from btscore.strategies import allocation, signals, sizing
 from btscore.strategies.allocation import Allocation, rebalancing_rows, share_exposure
 from btscore.strategies.base import WeightStrategy
 from btscore.strategies.signals import Model, UnsuitedError
-from btscore.strategies.sizing import Sizing
+from btscore.strategies.sizing import Sizing, scale_book
 from btscore.text import listed
 
 
@@ -26,8 +27,10 @@ class BayesStrategy(WeightStrategy):
     bars only, and an equal share of `max_exposure`.
 
     Args:
-        model: "gaussian", "joint", "kde", "discrete", "student", a `BayesClassifier`, or any
-            scikit-learn classifier with `predict_proba`.
+        model: "gaussian", "joint", "kde", "discrete", "student", "selective", a `BayesClassifier`,
+            or any scikit-learn classifier with `predict_proba`.
+        inputs: "scaled" measures moves against recent volatility, and takes a yield curve as its
+            level and slope. "raw" gives the model the features as they are.
         features: names of the market's features or of their sources, as a list or joined by
             "+". By default all.
         warmup: how many bars with features to learn from before the first forecast.
@@ -42,7 +45,8 @@ class BayesStrategy(WeightStrategy):
         kelly_fraction: the share of Kelly's size to take, under that rule.
         min_confidence: stay out unless the likelier side has this probability.
         step: round sizes to this share of the full size; 0 for no rounding.
-        volatility_target: scale a full-size position to this yearly volatility, such as 0.1.
+        volatility_target: the yearly volatility to aim for, such as 0.1, within `max_exposure`.
+        volatility_of: what has that volatility: the whole "book", or one full-size "bet".
         long_only: take no short positions.
         max_exposure: the full size and the cap on all positions together, as a share of the
             account's value.
@@ -196,7 +200,13 @@ def portfolio_weights(
 ) -> tuple[Floats, Floats]:
     """From each market's forecasts, tables of P(up) and of target weights on the common clock."""
     bets = [np.where(np.isnan(p_up), np.nan, 1.0) for p_up in p_ups] if picks.picks else p_ups
-    alone = [model.weights(market, bet, rule) for market, bet in zip(portfolio, bets, strict=True)]
+    each = replace(rule, volatility_of="bet")
+    alone = [model.weights(market, bet, each) for market, bet in zip(portfolio, bets, strict=True)]
     p_up = np.where(is_listed, portfolio.aligned(p_ups), np.nan)
     weights = portfolio.aligned(alone)
-    return p_up, share_exposure(weights, p_up, picks.long, picks.short, rule.min_confidence)
+    weights = share_exposure(weights, p_up, picks.long, picks.short, rule.min_confidence)
+    if rule.targets_book:
+        closes = portfolio.aligned([market.prices["close"].to_numpy() for market in portfolio])
+        frequency = model.bars_per_year(portfolio.index.to_numpy())
+        weights = scale_book(weights, closes, np.isfinite(p_up).sum(axis=1) > 0, rule, frequency)
+    return p_up, weights

@@ -1,24 +1,27 @@
 """A market's forecasts and target weights, for `BayesStrategy` and the simulator alike."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Floats
+from btscore.arrays import Floats, Times
 from btscore.bayes.explanation import log_odds_terms
 from btscore.bayes.importance import Importance, feature_importance
+from btscore.bayes.inputs import Inputs, model_inputs
 from btscore.bayes.labels import BARRIER, direction_labels, triple_barrier_labels
+from btscore.bayes.likelihoods import VAR_SMOOTHING
 from btscore.bayes.schedule import WalkOptions
-from btscore.bayes.walk import walk_forward
+from btscore.bayes.walk import hyperparameters_of, walk_forward
 from btscore.data.clock import bars_per_year, time_labels
 from btscore.data.market import Market
 from btscore.errors import InputError, unknown, whole_number
 from btscore.strategies.sizing import Sizing, target_weights
 
 LABELS = ("direction", "triple-barrier")
+INPUTS = ("scaled", "raw")
 RECENT_YEARS = 5
 
 
@@ -33,6 +36,7 @@ class Model(WalkOptions):
     features: Any = None  # the market's features, or sources of them, to use; by default all
     labels: str = "direction"  # what the model learns: one of LABELS
     barrier: float = BARRIER  # for triple-barrier labels, in standard deviations over `horizon`
+    inputs: str = "scaled"  # or "raw", for the features as they are
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Model":
@@ -79,28 +83,37 @@ class Model(WalkOptions):
 
     def forecasts(self, market: Market) -> Floats:
         """P(up) after each bar; NaN during warm-up and while no feature is in use."""
-        inputs, options = self._arguments(market)
+        inputs, labels, options = self._arguments(market)
         self.first_row(market)
-        p_up = np.append(np.full(_begin(market), np.nan), walk_forward(*inputs, **options))
+        p_up = walk_forward(inputs.table, labels, **options)
+        p_up = np.append(np.full(_begin(market), np.nan), p_up)
         p_up[market.stale] = np.nan
         return p_up
 
     def explain(self, market: Market, row: int) -> dict[str, Any] | None:
-        """One forecast's log-odds as the prior and a term per feature; None unless naive."""
-        inputs, options = self._arguments(market)
-        split = log_odds_terms(*inputs, row - _begin(market), **options)
+        """One forecast's log-odds as the prior and a term per series; None unless naive.
+
+        A series with several look-backs is named by the one that contributes most.
+        """
+        inputs, labels, options = self._arguments(market)
+        split = log_odds_terms(inputs.table, labels, row - _begin(market), **options)
         if split is None:
             return None
-        terms = dict(zip(self.feature_names(market), split[1].tolist(), strict=True))
+        by_series = pd.Series(split[1], inputs.table.columns).groupby(
+            np.array(inputs.series), sort=False
+        )
+        terms = {own.abs().idxmax(): float(own.sum()) for _, own in by_series}
         return {"prior": float(split[0]), "features": terms}
 
     def importance(self, market: Market) -> list[Importance] | None:
         """Each feature's gain over the whole span and its last five years; None unless naive."""
-        inputs, options = self._arguments(market)
+        inputs, labels, options = self._arguments(market)
         self.first_row(market)
         dates = market.prices.index
         recent = int((dates > dates[-1] - pd.DateOffset(years=RECENT_YEARS)).sum())
-        return feature_importance(*inputs, recent=recent, **options)
+        return feature_importance(
+            inputs.table, labels, recent=recent, groups=inputs.series, **options
+        )
 
     def feature_gains(self, market: Market, last_row: int) -> list[dict[str, Any]]:
         """`importance` up to `last_row`, as a report holds it: with the instrument and dates."""
@@ -111,15 +124,15 @@ class Model(WalkOptions):
         return [about | vars(row) for row in self.importance(seen) or ()]
 
     def weights(self, market: Market, p_up: Floats, sizing: Sizing) -> Floats:
-        frequency = None
-        if sizing.volatility_target is not None:  # from the warm-up alone: later rows may be cut
-            frequency = bars_per_year(market.prices.index.to_numpy()[: self.warmup + 1])
-        closes = market.prices["close"].to_numpy()
-        return target_weights(
-            p_up, closes, sizing, horizon=self.horizon, bars_per_year=frequency or 252
-        )
+        closes, times = market.prices["close"].to_numpy(), market.prices.index.to_numpy()
+        frequency = 252 if sizing.volatility_target is None else self.bars_per_year(times)
+        return target_weights(p_up, closes, sizing, horizon=self.horizon, bars_per_year=frequency)
 
-    def _arguments(self, market: Market) -> tuple[tuple[Any, Floats], dict[str, Any]]:
+    def bars_per_year(self, times: Times) -> float:
+        """Judged from the warm-up alone, so that later bars change no earlier size."""
+        return bars_per_year(times[: self.warmup + 1]) or 252
+
+    def _arguments(self, market: Market) -> tuple[Inputs, Floats, dict[str, Any]]:
         begin, names = _begin(market), self.feature_names(market)
         options = {field.name: getattr(self, field.name) for field in fields(WalkOptions)}
         if self.labels == "direction":
@@ -130,7 +143,17 @@ class Model(WalkOptions):
         else:
             raise unknown("labels", self.labels, LABELS)
         features = market.features if names == list(market.features) else market.features[names]
-        return (features.iloc[begin:], labels[begin:]), options
+        params = hyperparameters_of(self.model)
+        if self.inputs == "scaled":
+            likelihood = params.likelihood if params else None
+            inputs = model_inputs(features.iloc[begin:], market.recipes, likelihood)
+        elif self.inputs == "raw":
+            inputs = Inputs(features.iloc[begin:], names)
+            if params and params.var_smoothing is None:  # exactly GaussianNB, whatever the units
+                options["model"] = replace(params, var_smoothing=VAR_SMOOTHING)
+        else:
+            raise unknown("inputs", self.inputs, INPUTS)
+        return inputs, labels[begin:], options
 
 
 def _begin(market: Market) -> int:

@@ -33,7 +33,8 @@ class ProbabilitySizer(bt.Sizer):
         p_up: the name of an attribute of the strategy that holds its probability of a rise.
         horizon: the bets of this many bars are averaged, since all are still running.
         **sizing: `sizing`, `max_exposure`, `min_confidence`, `step`, `long_only`,
-            `kelly_fraction`, `volatility_target`, `band` and `whole_units`, as in `BayesStrategy`.
+            `kelly_fraction`, `volatility_target`, `volatility_of`, `band` and `whole_units`, as in
+            `BayesStrategy`. Each feed is sized as a book of its own.
 
     Example:
         >>> import btscore
@@ -95,14 +96,15 @@ class ProbabilitySizer(bt.Sizer):
 
     def _weight(self, feed: int, data: Any, p_up: float) -> float:
         bar, horizon = len(data), self._horizon
-        running = {at: p for at, p in self._running.get(feed, {}).items() if at > bar - horizon}
+        kept = horizon + (sizing.RISK_BARS if self._sizing.targets_book else 0)
+        running = {at: p for at, p in self._running.get(feed, {}).items() if at > bar - kept}
         self._running[feed] = running = running | {bar: p_up}
         rows = min(bar, horizon)
         closes, frequency = np.ones(rows), None
         if self._sizing.needs_history:
             if self.strategy.cerebro.p.exactbars > 0:
                 raise InputError("Kelly sizes and volatility targets need past bars: no exactbars.")
-            rows = min(bar, sizing.PAYOFF_BARS + 2 * horizon)
+            rows = min(bar, sizing.PAYOFF_BARS + horizon + kept)
             closes = np.array(data.close.get(size=rows))
             frequency = bars_per_year(from_numbers(np.array(data.datetime.get(size=rows))))
         p_ups = np.full(rows, np.nan)

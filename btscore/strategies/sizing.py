@@ -8,14 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from btscore.arrays import Floats
-from btscore.bayes.volatility import FEWEST_BARS, trailing_mean, trailing_returns, trailing_variance
+from btscore.arrays import Bools, Floats
+from btscore.bayes.likelihoods import stable_sum
+from btscore.bayes.volatility import (
+    FEWEST_BARS,
+    VOLATILITY_BARS,
+    trailing_mean,
+    trailing_returns,
+    trailing_variance,
+)
 from btscore.errors import InputError, check_range, unknown
 
 __all__ = ["Sizing", "kelly_size", "linear_size", "target_weights", "z_score_size"]
 
 RULES = ("linear", "z-score", "kelly")
+SCOPES = ("book", "bet")
 PAYOFF_BARS = 252
+RISK_BARS = 252  # over which the book's risk is averaged
+MAX_RISK = 3.0  # no bar's expected volatility passes this multiple of the target
 # Fractional positions are multiples of a power of two, so the broker's sums leave no dust.
 _PARTS_OF_A_UNIT = 2.0**28
 
@@ -30,13 +40,16 @@ class Sizing:
     step: float = 0.0  # round sizes to this share of the full size
     long_only: bool = False
     kelly_fraction: float = 0.25
-    volatility_target: float | None = None  # yearly volatility of a full-size position
+    volatility_target: float | None = None  # yearly
+    volatility_of: str = "book"  # what has that volatility: all positions, or one full-size "bet"
     band: float = 0.02  # leave a position alone that is this near its target, as a share of value
     whole_units: bool = False
 
     def __post_init__(self) -> None:
         if self.sizing not in RULES:
             raise unknown("sizing", self.sizing, RULES)
+        if self.volatility_of not in SCOPES:
+            raise unknown("volatility_of", self.volatility_of, SCOPES)
         check_range("max_exposure", self.max_exposure, 0, 100)
         check_range("min_confidence", self.min_confidence, 0.5, 1)
         for name in ("step", "kelly_fraction", "band"):
@@ -50,6 +63,10 @@ class Sizing:
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Sizing":
         return cls(**{name: parameters[name] for name in DEFAULTS if name in parameters})
+
+    @property
+    def targets_book(self) -> bool:
+        return self.volatility_target is not None and self.volatility_of == "book"
 
     @property
     def needs_history(self) -> bool:
@@ -153,7 +170,39 @@ def target_weights(
         known = variance > 0
         scale = known * sizing.volatility_target / np.sqrt(np.where(known, variance, 1.0))
     lowest = 0.0 if sizing.long_only else -sizing.max_exposure
-    return np.clip(size * scale, lowest, sizing.max_exposure)
+    weights = np.clip(size * scale, lowest, sizing.max_exposure)
+    if not sizing.targets_book:
+        return weights
+    return scale_book(weights[:, None], closes[:, None], stated, sizing, bars_per_year)[:, 0]
+
+
+def scale_book(
+    weights: Floats, closes: Floats, stated: Bools, sizing: Sizing, bars_per_year: float
+) -> Floats:
+    """Scale each bar's positions together, so that the book averages `volatility_target`.
+
+    A bar's risk is the variance that its positions would have had over the last 60 bars. The scale
+    sets the mean risk of the last 252 bars with a forecast to the target, so a bolder forecast
+    still gets a larger position. Gross exposure stays within `max_exposure`.
+
+    Args:
+        weights, closes: by bar and instrument.
+        stated: the bars with a forecast.
+        sizing, bars_per_year: as for `target_weights`.
+    """
+    rows, risk = len(weights), np.zeros(len(weights))
+    returns = np.nan_to_num([trailing_returns(column, 1) for column in closes.T])
+    held = np.ascontiguousarray(weights.T)
+    for age in range(min(VOLATILITY_BARS, rows)):
+        risk[age:] += np.square(stable_sum(held[:, age:] * returns[:, : rows - age]))
+    risk *= bars_per_year / np.arange(rows).clip(1, VOLATILITY_BARS)
+    usual = trailing_mean(risk, stated & (np.arange(rows) >= FEWEST_BARS), RISK_BARS)
+    volatility = np.sqrt(np.fmax(usual, risk / MAX_RISK**2))
+    gross = stable_sum(np.abs(held))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = np.fmin((sizing.volatility_target or 0) / volatility, sizing.max_exposure / gross)
+    scaled = weights * np.where(risk > 0, scale, 0.0)[:, None]
+    return np.clip(scaled, -sizing.max_exposure, sizing.max_exposure)
 
 
 def order_units(

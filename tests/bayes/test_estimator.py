@@ -16,6 +16,7 @@ from btscore.bayes.labels import direction_labels
 from btscore.bayes.likelihoods import MODELS
 from btscore.errors import InputError
 
+MULTICLASS = [model for model in MODELS if model != "selective"]
 rng = np.random.default_rng(0)
 y = rng.choice(3, size=203, p=[0.5, 0.3, 0.2])
 X = rng.normal(size=(203, 3)) @ rng.normal(size=(3, 3)) * (1 + y[:, None] / 2) + y[:, None]
@@ -125,7 +126,7 @@ def test_an_unknown_category_is_no_evidence():
     assert_allclose(model.predict_proba([[7], [0.5]]), [SHARES, SHARES])
 
 
-@pytest.mark.parametrize("likelihood", MODELS)
+@pytest.mark.parametrize("likelihood", MULTICLASS)
 def test_a_weight_counts_as_repeated_rows(likelihood):
     repeats = np.arange(len(y)) % 4
     repeated = BayesClassifier(likelihood).fit(X.repeat(repeats, axis=0), y.repeat(repeats))
@@ -133,7 +134,7 @@ def test_a_weight_counts_as_repeated_rows(likelihood):
     assert_allclose(weighted, repeated.predict_proba(NEW))
 
 
-@pytest.mark.parametrize("likelihood", MODELS)
+@pytest.mark.parametrize("likelihood", MULTICLASS)
 def test_a_missing_feature_is_left_out_of_its_row(likelihood, monkeypatch):
     monkeypatch.setattr(estimator, "WORKING_VALUES", 20)
     new = NEW.copy()
@@ -145,7 +146,7 @@ def test_a_missing_feature_is_left_out_of_its_row(likelihood, monkeypatch):
     assert_allclose(result[-1], without.class_prior_)
 
 
-@pytest.mark.parametrize("likelihood", MODELS)
+@pytest.mark.parametrize("likelihood", MULTICLASS)
 def test_a_missing_training_value_is_left_out_of_its_feature(likelihood):
     column = X[:, :1].copy()
     column[::3] = np.nan
@@ -155,7 +156,7 @@ def test_a_missing_training_value_is_left_out_of_its_feature(likelihood):
     assert_allclose(proba(model, column, NEW[:, :1]), expected)
 
 
-@pytest.mark.parametrize("likelihood", MODELS)
+@pytest.mark.parametrize("likelihood", MULTICLASS)
 def test_a_constant_column_changes_nothing(likelihood):
     padded = np.column_stack([np.full(len(X), 0.1), X])
     new = np.column_stack([np.linspace(0.1, 1e6, len(NEW)), NEW])
@@ -163,7 +164,7 @@ def test_a_constant_column_changes_nothing(likelihood):
     assert_allclose(proba(BayesClassifier(likelihood), padded, new), expected)
 
 
-@pytest.mark.parametrize("likelihood", MODELS)
+@pytest.mark.parametrize("likelihood", MULTICLASS)
 def test_wild_values_and_an_unseen_class_give_probabilities(likelihood):
     wild = np.outer([50, -50, 1e6, 1e99], X.std(axis=0))
     result = proba(BayesClassifier(likelihood), new=wild, sample_weight=y != 1)

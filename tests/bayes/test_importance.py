@@ -108,7 +108,11 @@ def test_fixed_priors_earn_a_feature_nothing():
 def test_no_feature_of_the_sample_predicts():
     sample = load_sample()
     rows = pd.DataFrame(Model().importance(sample))
-    assert rows["feature"].tolist() == 2 * list(sample.features)
+    assert rows["feature"].tolist() == 2 * [
+        *sample.features.columns[4:],
+        "curve level change",
+        "curve slope change",
+    ]
     assert rows["forecasts"].iloc[-1] == pytest.approx(5 * 252, abs=10)
     assert not rows["predicts"].any()
 

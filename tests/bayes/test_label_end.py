@@ -52,7 +52,7 @@ def test_equals_refitting_scikit_learn_on_the_closed_trades(model, schedule):
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES[1:])
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [model for model in MODELS if model != "selective"])
 def test_equals_refitting_the_estimator_with_missing_values(model, schedule):
     X, y, timing = trades()
     X[::11, 1] = np.nan

@@ -60,6 +60,7 @@ def test_later_bars_change_no_forecast(calibrate):
 
 def test_the_strategy_and_the_sweep_learn_from_them():
     options = {"warmup": 60, "horizon": 10, "labels": "triple-barrier", "barrier": 0.5}
+    options["inputs"] = "raw"
     cerebro = bt.Cerebro(stdstats=False)
     cerebro.adddata(market().feed())
     cerebro.addstrategy(btscore.BayesStrategy, **options)

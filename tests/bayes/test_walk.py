@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from btscore import BayesClassifier, load_sample, walk_forward
-from btscore.bayes import moments, walk
+from btscore.bayes import moments, selective, walk
 from btscore.bayes.labels import direction_labels
 from btscore.bayes.likelihoods import MODELS
 from btscore.errors import InputError
@@ -35,6 +35,7 @@ SCHEDULES = [
 def small_chunks(monkeypatch):
     """Chunks of 16 rows, so that short data cross many boundaries."""
     monkeypatch.setattr(moments, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(selective, "BLOCK_ROWS", 16)
 
 
 def market(rows=130, seed=0, gaps=False):
@@ -94,6 +95,8 @@ def test_training_rows_are_those_of_time_series_split():
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("model", MODELS)
 def test_equals_refitting_the_estimator_with_missing_values(model, schedule):
+    if model == "selective":  # which discounts overlapping labels, and a single fit cannot
+        schedule = schedule | {"horizon": 1}
     X, y = market(gaps=True)
     expected = refit(BayesClassifier(model), X, y, 30, **schedule)
     assert_allclose(walk_forward(X, y, model=model, warmup=30, **schedule), expected, atol=1e-9)
@@ -142,7 +145,7 @@ def test_an_offset_costs_no_accuracy(model, window):
     assert_allclose(walk_forward(far, y, **options), walk_forward(far - 1e6, y, **options), 1e-10)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [model for model in MODELS if model != "selective"])
 def test_an_outlier_leaves_no_trace_once_out_of_the_window(model):
     X, y = market()
     spiked = X.copy()
@@ -155,7 +158,8 @@ def test_a_column_that_goes_constant_matches_scikit_learn():
     X, y = market()
     X[40:110, 1] = 0.003
     expected = refit(GaussianNB(), X, y, 30, window=30)
-    assert_allclose(walk_forward(X, y, warmup=30, window=30), expected, atol=1e-6)
+    model = BayesClassifier(var_smoothing=1e-9)
+    assert_allclose(walk_forward(X, y, model=model, warmup=30, window=30), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -163,7 +167,7 @@ def test_constant_features_give_the_prior(model):
     _, y = market()
     X = np.full((len(y), 2), 0.1)
     X[-1] = 7  # nor is a first departure from the constant any evidence
-    extra = model == "student"
+    extra = model in ("student", "selective")
     ones, known = (pd.Series(y).rolling(30, min_periods=1).agg(how) for how in ("sum", "count"))
     expected = ((ones + extra) / (known + 2 * extra)).shift(2)
     assert_allclose(walk_forward(X, y, model=model, warmup=40, window=30)[40:], expected[40:])
@@ -175,7 +179,7 @@ def test_no_labels_give_a_half_and_one_class_gives_no_nan(model):
     y = np.where(np.arange(20) < 5, np.nan, 1)
     forecasts = walk_forward(X, y, model=model, warmup=0)
     assert_array_equal(forecasts[:7], 0.5)
-    if model == "student":
+    if model in ("student", "selective"):
         assert ((forecasts > 0) & (forecasts < 1)).all()
     else:
         assert_array_equal(forecasts[7:], 1)

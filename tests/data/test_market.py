@@ -167,7 +167,7 @@ def test_zero_and_negative_values_give_no_infinity():
         ({"lag": {"y": 1}}, "no source or series to lag called 'y'"),
         ({"transforms": "chnage"}, "Did you mean 'change'"),
         ({"transforms": "change:-1"}, "Horizons"),
-        ({"transforms": {"x - y": "level"}}, "no series or spread"),
+        ({"transforms": {"x - y": "level"}}, "no series to transform"),
         ({"lag": 500}, "no value on any bar"),
         ({"max_age": -1}, "max_age"),
     ],

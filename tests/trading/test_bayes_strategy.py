@@ -27,7 +27,7 @@ def no_costs(cerebro):
 
 
 def test_the_sample_shows_no_edge_and_no_refusal():
-    report = run(btscore.load_sample(), warmup=504)
+    report = run(btscore.load_sample(), warmup=504, inputs="raw")
     scores = report.scores["forecast"]
     assert scores["count"] == pytest.approx(4080, abs=5)
     assert scores["accuracy"] == pytest.approx(0.538, abs=0.002)
@@ -47,7 +47,7 @@ def test_it_equals_the_obvious_loop():
         target = 0.95 * (2 * p - 1) * value / closes[t]
         cash, units = cash - (target - units) * opens[t + 1], target
         value = cash + units * closes[t + 1]
-    report = run(market, band=0, prepare=no_costs)
+    report = run(market, band=0, prepare=no_costs, inputs="raw")
     assert report.performance["final_value"] == pytest.approx(value, abs=1e-4)
     assert set(report.costs.values()) == {"none"}
 
