@@ -176,10 +176,10 @@ def compare_command(reports: tuple[str, ...], as_json: bool, details: bool, **ty
         output.print_json(dumps(comparison.to_dict()))
         return
 
-    from btscore.views.terminal import comparison_screen
+    from btscore.views.export import show
 
     out = writable_folder(out)
-    comparison_screen(comparison, None, details=details).print()
+    show(comparison, details=details)
     click.echo(f"\n{output.save_page(comparison, out)}")
 
 

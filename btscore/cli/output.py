@@ -78,13 +78,13 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
     del contents  # hundreds of megabytes, for a long run
 
     from btscore.reports.comparison import MOST_REPORTS, comparison_of
-    from btscore.views.terminal import print_run
+    from btscore.views import export
 
     if len(reports) > MOST_REPORTS:
         click.echo(f"{saved}\nThat is too many to compare at once. btscore sweep ranks more.")
         return
     comparison = comparison_of(reports)
-    print_run(comparison, details=details)
+    export.show(comparison, details=details)
     if not details:
         saved = printable(f"Reports saved in {out}: {listed([path.name for path in paths], 32)}")
     click.echo(f"\n{saved}\n{save_page(comparison, out)}")
@@ -92,12 +92,12 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
 
 def show(result: "Result", paths: Sequence[Path], as_json: bool) -> None:
     """Print a result that has saved itself at `paths`."""
-    from btscore.views.export import _own_view
+    from btscore.views import export
 
     if as_json:
         print_json(result._content(".json"))
     else:
-        _own_view(result).screen(result, None).print()
+        export.show(result)
     names = ", ".join(path.name for path in paths)
     click.echo(printable(f"Saved in {paths[0].parent}: {names}"), err=as_json)
 

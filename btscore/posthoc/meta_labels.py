@@ -94,6 +94,7 @@ class Learnt(Result):
     warmup: int = WARMUP
     calibrate: bool = True
     _view = "learning"
+    _other_files = " Its .scored and .resized are reports, with a save of their own."
 
     @cached_property
     def _closed_trades(self) -> int:

@@ -19,7 +19,7 @@ from btscore.reports.pairwise import (
     pairwise_tests,
     rank_reversals,
 )
-from btscore.reports.presentation import Judged
+from btscore.reports.presentation import Plottable
 from btscore.reports.report import Report
 from btscore.reports.serialization import load_report
 from btscore.reports.verdicts import SKILL, Evaluation, Tries, despite_doubts, evaluate, judge
@@ -34,7 +34,7 @@ MOST_REPORTS = 2000  # every pair is tested
 Source = Report | str | os.PathLike[str]
 
 
-class Comparison(Judged):
+class Comparison(Plottable):
     """Verdicts on some reports. Statistics are computed when a view first asks for them.
 
     Example:
@@ -137,13 +137,6 @@ class Comparison(Judged):
         return list(rank_reversals({x.name: x.report for x in self._shown if not x.withheld}))
 
     @cached_property
-    def _verdicts(self) -> list[Any]:
-        """Each question with its `answer` and `details`, in words."""
-        from btscore.views.answers import verdicts
-
-        return verdicts(self)
-
-    @cached_property
     def _pairwise_tests(self) -> list[PairwiseTests]:
         ranked = self._ranked
         return list(pairwise_tests(ranked, len(self.reports))) if self._paired and ranked else []
@@ -173,9 +166,9 @@ class Comparison(Judged):
 
     def html(self) -> str:
         """One page that needs no other file and makes no request."""
-        from btscore.views.page import comparison_page
+        from btscore.views.export import html
 
-        return comparison_page(self)
+        return html(self)
 
     def __repr__(self) -> str:
         return f"<Comparison of {len(self.reports)}: {', '.join(list(self.reports)[:5])}>"

@@ -8,32 +8,10 @@ from typing import Any, ClassVar
 from btscore.bets.doubts import Doubt
 
 
-class Result:
-    """These methods alone may load `views`, and do so only when called."""
+class Printable:
+    """These classes' methods alone may load `views`, and do so only when called."""
 
-    _view: ClassVar[str] = "search"  # its module there, unless it is a report or a comparison
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write the result to a file, whole or not at all.
-
-        Args:
-            path: a report is saved as JSON. For a comparison the suffix chooses the page (.html)
-                or `to_dict()` (.json), and for a sweep also the table (.csv).
-            overwrite: replace a different file at `path`. A comparison, which can be made again
-                from its reports, replaces any file that is not someone else's JSON.
-
-        Returns:
-            The path.
-        """
-        from btscore.views.export import save
-
-        return save(self, Path(path), overwrite)
-
-    def _content(self, suffix: str) -> bytes:
-        """What `save` writes in a file with that suffix."""
-        from btscore.views.export import content
-
-        return content(self, suffix)
+    _view: ClassVar[str] = "sections"  # the module of `views` that builds its document
 
     def __str__(self) -> str:
         from btscore.views.export import text
@@ -41,19 +19,48 @@ class Result:
         return text(self)
 
     def _repr_html_(self) -> str:
-        from btscore.views.export import notebook_view
+        from btscore.views.document import Medium
+        from btscore.views.export import html
 
-        return notebook_view(self)
+        return html(self, Medium.NOTEBOOK)
 
 
-class Judged(Result):
+class Result(Printable):
+    _suffixes: ClassVar[tuple[str, ...]] = (".html", ".json")
+    _other_files: ClassVar[str] = ""  # a sentence that follows the refusal of another suffix
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the result to a file, whole or not at all.
+
+        Args:
+            path: its suffix chooses the page (.html) or the data (.json), and for a sweep also the
+                table (.csv). `load_report` opens a report's JSON.
+            overwrite: replace a different file at `path`. A comparison, which is cheap to make
+                again, replaces an earlier comparison without this.
+
+        Returns:
+            The path.
+        """
+        from btscore.views.export import save
+
+        return save(self, Path(path).expanduser(), overwrite)
+
+    def _content(self, suffix: str) -> bytes:
+        """What `save` writes in a file with that suffix."""
+        from btscore.views.export import content
+
+        return content(self, suffix)
+
+
+class Plottable(Result):
     """A report or a comparison."""
 
     def details(self) -> str:
         """All that `--details` prints: every table, every strategy's verdicts, and every note."""
+        from btscore.views.document import Medium
         from btscore.views.export import text
 
-        return text(self, details=True)
+        return text(self, Medium.DETAILS)
 
     def plot(self) -> Any:
         """Draw equity, drawdown and position, and for one strategy in one instrument its trades.

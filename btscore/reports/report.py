@@ -20,13 +20,13 @@ from btscore.bets.trades import trade_details
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import is_intraday, median_step, period, time_labels, trading_days
 from btscore.data.rates import NO_RATE, Rate
-from btscore.errors import whole_number
-from btscore.reports.feature_gains import GAIN_COLUMNS, corrected_gains
+from btscore.errors import InputError, whole_number
+from btscore.reports.feature_gains import GAIN_COLUMNS
 from btscore.reports.groups import groups_of
-from btscore.reports.presentation import Judged, doubt_kinds
+from btscore.reports.presentation import Plottable, doubt_kinds
 from btscore.reports.statistics import Statistics, statistics_of
 from btscore.reports.stress import Stress, stress_of
-from btscore.reports.verdicts import SKILL, judge
+from btscore.reports.verdicts import SKILL, corrected_gains, judge
 from btscore.stats.timing import Timing, timing_test
 from btscore.storage import write_unless_other
 from btscore.text import Note, listed, spreadsheet_cell
@@ -54,7 +54,7 @@ class Span(TypedDict):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Judged):
+class Report(Plottable):
     """One strategy's run: all that is needed to score and compare it later.
 
     Figures are computed from `record` when first asked for. Print a report for its verdicts.
@@ -96,6 +96,7 @@ class Report(Judged):
     saved_bars_per_year: float | None = None  # of a format-1 report, which counted them otherwise
     feature_gains: list[dict[str, Any]] = field(default_factory=list)  # see `importance`
     version: str = field(default=btscore.__version__)
+    _other_files = " save_bets writes its bets as .csv."
 
     def __getstate__(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}  # no caches
@@ -419,10 +420,12 @@ class Report(Judged):
         self, path: str | os.PathLike[str], view: str = "trade", *, overwrite: bool = False
     ) -> Path:
         """Write the bets of that view as CSV."""
-        bets = self.bets(view)
+        path, bets = Path(path).expanduser(), self.bets(view)
+        if path.suffix.lower() not in (".csv", ".txt"):
+            raise InputError(f"save_bets writes CSV, so name the file .csv, not {path.name!r}.")
         cells = {name: spreadsheet_cell(name) for name in bets["instrument"].unique()}
         table = bets.assign(instrument=bets["instrument"].map(cells)).to_csv(index=False)
-        return write_unless_other(Path(path), table.encode(), overwrite)
+        return write_unless_other(path, table.encode(), overwrite)
 
     def __repr__(self) -> str:
         return f"<Report {self.name!r}: {self.data['start']} to {self.data['end']}>"

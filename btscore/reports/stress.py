@@ -16,7 +16,7 @@ from btscore.bets.record import Instrument, Phase, Record
 from btscore.bets.risk import traded_worth, turnover
 from btscore.bets.trades import only_trades
 from btscore.data.clock import time_labels
-from btscore.reports.presentation import doubt_kinds
+from btscore.reports.presentation import Printable, doubt_kinds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class Stress:
+class Stress(Printable):
     """How a run's result changes under strain. Print it for a table.
 
     Attributes:
@@ -75,16 +75,6 @@ class Stress:
         rows = [vars(getattr(self, name)) for name in SCENARIOS]
         frame = pd.DataFrame(rows, pd.Index(SCENARIOS, name="scenario"))
         return frame.assign(doubts=doubt_kinds(self.doubts))
-
-    def __str__(self) -> str:
-        from btscore.views.terminal import stress_screen
-
-        return stress_screen(self).text()
-
-    def _repr_html_(self) -> str:
-        from btscore.views.notebook import stress_view
-
-        return stress_view(self)
 
 
 def stress_of(report: Report) -> Stress:

@@ -244,3 +244,13 @@ def evaluate(named: dict[str, Report], tries: Tries | None = None) -> list[Evalu
         Evaluation(name, report, **{key: found[row] for key, found in verdicts.items()})
         for row, (name, report) in enumerate(named.items())
     ]
+
+
+def corrected_gains(rows: Sequence[dict[str, Any]], tries: int = 1) -> list[dict[str, Any]]:
+    """Features' gains, with p-values that also allow for the instruments, horizons and `tries`."""
+    tests = len({(row["instrument"], row.get("horizon")) for row in rows}) * tries
+    p_values = (min(row["p_value"] * tests, 1.0) for row in rows)
+    return [
+        row | {"p_value": p, "predicts": row["predicts"] and p <= LEVEL}
+        for row, p in zip(rows, p_values, strict=True)
+    ]

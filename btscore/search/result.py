@@ -1,8 +1,10 @@
 """The result of a sweep: its table, its winner, and how much of the winner is luck."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +12,27 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Floats, Ints
+from btscore.bayes.importance import Importance
 from btscore.bets.doubts import Doubt, Kind
 from btscore.bets.record import Rows
 from btscore.data.clock import time_labels
+from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.reports.comparison import Comparison
 from btscore.reports.presentation import Result
 from btscore.reports.report import Report
-from btscore.reports.verdicts import Tries
+from btscore.reports.verdicts import Tries, corrected_gains
 from btscore.running.vetting import checked, vetted, with_earlier_tries
 from btscore.search import evaluation
 from btscore.search.evaluation import BASELINES, COLUMNS, MEASURES, RANKINGS, gain, ranking_key
-from btscore.search.features import importance_table
+from btscore.search.grid import INSTRUMENT
 from btscore.search.job import FailedShortcutError, Job, Measured
 from btscore.search.walking import fold_choices, fold_table, out_of_sample
 from btscore.stats.overfitting import deflated_sharpe, overfitting_probability
 from btscore.stats.timing import FEW_BETS, LEVEL
-from btscore.text import Note, json_value
+from btscore.strategies.bayes import BayesStrategy
+from btscore.strategies.signals import Model
+from btscore.text import Note, json_value, numbered
 
 _MOST_ROWS_IN_JSON = 10_000
 
@@ -63,6 +69,7 @@ class Sweep(Result):
     report: Report
     out_of_sample: Report | None = None
     _best_timed: tuple[int, Report] | None = None  # a setting that passes where the winner does not
+    _view, _suffixes = "search", (".html", ".json", ".csv")
 
     @property
     def _best(self) -> int:
@@ -112,7 +119,9 @@ class Sweep(Result):
 
     @cached_property
     def feature_importance(self) -> pd.DataFrame:
-        return importance_table(self._job)
+        columns = [INSTRUMENT, "horizon", *(field.name for field in fields(Importance))]
+        table = pd.DataFrame(_feature_gains(self._job), columns=columns)
+        return table.astype({"p_value": float, "predicts": bool})
 
     @cached_property
     def folds(self) -> pd.DataFrame | None:
@@ -280,6 +289,27 @@ def _walked(
         report = checked(report, *job.parts(number))
         report = replace(report, checked=False)
     return replace(report, checked=True)
+
+
+def _feature_gains(job: Job) -> list[dict[str, Any]]:
+    """A row for each instrument, horizon, span and feature; none unless the strategy is Bayesian.
+
+    What the grid varies is left at its default, since a model picked for its result would flatter
+    its features.
+    """
+    rows, values = [], job.grid.values
+    if job.spec.strategy is BayesStrategy:
+        fixed = job.spec.parameters | {key: x[0] for key, x in values.items() if len(x) == 1}
+        if warmups := [x for x in values.get("warmup", ()) if isinstance(x, int) and x >= 0]:
+            fixed["warmup"] = min(warmups)
+        horizons = values.get("horizon", [Model.horizon])
+        markets = [item for market in job.markets.values() for item in Portfolio.of(market)]
+        named = zip(numbered(market.name for market in markets), markets, strict=True)
+        for (name, market), horizon in product(named, horizons):
+            with suppress(InputError):  # its settings have failed, and say why
+                found = Model.of(fixed | {"horizon": horizon}).importance(market) or ()
+                rows += [{INSTRUMENT: name, "horizon": horizon, **asdict(row)} for row in found]
+    return corrected_gains(rows)
 
 
 def _summary(report: Report) -> dict[str, Any]:

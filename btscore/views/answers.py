@@ -1,12 +1,11 @@
 """The answers in plain words. None may claim more than its test shows."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
+from btscore.data.benchmark import CASH
 from btscore.reports.comparison import Comparison
 from btscore.reports.evidence import Outcome, SkillEvidence
 from btscore.reports.pairwise import RankReversal
@@ -14,8 +13,11 @@ from btscore.reports.verdicts import FAVOURABLE, Evaluation
 from btscore.stats.selection import FEWEST_FEEDS
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted, listed
+from btscore.views.document import Verdict
 from btscore.views.format import (
+    capital,
     change,
+    doubted,
     ends,
     loss,
     negated,
@@ -28,7 +30,7 @@ from btscore.views.format import (
 )
 
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
-_HEADLINE = 30  # characters of names in an answer
+_HEADLINE, _NAMES = 30, 40  # characters of names in an answer, and in the bottom line
 _WITHHELD = "Not tested: the result is in doubt."
 _FAULTS = (Outcome.OVERCONFIDENT, Outcome.UNDERCONFIDENT, Outcome.BELOW_BASE_RATE)
 _UNTESTED = (Outcome.NOT_TESTED, Outcome.TOO_FEW, Outcome.NO_POSITION, Outcome.SAME)
@@ -51,25 +53,69 @@ _HOLDING = {
 }
 
 
-@dataclass(frozen=True)
-class Verdict:
-    question: str
-    answer: str
-    details: list[str]
-    gist: str | None = None  # one sentence, for where the details have no room
-
-
 def rival_of(everyone: Sequence[Evaluation]) -> str:
     rivals = {item.holding.against for item in everyone if item.holding.against}
     return rivals.pop() if len(rivals) == 1 else "holding"
 
 
-def verdicts(comparison: Comparison) -> list[Verdict]:
+def verdicts(comparison: Comparison, *, named: bool = True) -> list[Verdict]:
+    """Each question with its answer. For one strategy, `named=False` leaves out its name."""
     everyone = list(dict.fromkeys([*comparison._shown, *comparison._evaluations]))
-    found = [_skill(everyone, comparison), _probabilities(everyone), _holding(everyone)]
+    answers = [_skill(everyone, comparison), _probabilities(everyone), _holding(everyone)]
     if choosers := [item for item in everyone if item.selection.feeds >= FEWEST_FEEDS]:
-        found.append(_selection(choosers))
+        answers.append(_selection(choosers))
+    found = [answer.verdict(alone=len(everyone) == 1, named=named) for answer in answers]
     return [*found, _best(comparison)] if len(everyone) > 1 else found
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """The answer to one of `TESTS`, for the strategies that it applies to.
+
+    Attributes:
+        test: its key.
+        line: what is said of one strategy, in full or, where `brief`, right after the answer.
+        caveats: sentences that follow the lines.
+    """
+
+    test: str
+    question: str
+    answer: str
+    strategies: Sequence[Evaluation]
+    line: Callable[[Evaluation, bool], str]
+    caveats: Sequence[str] = ()
+
+    def verdict(self, *, alone: bool, named: bool) -> Verdict:
+        """One line for all the strategies of which the same is said, and a gist."""
+        groups = defaultdict(list)
+        for item in self.strategies:
+            groups[self.line(item, False)].append(item.name)
+        if not named:
+            lines = [f"{capital(text)}." for text in groups]
+        elif len(groups) == 1 and len(self.strategies) > _MOST_DETAILED:
+            lines = [f"All {len(self.strategies):,}: {text}." for text in groups]
+        else:
+            lines = [f"{listed(names)}: {text}." for text, names in groups.items()]
+        gist = " ".join([*self._gist(alone), *self.caveats])
+        return Verdict(self.question, self.answer, [*lines, *self.caveats], gist)
+
+    def _gist(self, alone: bool) -> list[str]:
+        """The line of one strategy: a praised one, else one with a fault, else the best tested."""
+
+        def notability(item: Evaluation) -> tuple[bool, bool, bool, bool, float]:
+            found, sharpe = getattr(item, self.test), item.report.performance["sharpe"]
+            is_tested = found.verdict not in _UNTESTED
+            ranks = found.verdict in FAVOURABLE, found.verdict in _FAULTS, is_tested, found.withheld
+            return *ranks, -math.inf if sharpe is None else sharpe
+
+        if (item := max(self.strategies, key=notability, default=None)) is None:
+            return []
+        finding = getattr(item, self.test)
+        text = "withheld for the doubt above" if finding.withheld else self.line(item, True)
+        is_repeat = finding.verdict == Outcome.TOO_FEW or (alone and self.answer == _WITHHELD)
+        if is_repeat or text == Outcome.NOT_FOUND:  # the answer has said as much
+            return []
+        return [f"{capital(text)}." if alone else f"{item.name}: {text}."]
 
 
 def what_could_be_seen(skill: SkillEvidence) -> str:
@@ -79,30 +125,33 @@ def what_could_be_seen(skill: SkillEvidence) -> str:
     most = skill.edge_at_most or 0.0
     bound = f"adds at most {change(most)}" if most >= 0 else f"costs at least {percent(-most)}"
     return (
-        f". Timing {bound} a year; this run would usually show an edge of "
+        f"timing {bound} a year; this run would usually show an edge of "
         f"{percent(skill.detectable_edge)} or more"
     )
 
 
-def _skill(everyone: Sequence[Evaluation], comparison: Comparison) -> Verdict:
-    def line(evaluation: Evaluation) -> str:
+def _skill(everyone: Sequence[Evaluation], comparison: Comparison) -> _Answer:
+    def line(evaluation: Evaluation, brief: bool) -> str:
         skill = evaluation.skill
         if skill.verdict == Outcome.NOT_TESTED:
-            return f"not tested, as {skill.reason}"
+            is_said = brief and len(everyone) == 1
+            return str(skill.reason) if is_said else f"not tested, as {skill.reason}"
         if skill.verdict == Outcome.NOT_FOUND and (skill.p_value or 0) < LEVEL:
             return f"would pass alone, but not as one of {comparison.tries:,} tries"
-        if skill.verdict == Outcome.NOT_FOUND and len(everyone) <= _MOST_DETAILED:
-            return f"not found{what_could_be_seen(skill)}"
-        if not skill.reason and len(everyone) <= _MOST_DETAILED:
-            return f"{skill.verdict} ({p_equals(skill.p_value_corrected)})"
-        return skill.verdict
+        if skill.reason or len(everyone) > _MOST_DETAILED:
+            return skill.verdict
+        if skill.found:
+            words = "luck seldom does as well" if brief else "found"
+            return f"{words} ({p_equals(skill.p_value_corrected)})"
+        if not (seen := what_could_be_seen(skill)):
+            return skill.verdict
+        return seen if brief else f"not found. {capital(seen)}"
 
-    named = _by_verdict(everyone, "skill")
-    details = _lines(everyone, line)
+    named, caveats = _by_verdict(everyone, "skill"), []
     if found := named[Outcome.FOUND]:
         answer = f"Found in {listed(found, _HEADLINE)}."
         if not all(item.report.checked for item in everyone if item.name in found):
-            details.append("Not checked for look-ahead. For a strategy, btscore check does that.")
+            caveats.append("Not checked for look-ahead. For a strategy, btscore check does that.")
     elif named[Outcome.NOT_FOUND]:
         answer = "None found."
     elif any(item.skill.withheld for item in everyone):
@@ -111,31 +160,31 @@ def _skill(everyone: Sequence[Evaluation], comparison: Comparison) -> Verdict:
         answer = "Too few to tell." if named[Outcome.TOO_FEW] else "Nothing to test."
     if elsewhere := comparison._skilful_on_own_span:
         answer = answer if found else "Not on the common dates."
-        details.append(f"Found only on its own, longer span: {listed(elsewhere, _HEADLINE)}.")
-    gist = _gist(everyone, "skill", line, details[len(_lines(everyone, line)) :])
-    return Verdict("Is there timing skill, before costs?", answer, details, gist)
+        caveats.append(f"Found only on its own, longer span: {listed(elsewhere, _HEADLINE)}.")
+    return _Answer("skill", "Is there timing skill, before costs?", answer, everyone, line, caveats)
 
 
-def _selection(choosers: Sequence[Evaluation]) -> Verdict:
-    def line(evaluation: Evaluation) -> str:
+def _selection(choosers: Sequence[Evaluation]) -> _Answer:
+    def line(evaluation: Evaluation, brief: bool) -> str:
         picks = evaluation.selection
         if picks.verdict == Outcome.NOT_TESTED:
             return f"not tested, as {picks.reason}"
         if picks.reason or len(choosers) > _MOST_DETAILED:
             return picks.verdict
-        return f"{picks.verdict}; its picks among {picks.feeds} added {change(picks.edge)} a year"
+        added = f"its picks among {picks.feeds} added {change(picks.edge)} a year"
+        return added if brief else f"{picks.verdict}; {added}"
 
-    named, details = _by_verdict(choosers, "selection"), _lines(choosers, line)
+    named, caveats = _by_verdict(choosers, "selection"), []
     answer = "None found." if named[Outcome.NOT_FOUND] else "Not tested."
     if found := named[Outcome.FOUND]:
         answer = f"Found in {listed(found, _HEADLINE)}."
-        details.append("The test cannot tell if the feeds or picks were chosen with hindsight.")
-    gist = _gist(choosers, "selection", line, details[-1:] * bool(found), alone=False)
-    return Verdict("Is there skill in picking instruments, before costs?", answer, details, gist)
+        caveats.append("The test cannot tell if the feeds or picks were chosen with hindsight.")
+    question = "Is there skill in picking instruments, before costs?"
+    return _Answer("selection", question, answer, choosers, line, caveats)
 
 
-def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
-    def line(evaluation: Evaluation, brief: bool = False) -> str:
+def _probabilities(everyone: Sequence[Evaluation]) -> _Answer:
+    def line(evaluation: Evaluation, brief: bool) -> str:
         finding = evaluation.probabilities
         text = _PROBABILITIES[finding.verdict]
         if finding.withheld:
@@ -150,7 +199,8 @@ def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
                 f". Its {counted(bold.count, finding.view)} above {bold.above:.0%} were "
                 f"right {rate.value:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
             )
-            text += ": wrong more often than not" * ((rate.value or 0) < 0.5)
+            if (rate.value or 0) < 0.5:
+                text += ": wrong more often than not"
         excess = finding.log_loss_minus_base_rate
         if (brief and bold and finding.verdict == Outcome.OVERCONFIDENT) or excess.value is None:
             return text
@@ -172,16 +222,11 @@ def _probabilities(everyone: Sequence[Evaluation]) -> Verdict:
         answer = "Not as stated."
     else:
         answer = "No evidence of an edge in them."
-    return Verdict(
-        "Can the probabilities be trusted?",
-        answer,
-        _lines(stating, line),
-        _gist(stating, "probabilities", partial(line, brief=True), alone=len(everyone) == 1),
-    )
+    return _Answer("probabilities", "Can the probabilities be trusted?", answer, stating, line)
 
 
-def _holding(everyone: Sequence[Evaluation]) -> Verdict:
-    def line(evaluation: Evaluation) -> str:
+def _holding(everyone: Sequence[Evaluation]) -> _Answer:
+    def line(evaluation: Evaluation, brief: bool) -> str:
         finding = evaluation.holding
         text = _HOLDING[verdict := finding.verdict]
         if verdict == Outcome.NOT_TESTED and finding.withheld:
@@ -198,7 +243,7 @@ def _holding(everyone: Sequence[Evaluation]) -> Verdict:
         against = "" if finding.against == "holding" else f" for {finding.against}"
         if finding.alpha is not None:
             text += f". Alpha {change(finding.alpha)} a year, beta {ratio(finding.beta)}"
-        sharpe = ratio(evaluation.sharpe.value) + " (in doubt)" * bool(evaluation.report.doubts)
+        sharpe = doubted(ratio(evaluation.sharpe.value), evaluation.report)
         gap = with_margin(finding.difference, ratio)
         return f"Sharpe {sharpe} against {ratio(held)}{against}, a gap of {gap}: {text}"
 
@@ -213,21 +258,21 @@ def _holding(everyone: Sequence[Evaluation]) -> Verdict:
         answer = "Nothing to test." if len(named[Outcome.NO_POSITION]) == len(everyone) else "No."
     subject = "any" if len(everyone) > 1 else "it"
     question = f"Is {subject} better than {rival_of(everyone)}, after costs?"
-    return Verdict(question, answer, _lines(everyone, line), _gist(everyone, "holding", line))
+    return _Answer("holding", question, answer, everyone, line)
 
 
 def _best(comparison: Comparison) -> Verdict:
     p_best = comparison._p_best
     kept = sorted((name for name in p_best if p_best[name] >= LEVEL), key=lambda x: -p_best[x])
     beaten = [name for name in p_best if p_best[name] < LEVEL]
-    details, doubted = [], [item.name for item in comparison._evaluations if item.withheld]
+    details, withheld = [], [item.name for item in comparison._evaluations if item.withheld]
     if not comparison._paired:
         answer = "Not tested: they have no dates in common."
     elif comparison._withheld_best:
         answer = _WITHHELD
         details.append("{} leads only as it was filled: {}.".format(*comparison._withheld_best))
     elif not p_best:
-        answer = _WITHHELD if doubted else "Too few to tell."
+        answer = _WITHHELD if withheld else "Too few to tell."
     elif len(kept) == 1:
         answer = f"{kept[0]} has the best Sharpe ratio of the {len(p_best):,} tested."
     else:
@@ -237,9 +282,9 @@ def _best(comparison: Comparison) -> Verdict:
         details.append(f"{who} could have the best Sharpe ratio (95% confidence set).")
     if beaten:
         details.append(f"Ruled out: {listed(beaten)}.")
-    if doubted:
-        details.append(f"Left out, as in doubt: {listed(doubted)}.")
-    if p_best and (absent := [x for x in comparison.reports if x not in {*p_best, *doubted}]):
+    if withheld:
+        details.append(f"Left out, as in doubt: {listed(withheld)}.")
+    if p_best and (absent := [x for x in comparison.reports if x not in {*p_best, *withheld}]):
         details.append(f"Left out, with too few bets or no Sharpe ratio: {listed(absent)}.")
     gist = f"Ruled out: {listed(beaten, _HEADLINE)}." if beaten else ""
     if comparison._withheld_best:
@@ -264,45 +309,76 @@ def _by_verdict(everyone: Sequence[Evaluation], question: str) -> dict[Outcome, 
     return named
 
 
-def _gist(
-    everyone: Sequence[Evaluation],
-    question: str,
-    line: Callable[[Evaluation], str],
-    caveats: Sequence[str] = (),
-    *,
-    alone: bool | None = None,
-) -> str:
-    """The line of the strategy that most needs one: praised, faulty, or else the best tested."""
+def bottom_line(comparison: Comparison) -> str:
+    """The whole answer in a sentence or two."""
+    everyone = comparison._evaluations
+    sound = [item for item in everyone if not item.withheld]
+    praised = [item for item in sound if item.praised]
+    rival, alone = rival_of(everyone), len(everyone) == 1
+    if praised:
+        best = max(praised, key=lambda x: (x.holding.verdict == Outcome.BETTER, len(_merits(x))))
+        sentences = [_praise(best)]
+        if others := [item.name for item in praised if item is not best]:
+            sentences.append(f"A test was also passed by {listed(others, _NAMES)}.")
+    elif not sound:
+        sentences = [f"No verdict: {'this result is' if alone else 'these results are'} in doubt."]
+    elif all(item.holding.verdict == Outcome.WIPED_OUT for item in sound):
+        sentences = [f"No edge: {'the' if len(sound) == 1 else 'every'} account was wiped out."]
+    elif all(item.holding.verdict in (Outcome.TOO_FEW, Outcome.NO_POSITION) for item in sound):
+        sentences = ["No verdict: there are too few bets to tell skill from luck."]
+    elif len(sound) == 1:
+        sentences = [
+            f"No edge found: {sound[0].name} shows no skill, and {_against_rival(sound[0])}."
+        ]
+    else:
+        nobody = "neither strategy" if len(sound) == 2 else f"none of {len(sound):,} strategies"
+        nobody += " tested" if len(sound) < len(everyone) else ""
+        sentences = [
+            f"No edge found: {nobody} shows skill, or beats {rival} by more than luck explains."
+        ]
+    if sound and len(sound) < len(everyone):
+        withheld = [item.name for item in everyone if item.withheld]
+        sentences.append(f"In doubt, with no verdict: {listed(withheld, _NAMES)}.")
+    return " ".join(
+        [*sentences, _returns_sentence(everyone[0])] if alone and sound else sentences
+    ).strip()
 
-    def notability(item: Evaluation) -> tuple[bool, bool, bool, bool, float]:
-        found, sharpe = getattr(item, question), item.report.performance["sharpe"]
-        is_tested = found.verdict not in _UNTESTED
-        ranks = found.verdict in FAVOURABLE, found.verdict in _FAULTS, is_tested, found.withheld
-        return *ranks, -math.inf if sharpe is None else sharpe
 
-    if not everyone:
+def _merits(item: Evaluation) -> list[str]:
+    merits = {
+        "timing skill": item.skill.verdict == Outcome.FOUND,
+        "skill in picking instruments": item.selection.verdict == Outcome.FOUND,
+        "probabilities that beat the base rate": item.probabilities.verdict == Outcome.INFORMATIVE,
+    }
+    return [merit for merit, shown in merits.items() if shown]
+
+
+def _praise(item: Evaluation) -> str:
+    merits = listed(_merits(item))
+    if item.holding.verdict != Outcome.BETTER:
+        return f"{item.name} shows {merits}, but {_against_rival(item)}."
+    shows = f"shows {merits}" if merits else "no skill was found behind that"
+    return f"{item.name} {_against_rival(item)}, {'and' if merits else 'though'} {shows}."
+
+
+def _against_rival(item: Evaluation) -> str:
+    rival = item.holding.against or "holding"
+    return {
+        Outcome.BETTER: f"beat {rival} for its risk after costs",
+        Outcome.WORSE: f"did worse than {rival} for its risk after costs",
+        Outcome.SAME: f"amounts to {rival}",
+        Outcome.NOT_SHOWN: f"did not beat {rival} by more than luck explains",
+        Outcome.WIPED_OUT: "its account was wiped out",
+        Outcome.NO_POSITION: "took no position",
+    }.get(item.holding.verdict, f"could not be tested against {rival}")
+
+
+def _returns_sentence(item: Evaluation) -> str:
+    total, held = item.report.performance["total_return"], item.holding
+    if total is None or held.total_return is None:
         return ""
-    alone = len(everyone) == 1 if alone is None else alone
-    item = max(everyone, key=notability)
-    finding = getattr(item, question)
-    text = "withheld for the doubt above" if finding.withheld else line(item)
-    if finding.verdict == Outcome.TOO_FEW or text == Outcome.NOT_FOUND:
-        return ""  # the answer has said it
-    if alone and question == "skill":
-        if finding.withheld:
-            return ""
-        text = text.removeprefix("not tested, as ")
-    text = re.sub(r"^(not )?found[.;] (.)", lambda match: match[2].lower(), text)
-    text = text.replace("found (p", "luck seldom does as well (p")
-    named = f"{text[0].upper()}{text[1:]}." if alone else f"{item.name}: {text}."
-    return " ".join([named, *caveats])
-
-
-def _lines(everyone: Sequence[Evaluation], line: Callable[[Evaluation], str]) -> list[str]:
-    """One line for all the strategies of which the same is said."""
-    named = defaultdict(list)
-    for evaluation in everyone:
-        named[line(evaluation)].append(evaluation.name)
-    if len(named) == 1 and len(everyone) > _MOST_DETAILED:
-        return [f"All {len(everyone):,}: {text}." for text in named]
-    return [f"{listed(names)}: {text}." for text, names in named.items()]
+    own = change(total)
+    if held.against == CASH and held.total_return:  # the broker pays no interest
+        own += f", or {change(item.report.return_with_interest)} with interest on idle cash"
+    own = doubted(own, item.report)
+    return f"It returned {own}, against {change(held.total_return)} for {held.against}."

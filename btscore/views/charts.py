@@ -10,13 +10,12 @@ from btscore.reports.verdicts import Evaluation
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
 from btscore.text import counted
+from btscore.views.document import Chart, Figure
 from btscore.views.figures import (
     DATES,
     GREY,
     GUIDE,
     PERCENT,
-    Chart,
-    Figure,
     Styled,
     downsampled_line,
     labelled,
@@ -24,7 +23,7 @@ from btscore.views.figures import (
     panel,
     titled,
 )
-from btscore.views.format import score_title
+from btscore.views.format import doubted, score_title
 from btscore.views.next_call import contributions
 
 _MOST_FEATURES = 12
@@ -60,7 +59,7 @@ def _intervals(styled: Styled) -> Chart:
         if len(panels) == 6 or not (rows := [row for row in group if row[2].low is not None]):
             continue
         traces, marked = [], group is sharpes
-        names = [x.name + "?" * (marked and bool(x.report.doubts)) for x, *_ in rows]
+        names = [f"{x.name}?" if marked and x.report.doubts else x.name for x, *_ in rows]
         for row, (_, style, interval, long) in enumerate(rows):
             traces.append(
                 {
@@ -241,7 +240,7 @@ def outcomes(styled: Styled) -> Chart:
             "yaxis": titled("Added up") | PERCENT,
         }
         title = f"{evaluation.name}: {hit.sum():,} of {counted(len(hit), view)} won"
-        panels[title + " (in doubt)" * bool(evaluation.report.doubts)] = panel(traces, layout)
+        panels[doubted(title, evaluation.report)] = panel(traces, layout)
     caption = (
         "Losses are grey and wins coloured, with larger ones further out. A column adds up all "
         "bets of its size, so the coloured share of the area is the return-weighted accuracy."

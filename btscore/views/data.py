@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.table import Table
 
 from btscore.arrays import Times
 from btscore.data.clock import DAY, EARLIEST, frequency, is_slow, stamp, step, wall_clock
@@ -21,6 +19,8 @@ from btscore.data.sources import as_ticker, load_market
 from btscore.errors import InputError
 from btscore.storage import write_new
 from btscore.text import counted, file_stem, listed, printable, spreadsheet_cell
+from btscore.views.document import Block, Cell, Document, Table
+from btscore.views.terminal import print_document, terminal_width
 
 _HEADINGS = {"first": "from", "last": "to", "first_value": "first", "last_value": "last"}
 
@@ -140,47 +140,28 @@ def _extent(column: pd.Series) -> dict[str, Any]:
 
 
 def show(summary: dict[str, Any]) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
-
-    def say(line: str) -> None:
-        console.print(printable(line), soft_wrap=True)
-
-    say(
-        f"{summary['name']}: {counted(summary['rows'], 'row')} from {summary['first']} to "
-        f"{summary['last']}, {summary['frequency']} apart"
-    )
     longest = [f"{gap['days']} days after {gap['after']}" for gap in summary["longest_gaps"]]
-    say(f"Gaps: {summary['gaps']:,}; longest {', '.join(longest)}" if longest else "Gaps: none")
     if summary["kind"] == "prices":
         keys = ["read_from", "first_value", "last_value"]
     else:
         keys = ["transform", "lag", "missing", "first", "last", "last_value"]
-    console.print("", _table("column", summary["columns"], keys))
-    if summary["features"]:
-        keys = ["lag", "missing", "first", "last"]
-        console.print("", _table("feature", summary["features"], keys))
+    body: list[Block] = [
+        f"{summary['name']}: {counted(summary['rows'], 'row')} from {summary['first']} to "
+        f"{summary['last']}, {summary['frequency']} apart",
+        f"Gaps: {summary['gaps']:,}; longest {', '.join(longest)}" if longest else "Gaps: none",
+        _table("column", summary["columns"], keys),
+        _table("feature", summary["features"], ["lag", "missing", "first", "last"]),
+    ]
     if summary["lines"]:
-        console.print()
-        say(f"Further lines on the feed: {listed(summary['lines'], 300)}")
-    if summary["notes"]:
-        console.print()
-    for note in summary["notes"]:
-        say(note)
+        body.append(f"Further lines on the feed: {listed(summary['lines'], 300)}")
+    print_document(Document(body=body, notes=summary["notes"]), terminal_width())
 
 
 def _table(title: str, entries: list[dict[str, Any]], keys: list[str]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for key in (title, *keys):
-        justify: Any = "right" if key.endswith(("value", "missing")) else "left"
-        table.add_column(
-            _HEADINGS.get(key, key.replace("_", " ")), justify=justify, overflow="fold"
-        )
-    for entry in entries:
-        table.add_row(*(_cell(entry[key]) for key in ("name", *keys)))
-    return table
+    def cell(value: Any) -> Cell | str:
+        if isinstance(value, str):
+            return printable(value)
+        return Cell(value, lambda x: f"{x:,.0f}" if abs(x) >= 1e7 else f"{x:,.7g}")
 
-
-def _cell(value: object) -> str:
-    if isinstance(value, int | float):
-        return f"{value:,.0f}" if abs(value) >= 1e7 else f"{value:,.7g}"
-    return "-" if value is None else printable(value)
+    headers = [title, *(_HEADINGS.get(key, key.replace("_", " ")) for key in keys)]
+    return Table("", headers, [[cell(entry[key]) for key in ("name", *keys)] for entry in entries])

@@ -1,5 +1,9 @@
-"""Each kind of result as text, as a notebook's cell and as a file."""
+"""Any result as text, as a notebook's cell and as a file.
 
+The renderers are imported only when they are used, as each is slow to import.
+"""
+
+import zlib
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,72 +12,100 @@ import orjson
 
 import btscore
 from btscore.bets.scores import SCORES
-from btscore.errors import InputError, ReportError
+from btscore.errors import InputError
 from btscore.reports.comparison import Comparison
 from btscore.reports.presentation import doubt_kinds
 from btscore.reports.report import Report
 from btscore.reports.serialization import dumps, encode
-from btscore.reports.verdicts import Evaluation
+from btscore.reports.verdicts import TESTS, Evaluation
 from btscore.storage import write_unless_other
-from btscore.views.answers import verdicts
-from btscore.views.bottom_line import bottom_line
+from btscore.views.answers import bottom_line, verdicts
+from btscore.views.document import PAGE_WIDTH, Document, Medium
 from btscore.views.notes import assumptions, common_span, counted_apart
+
+_SEAL = "<!-- btscore comparison {:08x} -->\n"
+
+
+def text(result: Any, medium: Medium = Medium.SCREEN) -> str:
+    from btscore.views.terminal import WIDTH, render_text
+
+    return render_text(_document(result, medium, WIDTH)).plain
+
+
+def show(result: Any, *, details: bool = False) -> None:
+    """Print the result, fitted to the terminal."""
+    from btscore.views.terminal import print_document, terminal_width
+
+    width = terminal_width()
+    print_document(_document(result, Medium.DETAILS if details else Medium.SCREEN, width), width)
+
+
+def html(result: Any, medium: Medium = Medium.PAGE) -> str:
+    from btscore.views.html import render_html
+
+    is_page = medium == Medium.PAGE
+    page = render_html(_document(result, medium, PAGE_WIDTH), whole_page=is_page)
+    return page + _seal(page.encode()) if is_page and isinstance(result, Comparison) else page
+
+
+def _document(result: Any, medium: Medium, width: int) -> Document:
+    return import_module(f"btscore.views.{result._view}").document(result, medium, width)
+
+
+def content(result: Any, suffix: str) -> bytes:
+    """The result's file for that suffix."""
+    if suffix in (".html", ".htm"):
+        return html(result).encode()
+    if suffix == ".json":
+        return encode(result) if isinstance(result, Report) else dumps(result.to_dict())
+    if suffix == ".csv" and suffix in result._suffixes:
+        return import_module(f"btscore.views.{result._view}").csv(result)
+    given = f"as {suffix!r}" if suffix else "with no suffix"
+    raise InputError(
+        f"This is saved as {' or '.join(result._suffixes)}, not {given}.{result._other_files}"
+    )
 
 
 def save(result: Any, path: Path, overwrite: bool) -> Path:
     data = content(result, path.suffix.lower())
-    if isinstance(result, Comparison):
-        if not overwrite and _holds_other_json(path):
-            raise ReportError(f"{path} holds a report or other data. Choose another name.")
-        overwrite = True
-    return write_unless_other(path, data, overwrite)
+    is_remade = isinstance(result, Comparison) and _holds_comparison(path)
+    return write_unless_other(path, data, overwrite or is_remade)
 
 
-def content(result: Any, suffix: str) -> bytes:
-    """The file for a result, by its suffix."""
-    if isinstance(result, Report):
-        return encode(result)
-    if suffix == ".json":
-        return dumps(result.to_dict())
-    if not isinstance(result, Comparison):
-        return _own_view(result).content(result, suffix)
-    if suffix not in (".html", ".htm"):
-        raise InputError(f"A comparison is saved as .html or .json, not as {suffix!r}.")
-    return result.html().encode()
+def _seal(page: bytes) -> str:
+    """The last line of a comparison's page, by which `save` knows that nobody has edited it."""
+    return _SEAL.format(zlib.crc32(page))
 
 
-def text(result: Any, *, details: bool = False) -> str:
-    from btscore.views import terminal
-
-    if isinstance(result, Report | Comparison):
-        return terminal.comparison_screen(_as_comparison(result), details=details).text()
-    return _own_view(result).screen(result).text()
-
-
-def notebook_view(result: Any) -> str:
-    from btscore.views import notebook
-
-    if isinstance(result, Report | Comparison):
-        return notebook.notebook_view(_as_comparison(result))
-    return _own_view(result).notebook_view(result)
-
-
-def _own_view(result: Any) -> Any:
-    """The module that shows a sweep, or what was learnt. Each is slow to import."""
-    return import_module(f"btscore.views.{result._view}")
+def _holds_comparison(path: Path) -> bool:
+    try:
+        old, length = path.read_bytes(), len(_seal(b""))
+    except OSError:
+        return False
+    return old.startswith(b'{"comparison_format"') or old.endswith(_seal(old[:-length]).encode())
 
 
 def plot(result: Any) -> Any:
-    from btscore.views import notebook
+    from plotly.graph_objects import Figure
 
-    return notebook.plotly_figure(_as_comparison(result))
+    from btscore.views.figures import styled
+    from btscore.views.history import stacked_figure
+    from btscore.views.html import as_text
+
+    comparison = Comparison([result]) if isinstance(result, Report) else result
+    return Figure(as_text(stacked_figure(styled(comparison._shown))))
 
 
 def display(result: Any) -> None:
-    from btscore.views import notebook
+    """Show the verdicts, then the figure. A console, which shows neither, gets the text."""
+    from IPython import display as ipython
+    from IPython import get_ipython
 
-    comparison = _as_comparison(result)
-    notebook.display(comparison, text(comparison))
+    ipython.display(
+        {"text/plain": text(result), "text/html": html(result, Medium.NOTEBOOK)}, raw=True
+    )
+    if hasattr(get_ipython(), "kernel"):
+        ipython.display(plot(result))
 
 
 def comparison_frame(comparison: Comparison) -> Any:
@@ -87,7 +119,6 @@ def comparison_frame(comparison: Comparison) -> Any:
 
 def _strategy_row(item: Evaluation) -> dict[str, Any]:
     report, gap = item.report, item.holding.difference
-    questions = ("skill", "selection", "probabilities", "holding")
     return {
         "start": report.data["start"],
         "end": report.data["end"],
@@ -98,7 +129,7 @@ def _strategy_row(item: Evaluation) -> dict[str, Any]:
         "sharpe_minus_holding": gap.value,
         "sharpe_minus_holding_low": gap.low,
         "sharpe_minus_holding_high": gap.high,
-        **{question: str(getattr(item, question).verdict) for question in questions},
+        **{question: str(getattr(item, question).verdict) for question in TESTS},
         **{key: value for key, value in vars(report.statistics).items() if key != "doubts"},
         **{
             f"{view}_{key}": scores[key]
@@ -132,22 +163,7 @@ def _strategy_json(evaluation: Evaluation) -> dict[str, Any]:
         "name": evaluation.name,
         **{key: getattr(report, key) for key in (*kept, "return_with_interest")},
         "scores": {view: {**report.scores[view], **own} for view, own in evaluation.scores.items()},
-        **{
-            key: getattr(evaluation, key)
-            for key in ("sharpe", "skill", "probabilities", "holding", "selection")
-        },
+        **{key: getattr(evaluation, key) for key in ("sharpe", *TESTS)},
         "statistics": report.statistics,
         "counted_apart": list(counted_apart(report)),
     }
-
-
-def _as_comparison(result: Report | Comparison) -> Comparison:
-    return Comparison([result]) if isinstance(result, Report) else result
-
-
-def _holds_other_json(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n")
-    return start.startswith((b"{", b"[")) and not start.startswith(b'{"comparison_format"')

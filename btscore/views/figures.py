@@ -1,7 +1,6 @@
 """Plotly figures as plain data, and the pieces that several charts use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from btscore.arrays import Floats, Ints, Times
 from btscore.data.clock import is_intraday, median_step
 from btscore.reports.verdicts import Evaluation
-
-Figure = dict[str, Any]  # Plotly's `data` and `layout`, as lists, dicts and arrays
+from btscore.views.document import Figure
 
 # Okabe and Ito's colours, then others that show on light and dark. Dashes help to tell them apart.
 _COLOURS = (
@@ -29,22 +27,6 @@ DATES = {"type": "date"}
 _PANEL_HEIGHT = 200
 MOST_POINTS = 24_000  # in one chart, unless the bars are daily or slower
 _FEWEST_POINTS = 1200
-
-
-@dataclass(frozen=True)
-class Chart:
-    """A figure, or small figures by their titles, with a sentence on how to read it.
-
-    Named lines get a legend that hides and shows them. Every string in a figure is shown as
-    typed, except a `hovertemplate`: never put users' text in one. Figures whose x axis is `DATES`
-    show one period, which the reader picks.
-    """
-
-    title: str
-    caption: str
-    figure: Figure | None = None
-    panels: dict[str, Figure] = field(default_factory=dict)
-    wide: bool = False  # one panel to a row
 
 
 def line_style(index: int) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from btscore.bets.scores import SCORES
+from btscore.reports.report import Report
 from btscore.stats.bootstrap import Interval
+from btscore.views.document import Cell
 
 Format = Callable[[Any], str]
 
@@ -44,8 +46,8 @@ def basis_points(share: Any) -> str:
     return f"{share * 1e4:z,.{1 if share < 0.01 else 0}f} bp"
 
 
-def or_dash(value: Any, show: Format, mark: str = "") -> str:
-    return "-" if value is None or not math.isfinite(value) else show(value) + mark
+def or_dash(value: Any, show: Format) -> str:
+    return str(Cell(value, show))
 
 
 def ratio(value: Any) -> str:
@@ -83,8 +85,7 @@ def score_name(key: str, view: str = "forecast") -> str:
 
 
 def score_title(key: str, view: str = "forecast") -> str:
-    name = score_name(key, view)
-    return name[0].upper() + name[1:]
+    return capital(score_name(key, view))
 
 
 def ends(interval: Interval, show: Format) -> str:
@@ -99,8 +100,21 @@ def negated(interval: Interval) -> Interval:
     return Interval(*(None if end is None else -end for end in ends))
 
 
-def with_margin(interval: Interval, show: Format, mark: str = "") -> str:
-    """A value whose interval is as wide on both sides."""
+def margin(interval: Interval, show: Format) -> str:
+    """What follows a value whose interval is as wide on both sides."""
     if interval.value is None or interval.high is None:
-        return or_dash(interval.value, show, mark)
-    return f"{show(interval.value)}{mark} +/-{show(interval.high - interval.value)}"
+        return ""
+    return f" +/-{show(interval.high - interval.value)}"
+
+
+def with_margin(interval: Interval, show: Format) -> str:
+    return or_dash(interval.value, show) + margin(interval, show)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def doubted(text: str, report: Report) -> str:
+    """A figure or a name in a sentence or a chart, marked if its report has doubts."""
+    return f"{text} (in doubt)" if report.doubts else text

@@ -13,34 +13,30 @@ from btscore.bets.trades import leg_fills
 from btscore.data.clock import time_labels
 from btscore.reports.report import Report
 from btscore.reports.yardsticks import holding_of
+from btscore.views.document import Cell, Chart, Figure
 from btscore.views.figures import (
     DATES,
     GREY,
     GUIDE,
     MOST_POINTS,
     PERCENT,
-    Chart,
-    Figure,
     Styled,
     downsampled_line,
     panel,
     titled,
 )
-from btscore.views.format import change
+from btscore.views.format import change, doubted
+from btscore.views.money import listed_trades
 
 WIN, LOSS = "#009E73", "#D55E00"
+_MOST_TRADES = 2000  # in a notebook's figure
 _MOST_PRICES = 6  # instruments of one strategy
 _BANDS = " Where bars are too many to draw, a band runs from the lowest to the highest."
 
 
 def equity_chart(styled: Styled) -> Chart:
     curves = [
-        (
-            x.name + " (in doubt)" * bool(x.report.doubts),
-            x.report.record.time,
-            x.report._curve,
-            style,
-        )
+        (doubted(x.name, x.report), x.report.record.time, x.report._curve, style)
         for x, style in styled
     ]
     curves[:0] = _holding_curve(styled)
@@ -57,7 +53,7 @@ def equity_chart(styled: Styled) -> Chart:
     layout = {
         "height": 460,
         "xaxis": DATES | {"anchor": "y2"},
-        "yaxis": titled("Growth of 1" + ", log scale" * logarithmic)
+        "yaxis": titled("Growth of 1, log scale" if logarithmic else "Growth of 1")
         | {"domain": [0.36, 1], "type": "log" if logarithmic else "linear", "hoverformat": ".3f"},
         "yaxis2": titled("Drawdown") | PERCENT | {"domain": [0, 0.3]},
     }
@@ -148,7 +144,6 @@ def _trade_marks(report: Report, part: Legs, listed: Bools) -> list[Figure]:
             continue
         opened, closed, entries = legs.opened[rows], legs.closed[rows], prices[split.first[rows]]
         results = trades.account_return[part.trades[rows]]
-        mark = "?" * bool(report.doubts)
         ends = zip(time_labels(time, closed), results.tolist(), strict=True)
         look = {"name": name, "legendgroup": name}
         traces.append(
@@ -173,7 +168,7 @@ def _trade_marks(report: Report, part: Legs, listed: Bools) -> list[Figure]:
                     "size": 9 if len(trades) < 200 else 6,
                     "symbol": symbols.tolist(),
                 },
-                "text": [f"to {end}" + f": {change(x)}{mark}" * (x == x) for end, x in ends],
+                "text": [f"to {end}: {Cell(x, change, bool(report.doubts))}" for end, x in ends],
                 "hoverinfo": "x+y+text",
             }
         )
@@ -181,4 +176,28 @@ def _trade_marks(report: Report, part: Legs, listed: Bools) -> list[Figure]:
 
 
 def _bands(traces: list[Figure]) -> str:
-    return _BANDS * any("fill" in trace for trace in traces)
+    return _BANDS if any("fill" in trace for trace in traces) else ""
+
+
+def stacked_figure(lines: Styled) -> Figure:
+    """Equity, drawdown and position, and for one strategy in one instrument its trades."""
+    equity = equity_chart(lines).figure or {}
+    traces, layout = equity["data"], equity["layout"]
+    names = [trace["name"] for trace in traces[::2]][-len(lines) :]
+    for name, figure in zip(names, position_chart(lines).panels.values(), strict=True):
+        hidden = {"name": name, "legendgroup": name, "showlegend": False}
+        traces.append(figure["data"][-1] | hidden | {"yaxis": "y3"})
+    layout["yaxis3"], heights = titled("Position") | PERCENT, [3, 1.3, 1.3]
+    if len(lines) == 1 and len((report := lines[0][0].report).record.instruments) == 1:
+        rows = listed_trades(report, _MOST_TRADES)
+        [figure] = price_chart(report, rows).panels.values()
+        traces += [trace | {"yaxis": "y4"} for trace in figure["data"]]
+        layout["yaxis4"], heights = titled("Price and trades"), [*heights, 3]
+    top = 1.0
+    for key, height in zip(("yaxis", "yaxis2", "yaxis3", "yaxis4"), heights, strict=False):
+        bottom = max(top - height / sum(heights), 0.0)
+        layout[key]["domain"], top = [bottom, top - 0.03], bottom
+    layout["xaxis"] = layout["xaxis"] | {"anchor": f"y{len(heights)}"}
+    layout |= {"height": round(90 * sum(heights)), "template": "plotly_white"}
+    layout |= {"margin": {"t": 30, "b": 30}, "legend": {"orientation": "h", "y": 1.04}}
+    return {"data": traces, "layout": layout}

@@ -1,9 +1,8 @@
-"""One HTML page that needs no other file, makes no request, and keeps users' text as text."""
+"""A document as HTML that needs no other file, makes no request, and keeps users' text as text."""
 
 import html
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,68 +16,20 @@ import btscore
 from btscore.data.clock import time_labels
 from btscore.reports.serialization import dumps
 from btscore.text import printable
-from btscore.views.answers import Verdict
-from btscore.views.figures import Chart, Figure
-from btscore.views.tables import Table
+from btscore.views.document import Chart, Document, Figure, Table, is_empty
 from btscore.views.terms import MEANINGS, terms_in
 
 _TERM = Markup('<button type="button" class="term" popovertarget="{}" title="{}">{}</button>')
+_SHADES = {"+": ' class="gain"', "-": ' class="loss"'}
 _SHARED_FROM = 500  # values, from which an array that several charts use is stored once
 
 
-@dataclass(frozen=True)
-class Section:
-    """Paragraphs, tables and charts under a title. One inside another can be folded away."""
-
-    title: str
-    blocks: Sequence["Block"]
-    folded: bool = False
-
-
-Block = str | Table | Chart | Section
-
-
-def render_page(
-    title: str,
-    paragraphs: Sequence[str],
-    tables: Sequence[Table],
-    charts: Sequence[Chart],
-    *,
-    verdicts: Sequence[Verdict] = (),
-    appendix: Sequence[Table] = (),
-    lead: Section | None = None,
-    sections: Sequence[Section] = (),
-) -> str:
-    """The page, in the order lead, verdicts, paragraphs, tables, charts, sections, appendix.
-
-    The title of `lead` is the bottom line. Whatever is empty is left out.
-    """
-    return _render(
-        "page.html",
-        title=title,
-        lead=lead,
-        verdicts=verdicts,
-        paragraphs=paragraphs,
-        blocks=[*tables, *charts, *sections, *appendix],
-        plotly=_plotly_script,
-        version=btscore.__version__,
+def render_html(document: Document, *, whole_page: bool) -> str:
+    """A page with its scripts, or a fragment with none, for a notebook's cell."""
+    template = _templates().get_template("page.html" if whole_page else "fragment.html")
+    return template.render(
+        document=document, page=_Contents(), plotly=_plotly_script, version=btscore.__version__
     )
-
-
-def render_fragment(
-    paragraphs: Sequence[str],
-    tables: Sequence[Table],
-    verdicts: Sequence[Verdict] = (),
-    *,
-    lead: Section | None = None,
-) -> str:
-    """The top of the page with no script, for a notebook's cell."""
-    parts = {"lead": lead, "verdicts": verdicts, "paragraphs": paragraphs, "blocks": tables}
-    return _render("fragment.html", **parts)
-
-
-def _render(template: str, **parts: Any) -> str:
-    return _templates().get_template(template).render(page=_Contents(), **parts)
 
 
 class _Contents:
@@ -138,20 +89,12 @@ def _rows(table: Table) -> Markup:
 
     def cell(tag: str, text: str) -> str:
         first, *rest = (html.escape(printable(line), quote=False) for line in text.split("\n"))
-        shade = {"+": ' class="gain"', "-": ' class="loss"'}.get(first[:1], "")
-        shade *= table.shaded and first.strip("+-0.%?") != ""
+        is_shaded = table.shaded and first.strip("+-0.%?") != ""
+        shade = _SHADES.get(first[:1], "") if is_shaded else ""
         return f"<{tag}{shade}>{first}{''.join(f'<small>{line}</small>' for line in rest)}</{tag}>"
 
-    rows = (cell("th", row[0]) + "".join(cell("td", x) for x in row[1:]) for row in table.rows)
+    rows = (cell("th", row[0]) + "".join(cell("td", x) for x in row[1:]) for row in table.texts)
     return Markup("".join(f"<tr>{row}</tr>\n" for row in rows))
-
-
-def _is_empty(block: Block) -> bool:
-    if isinstance(block, Section):
-        return all(map(_is_empty, block.blocks))
-    if isinstance(block, Chart):
-        return not block.panels and not (block.figure and block.figure["data"])
-    return not (block.rows if isinstance(block, Table) else block)
 
 
 def _is_dated(chart: Chart) -> bool:
@@ -174,7 +117,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(printable=printable, legend=_legend, rows=_rows, term_id=_term_id)
-    environment.tests.update(empty=_is_empty, dated=_is_dated)
+    environment.tests.update(empty=is_empty, dated=_is_dated)
     environment.tests.update(
         table=lambda x: isinstance(x, Table), chart=lambda x: isinstance(x, Chart)
     )

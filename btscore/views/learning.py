@@ -5,7 +5,6 @@ from typing import Any
 import orjson
 
 import btscore
-from btscore.errors import InputError
 from btscore.posthoc.conditions import SIDE
 from btscore.posthoc.meta_labels import ENOUGH_TRADES, FEWEST_TRADES, Condition, Learnt
 from btscore.reports.comparison import Comparison
@@ -13,8 +12,9 @@ from btscore.reports.evidence import Outcome
 from btscore.reports.report import Report
 from btscore.reports.serialization import dumps
 from btscore.text import counted, listed
-from btscore.views import notes
-from btscore.views.answers import Verdict
+from btscore.views import charts, history, notes
+from btscore.views.document import Block, Cell, Document, Medium, Row, Table, Verdict
+from btscore.views.figures import styled
 from btscore.views.format import (
     change,
     loss,
@@ -25,10 +25,6 @@ from btscore.views.format import (
     ratio,
     with_margin,
 )
-from btscore.views.html import render_fragment, render_page
-from btscore.views.page import charts_of
-from btscore.views.tables import Table
-from btscore.views.terminal import WIDTH, Screen
 
 _TOO_FEW = "Too few trades to learn from."
 _IN_DOUBT = "Not tested: the result is in doubt."
@@ -50,36 +46,22 @@ _PROBABILITIES = {
 }
 
 
-def screen(learnt: Learnt, width: int | None = WIDTH) -> Screen:
-    lines = Screen(width)
-    lines.verdicts(verdicts(learnt))
-    for table in _trade_tables(learnt):
-        lines.table(table)
-    lines.paragraphs(_assumptions(learnt))
-    return lines
-
-
-def content(learnt: Learnt, suffix: str) -> bytes:
-    """The page."""
-    if suffix not in (".html", ".htm"):
-        raise InputError(
-            f"What was learnt is saved as .html or .json, not as {suffix!r}. "
-            "Its .scored and .resized are reports, with a save of their own."
-        )
-    shown = [learnt.scored, learnt.resized] if _stated(learnt) else [learnt.scored]
-    return render_page(
+def document(learnt: Learnt, medium: Medium, width: int) -> Document:
+    body: list[Block] = [_trade_table(learnt)] if _stated(learnt) else []
+    if medium == Medium.PAGE:
+        reports = [learnt.scored, learnt.resized] if _stated(learnt) else [learnt.scored]
+        lines = styled(Comparison(reports)._shown)
+        body += [history.equity_chart(lines), history.position_chart(lines)]
+        body += charts.score_charts(lines)
+    if medium in (Medium.PAGE, Medium.NOTEBOOK):
+        body.append(_condition_table(learnt))
+    return Document(
         f"Learning from the trades of {learnt.source.name}",
-        _assumptions(learnt),
-        _trade_tables(learnt),
-        charts_of(Comparison(shown)._shown),
+        lead=notes.doubt_sentences(Comparison([learnt.scored])),
         verdicts=verdicts(learnt),
-        appendix=_condition_tables(learnt),
-    ).encode()
-
-
-def notebook_view(learnt: Learnt) -> str:
-    tables = [*_trade_tables(learnt), *_condition_tables(learnt)]
-    return render_fragment(_assumptions(learnt), tables, verdicts(learnt))
+        body=body,
+        notes=_assumptions(learnt, doubts=False),
+    )
 
 
 def learning_json(learnt: Learnt) -> dict[str, Any]:
@@ -123,7 +105,7 @@ def _resizing(learnt: Learnt) -> Verdict:
     if evidence.verdict == Outcome.TOO_FEW:
         why = f"It took {counted(taken, 'trade')} of {_stated(learnt):,}: too few, or too bunched."
         return Verdict(question, "Too few to tell.", [why])
-    details = [f"The cause: {evidence.reason}."] * evidence.withheld
+    details = [f"The cause: {evidence.reason}."] if evidence.withheld else []
     if evidence.difference.value is not None and not evidence.withheld:
         own, original = (x.performance["sharpe"] or 0 for x in (learnt.resized, learnt.baseline))
         details.append(
@@ -178,41 +160,36 @@ def _condition_sentence(condition: Condition) -> str:
 
 
 def _label(condition: Condition) -> str:
-    return condition.name + ", in the trade's direction" * condition.signed
+    return f"{condition.name}, in the trade's direction" if condition.signed else condition.name
 
 
-def _trade_tables(learnt: Learnt) -> list[Table]:
-    def row(name: str, report: Report) -> list[str]:
-        scores, figures, mark = report.scores["trade"], report.performance, "?" * bool(doubts)
-        cells = [
-            (scores["accuracy"], percent, ""),
-            (scores["pwa"], percent, ""),
-            (figures["total_return"], change, mark),
-            (figures["sharpe"], ratio, mark),
-            (figures["max_drawdown"], percent, ""),
-        ]
-        shown = ["-" if value is None else show(value) + end for value, show, end in cells]
-        return [name, f"{scores['count']:,}", *shown]
-
-    if not _stated(learnt):
-        return []
-    doubts = learnt.source.doubts
-    return [
-        Table(
-            f"The trades that have a probability, from {learnt.resized.data['start']}",
-            ["Sizes", "Trades", "Win rate", "PWA", "Return", "Sharpe", "Drawdown"],
-            [row("original", learnt.baseline), row("learnt", learnt.resized)],
-            [
-                "A learnt size is never above the original, and is 0 where no gain is expected.",
-                *["? In doubt: see the notes."] * bool(doubts),
-            ],
+def _trade_table(learnt: Learnt) -> Table:
+    def row(name: str, report: Report) -> Row:
+        scores, figures, doubt = (
+            report.scores["trade"],
+            report.performance,
+            bool(learnt.source.doubts),
         )
-    ]
+        return [
+            name,
+            f"{scores['count']:,}",
+            *(Cell(scores[key], percent) for key in ("accuracy", "pwa")),
+            Cell(figures["total_return"], change, doubt),
+            Cell(figures["sharpe"], ratio, doubt),
+            Cell(figures["max_drawdown"], percent),
+        ]
+
+    return Table(
+        f"The trades that have a probability, from {learnt.resized.data['start']}",
+        ["Sizes", "Trades", "Win rate", "PWA", "Return", "Sharpe", "Drawdown"],
+        [row("original", learnt.baseline), row("learnt", learnt.resized)],
+        ["A learnt size is never above the original, and is 0 where no gain is expected."],
+    )
 
 
-def _condition_tables(learnt: Learnt) -> list[Table]:
-    rows = [
-        [_label(x), *("-" if r is None else percent(r) for r in x.win_rates), p_value(x.p_value)]
+def _condition_table(learnt: Learnt) -> Table:
+    rows: list[Row] = [
+        [_label(x), *(Cell(rate, percent) for rate in x.win_rates), p_value(x.p_value)]
         for x in learnt.conditions
     ]
     note = (
@@ -220,13 +197,13 @@ def _condition_tables(learnt: Learnt) -> list[Table]:
         "Where p, which allows for all the facts tried, is above 0.05, the gaps could be luck."
     )
     headers = ["Known before the trade", "Low", "Middle", "High", "p"]
-    return [Table("Win rates", headers, rows, [note])] * bool(rows)
+    return Table("Win rates", headers, rows, [note])
 
 
-def _assumptions(learnt: Learnt) -> list[str]:
+def _assumptions(learnt: Learnt, *, doubts: bool = True) -> list[str]:
     features = list(dict.fromkeys(name for market in learnt._markets for name in market.features))
     seen = f"and {counted(len(features), 'feature')}: {listed(features)}" if features else ""
     return [
         f"Learnt from: side, trend, volatility {seen or 'and no features, as there are none'}.",
-        *notes.assumptions(Comparison([learnt.scored])),
+        *notes.assumptions(Comparison([learnt.scored]), doubts=doubts),
     ]

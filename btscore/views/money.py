@@ -1,6 +1,7 @@
-"""Where the money came from: further figures, trades, months, drawdowns and instruments."""
+"""Where the money came from, and whether it would survive: trades, months, drawdowns, stress."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,43 +11,61 @@ from btscore.bets.risk import exposures, worst_drawdowns
 from btscore.data.clock import time_labels
 from btscore.reports.groups import groups_of
 from btscore.reports.report import Report
+from btscore.reports.stress import Scenario, Stress
 from btscore.reports.verdicts import Evaluation
-from btscore.stats.timing import FEW_BETS
+from btscore.stats.timing import FEW_BETS, TOO_FEW
 from btscore.text import counted, listed
-from btscore.views.format import change, fine_change, money, or_dash, percent, price, ratio
-from btscore.views.tables import Table, doubt_mark, doubt_notes
+from btscore.views.document import Cell, Row, Table
+from btscore.views.format import (
+    basis_points,
+    change,
+    doubted,
+    fine_change,
+    money,
+    or_dash,
+    percent,
+    price,
+    ratio,
+)
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _SIDES = {1: "long", -1: "short", 0: "spread"}
 _DRAWDOWNS, _MOST_INSTRUMENTS = 5, 50
+_SCENARIOS = {
+    "as_run": "As run",
+    "one_bar_late": "One bar late",
+    "without_best_trades": "Without best five",
+    "first_half": "First half",
+    "second_half": "Second half",
+}
 
 
 def statistics_table(shown: Sequence[Evaluation]) -> Table:
-    rows = []
+    rows: list[Row] = []
     for item in shown:
-        figures, mark = item.report.statistics, doubt_mark(item.report)
-        enough = len(item.report._tables["bar"]) >= FEW_BETS
-        yearly = (
-            or_dash(figures.cagr, change, mark),
-            or_dash(figures.volatility, percent),
-            or_dash(figures.sortino, ratio, mark),
-        )
-        few_trades = len(item.report._tables["trade"]) < FEW_BETS
+        figures, doubt = item.report.statistics, bool(item.report.doubts)
+        bars, trades = (_too_few(len(item.report._tables[view])) for view in ("bar", "trade"))
         rows.append(
             [
                 item.name,
-                *(yearly if enough else ["too few"] * len(yearly)),
-                "too few" if few_trades else or_dash(figures.profit_factor, ratio, mark),
-                or_dash(figures.average_win, fine_change, mark),
-                or_dash(figures.average_loss, fine_change, mark),
-                or_dash(figures.turnover, "{:,.1f}x".format),
-                or_dash(figures.mean_exposure, "{:,.0%}".format),
-                or_dash(figures.peak_exposure, "{:,.0%}".format),
+                Cell(figures.cagr, change, doubt, bars),
+                Cell(figures.volatility, percent, reason=bars),
+                Cell(figures.sortino, ratio, doubt, bars),
+                Cell(figures.profit_factor, ratio, doubt, trades),
+                Cell(figures.average_win, fine_change, doubt),
+                Cell(figures.average_loss, fine_change, doubt),
+                Cell(figures.turnover, "{:,.1f}x".format),
+                Cell(figures.mean_exposure, "{:,.0%}".format),
+                Cell(figures.peak_exposure, "{:,.0%}".format),
             ]
         )
     headers = ("Strategy", "CAGR", "Volatility", "Sortino", "Profit\nfactor", "Average\nwin")
     rest = ("Average\nloss", "Turnover", "Mean\nexposure", "Peak\nexposure")
-    return Table("Further figures", (*headers, *rest), rows, doubt_notes(x.report for x in shown))
+    return Table("Further figures", (*headers, *rest), rows)
+
+
+def _too_few(bets: int) -> str | None:
+    return TOO_FEW if bets < FEW_BETS else None
 
 
 def listed_trades(report: Report, most: int) -> Ints:
@@ -58,27 +77,27 @@ def listed_trades(report: Report, most: int) -> Ints:
 
 
 def trade_list(report: Report, rows: Ints) -> Table:
-    trades, mark = _trades(report, rows), doubt_mark(report)
+    trades, doubt = _trades(report, rows), bool(report.doubts)
     shown: dict[str, Any] = {
         "Opened": lambda x: x["opened"],
-        "Closed": lambda x: x["closed"] + "\nstill open" * x["is_open"],
+        "Closed": lambda x: f"{x['closed']}\nstill open" if x["is_open"] else x["closed"],
         "Instrument": lambda x: x["instrument"],
         "Side": lambda x: _SIDES[x["side"]],
-        "Entry price": lambda x: or_dash(x["entry_price"], price),
-        "Exit price": lambda x: or_dash(x["exit_price"], price),
+        "Entry price": lambda x: Cell(x["entry_price"], price),
+        "Exit price": lambda x: Cell(x["exit_price"], price),
         "Bars held": lambda x: f"{x['bars']:,}",
         "Fees": lambda x: f"{x['fees'] + x['interest']:z,.2f}",
-        "P&L": lambda x: money(x["pnl"]) + mark,
-        "On account": lambda x: or_dash(x["account_return"], fine_change, mark),
-        "Stated chance": lambda x: or_dash(x["probability"], percent),
-        "Move against": lambda x: or_dash(x["largest_move_against"], fine_change),
-        "Move in favour": lambda x: or_dash(x["largest_move_in_favour"], fine_change),
+        "P&L": lambda x: Cell(x["pnl"], money, doubt),
+        "On account": lambda x: Cell(x["account_return"], fine_change, doubt),
+        "Stated chance": lambda x: Cell(x["probability"], percent),
+        "Move against": lambda x: Cell(x["largest_move_against"], fine_change),
+        "Move in favour": lambda x: Cell(x["largest_move_in_favour"], fine_change),
     }
     if len(report.record.instruments) == 1:
         del shown["Instrument"]
     if not report.scores["trade"]["count_with_probability"]:
         del shown["Stated chance"]
-    notes = doubt_notes([report])
+    notes = []
     if len(rows) < (count := len(report._tables["trade"])):
         notes.append(
             f"These are the {len(rows):,} worst and best of {count:,}; report.trades() has all."
@@ -96,20 +115,21 @@ def worst_and_best(report: Report) -> list[str]:
     )
     trades = _trades(report, np.array(list(rows.values())))
     return [
-        f"{label} trade: {_written_out(trade, bool(report.doubts))}"
+        f"{label} trade: {_trade_sentence(trade, report)}"
         for label, trade in zip(rows, trades, strict=True)
     ]
 
 
-def _written_out(x: dict[str, Any], in_doubt: bool) -> str:
+def _trade_sentence(x: dict[str, Any], report: Report) -> str:
     priced = not np.isnan(x["entry_price"])
     entry, exit_ = (
         f" at {price(x[key])}" if priced else "" for key in ("entry_price", "exit_price")
     )
+    amount = doubted(f"{abs(x['pnl']):,.2f}", report)
     text = (
         f"{_SIDES[x['side']]} {x['instrument']} from {x['opened']}{entry} to {x['closed']}{exit_}"
-        f"{', still open' * x['is_open']}, {counted(x['bars'], 'bar')}. It "
-        f"{'made' if x['pnl'] > 0 else 'lost'} {abs(x['pnl']):,.2f}{' (in doubt)' * in_doubt} "
+        f"{', still open' if x['is_open'] else ''}, {counted(x['bars'], 'bar')}. It "
+        f"{'made' if x['pnl'] > 0 else 'lost'} {amount} "
         f"after {x['fees'] + x['interest']:z,.2f} of fees"
     )
     if not np.isnan(x["account_return"]):
@@ -132,62 +152,103 @@ def _trades(report: Report, rows: Ints) -> list[dict[str, Any]]:
 
 
 def calendar_table(report: Report) -> Table:
-    mark, returns = doubt_mark(report), {}
-    for key in ("year", "month"):
-        groups = groups_of(report, key)
-        returns[key] = dict(zip(groups.labels, groups.columns["return"].tolist(), strict=True))
-
-    def month(label: str) -> str:
-        return or_dash(returns["month"][label], change, mark) if label in returns["month"] else ""
-
-    rows = [
-        [
-            str(year),
-            *(month(f"{year:04}-{n:02}") for n in range(1, 13)),
-            or_dash(total, change, mark),
-        ]
-        for year, total in returns["year"].items()
+    returns: dict[Any, Cell] = {}  # by year, as 2016, and by month, as "2016-01"
+    for groups in (years := groups_of(report, "year"), groups_of(report, "month")):
+        for label, value in zip(groups.labels, groups.columns["return"].tolist(), strict=True):
+            returns[label] = Cell(value, change, bool(report.doubts))
+    rows: list[Row] = [
+        [str(year), *(returns.get(f"{year:04}-{n:02}", "") for n in range(1, 13)), returns[year]]
+        for year in years.labels
     ]
-    headers = ("Year", *_MONTHS, "Whole year")
-    return Table("Returns by year and month", headers, rows, doubt_notes([report]), shaded=True)
+    return Table("Returns by year and month", ("Year", *_MONTHS, "Whole year"), rows, shaded=True)
 
 
 def drawdown_table(report: Report) -> Table:
-    rows, last = [], len(report.record) - 1
+    rows, last = list[Row](), len(report.record) - 1
     for fall in worst_drawdowns(report._curve, _DRAWDOWNS):
         end = last if fall.recovered is None else fall.recovered
         labels = time_labels(report.record.time, [fall.peak, fall.trough, end])
         peak, trough, recovered = (label.replace("T", " ") for label in labels)
         recovered = "not yet" if fall.recovered is None else recovered
-        depth = percent(fall.depth) + doubt_mark(report)
+        depth = Cell(fall.depth, percent, bool(report.doubts))
         rows.append([peak, trough, recovered, depth, f"{end - fall.peak:,}"])
     headers = ("From the high of", "To the low of", "Recovered", "Depth", "Bars")
-    return Table("The worst drawdowns", headers, rows, doubt_notes([report]))
+    return Table("The worst drawdowns", headers, rows)
 
 
 def group_table(report: Report, key: str) -> Table:
     """Trades and P&L by side, or by instrument with how much of each was held."""
-    groups, mark, rows = groups_of(report, key), doubt_mark(report), []
+    groups, doubt, rows = groups_of(report, key), bool(report.doubts), list[list[Cell | str]]()
     columns, names = groups.columns, [item.name for item in report.record.instruments]
     held = np.nan_to_num(exposures(report.record, report._curve)) if key == "instrument" else None
     largest = np.argsort(-np.abs(columns["pnl"]), kind="stable")
     for row in sorted(largest[:_MOST_INSTRUMENTS].tolist(), key=lambda row: -columns["pnl"][row]):
         label, count = groups.labels[row], columns["count"][row]
         rates = [
-            or_dash(columns[name][row], percent) if not 0 < count < FEW_BETS else "too few"
+            Cell(columns[name][row], percent, reason=_too_few(count) if count else None)
             for name in ("accuracy", "return_weighted_accuracy")
         ]
         name = "spreads" if label in ("several", "neither") and label not in names else label
-        rows.append([name, f"{count:,}", *rates, money(columns["pnl"][row]) + mark])
+        rows.append([name, f"{count:,}", *rates, Cell(columns["pnl"][row], money, doubt)])
         if held is not None and label in names:
             own = held[names.index(label)]
             rows[-1] += [percent(np.abs(own[report._curve.first_return :]).mean()), change(own[-1])]
         elif held is not None:
             rows[-1][-1:] = [rows[-1][-1] if label == "unassigned" else "in the legs", "", ""]
-    notes = doubt_notes([report])
+    notes = []
     if len(rest := largest[_MOST_INSTRUMENTS:]):
         others = listed([groups.labels[row] for row in rest], 30)
-        notes.append(f"Not shown: {others}, with {money(columns['pnl'][rest].sum())}{mark} in all.")
+        notes.append(
+            f"Not shown: {others}, with {Cell(columns['pnl'][rest].sum(), money, doubt)} in all."
+        )
     headers = [key.title(), "Trades", "Win rate", "Return-weighted", "P&L"]
-    headers += ["Mean exposure", "Held at the end"] * (held is not None)
+    if held is not None:
+        headers += ["Mean exposure", "Held at the end"]
     return Table(f"By {key}", headers, rows, notes)
+
+
+def stress_table(stresses: Mapping[str, Stress]) -> Table:
+    """A row for each strategy."""
+    rows: list[Row] = []
+    for name, stress in stresses.items():
+        pairs = (_scenario_cells(stress, getattr(stress, key)) for key in _SCENARIOS)
+        scenarios = [replace(total, after=f"\nSharpe {sharpe}") for total, sharpe in pairs]
+        costs = Cell(stress.cost_paid, basis_points), _break_even(stress)
+        rows.append([name, *costs, *scenarios, Cell(stress.above_volume, percent)])
+    headers = ("Strategy", "Cost paid", "Break-even\ncost", *_SCENARIOS.values())
+    note = "Returns are after costs. All are computed from the recorded fills, with no rerun."
+    return Table("", (*headers, "Over a tenth\nof volume"), rows, [note])
+
+
+def scenario_table(stress: Stress) -> Table:
+    """A row for each scenario of one strategy."""
+    rows: list[Row] = []
+    for key, title in _SCENARIOS.items():
+        part = getattr(stress, key)
+        rows.append([title, part.start or "-", part.end or "-", *_scenario_cells(stress, part)])
+    return Table("", (stress.name, "From", "To", "Return", "Sharpe"), rows)
+
+
+def stress_sentences(stress: Stress) -> list[str]:
+    sentences = []
+    if stress.break_even_cost == 0:
+        sentences.append("It did no better than cash even with no commission or slippage.")
+    elif stress.break_even_cost is not None:
+        sentences.append(
+            f"Its gain over cash is gone at a cost of {_break_even(stress)} on each purchase or "
+            f"sale. It paid {or_dash(stress.cost_paid, basis_points)}."
+        )
+    if stress.above_volume is None:
+        return [*sentences, "Its trading could not be set against any volume."]
+    share = percent(stress.above_volume) if stress.above_volume else "None"
+    return [*sentences, f"{share} of its trading took over a tenth of the bar's volume."]
+
+
+def _break_even(stress: Stress) -> Cell | str:
+    cost = stress.break_even_cost
+    return "no edge" if cost == 0 else Cell(cost, basis_points, bool(stress.doubts))
+
+
+def _scenario_cells(stress: Stress, scenario: Scenario) -> tuple[Cell, Cell]:
+    doubt = bool(stress.doubts)
+    return Cell(scenario.total_return, change, doubt), Cell(scenario.sharpe, ratio, doubt)

@@ -8,8 +8,8 @@ import numpy as np
 from btscore.data.clock import frequency, median_step, time_labels
 from btscore.reports.report import Report
 from btscore.text import counted, printable
+from btscore.views.document import Table
 from btscore.views.format import or_dash, percent
-from btscore.views.tables import Table
 
 
 def call_sentence(report: Report) -> str | None:

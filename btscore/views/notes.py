@@ -12,7 +12,7 @@ from btscore.data.clock import time_labels
 from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.text import Note, NoteKind, counted, listed, printable
-from btscore.views.format import change
+from btscore.views.format import change, doubted
 
 _HIGH_EXPOSURE = 2.0
 
@@ -60,7 +60,7 @@ def doubt_sentences(comparison: Comparison) -> list[str]:
     sentences = []
     for kind, doubts in kinds.items():
         first = min(doubt.first_date for doubt in doubts.values())
-        whose = f" for {listed(doubts, 40)}" * (len(comparison._given) > 1)
+        whose = f" for {listed(doubts, 40)}" if len(comparison._given) > 1 else ""
         count = sum(doubt.count for doubt in set(doubts.values()))
         sentences.append(f"In doubt{whose}: {Doubt(kind, first, count)}.")
     return sentences
@@ -100,7 +100,7 @@ def _cash(comparison: Comparison) -> Iterable[str]:
 
 def _interest(comparison: Comparison) -> Iterable[str]:
     if totals := [
-        f"{name} {change(report.return_with_interest)}" + " (in doubt)" * bool(report.doubts)
+        doubted(f"{name} {change(report.return_with_interest)}", report)
         for name, report in _with_returns(comparison).items()
         if report.record.cash_return.any()
     ]:

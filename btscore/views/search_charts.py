@@ -10,9 +10,10 @@ from btscore.search.evaluation import MEASURES
 from btscore.search.grid import Grid
 from btscore.search.result import Sweep
 from btscore.text import json_value
-from btscore.views.figures import Chart, Figure, line_style, panel, titled
-from btscore.views.format import or_dash
-from btscore.views.search_tables import capital, rank_format, rank_name
+from btscore.views.document import Chart, Figure
+from btscore.views.figures import line_style, panel, titled
+from btscore.views.format import capital, or_dash
+from btscore.views.search_tables import rank_format, rank_name
 
 _MOST_KEYS, _MOST_POINTS, _MOST_CELLS = 4, 3000, 60
 _MOST_LINES = 12  # of a setting, on hover
@@ -33,7 +34,8 @@ def heat_maps(sweep: Sweep) -> Chart:
         group = -(-len(grid.values[key]) // _MOST_CELLS)
         codes[key] //= group
         labels[key] = [
-            str(json_value(value))[:22] + "…" * (group > 1) for value in grid.values[key][::group]
+            str(json_value(value))[:22] + ("…" if group > 1 else "")
+            for value in grid.values[key][::group]
         ]
 
     def axis(key: str) -> dict[str, Any]:
@@ -81,7 +83,8 @@ def heat_maps(sweep: Sweep) -> Chart:
         f"Mean {rank_name(sweep)} across the grid",
         "Each cell averages the settings with those values, and names the best of them when you "
         "point at it. Yellow is better, and the red frame holds the winner. Trust a broad bright "
-        "region more than one bright cell." + " These results are in doubt." * bool(sweep._leaks),
+        "region more than one bright cell."
+        + (" These results are in doubt." if sweep._leaks else ""),
         panels=panels,
     )
 
@@ -117,7 +120,7 @@ def earlier_and_later(sweep: Sweep) -> Chart:
         "Earlier against later",
         "One dot for each setting; the diamond was the best of the earlier half. If the dots do "
         "not rise to the right, the past did not tell which setting would do well.",
-        {"data": traces * bool(len(drawn)), "layout": axes},
+        {"data": traces if len(drawn) else [], "layout": axes},
     )
 
 

@@ -10,10 +10,16 @@ from btscore.search.evaluation import BASELINES, MEASURES, baseline_figures
 from btscore.search.grid import Grid
 from btscore.search.result import Sweep
 from btscore.text import json_value
-from btscore.views.format import Format, change, or_dash, p_value, ratio, score_format, score_name
-from btscore.views.tables import IN_DOUBT, Table, doubt_mark
+from btscore.views.document import Cell, Row, Table
+from btscore.views.format import (
+    Format,
+    capital,
+    change,
+    ratio,
+    score_format,
+    score_name,
+)
 
-_MOST_FEATURES = 30
 _PERFORMANCE = {
     "sharpe": "Sharpe ratio",
     "total_return": "return",
@@ -32,7 +38,7 @@ def measure_name(name: str) -> str:
 
 def rank_name(sweep: Sweep) -> str:
     """What `Sweep.ranked_by` holds."""
-    return "gain in " * _by_gain(sweep) + measure_name(sweep.rank)
+    return ("gain in " if _by_gain(sweep) else "") + measure_name(sweep.rank)
 
 
 def rank_format(sweep: Sweep) -> Format:
@@ -42,108 +48,74 @@ def rank_format(sweep: Sweep) -> Format:
     return change if SCORES[key].is_hit_rate else "{:+z.4f}".format
 
 
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def best_table(sweep: Sweep, count: int, width: int) -> Table:
-    report, whole, keys = sweep.report, sweep._rows["whole"], sweep._ranked_by()
-    headline = "forecast_pwa" if report.scores["forecast"]["count"] else "trade_accuracy"
-    names = [sweep.rank, "sharpe", "total_return", *[headline] * (sweep.rank in _PERFORMANCE)]
-    names = list(dict.fromkeys(names))
-    numbers = [n for n in sweep._order[:count].tolist() if n not in sweep.errors]
-    doubted = sweep.table["in_doubt"]
-    marks = ["?" * bool(doubted[n] or report.doubts) for n in numbers]
-    cells = [
-        [or_dash(keys[n], rank_format(sweep), mark)] * _by_gain(sweep)
-        + [_shown(name, whole[name][n], mark) for name in names]
-        for n, mark in zip(numbers, marks, strict=True)
-    ]
+    report, whole = sweep.report, sweep._rows["whole"]
+    names = list(dict.fromkeys([sweep.rank, "sharpe", "total_return"]))
+    if sweep.rank in _PERFORMANCE:
+        names.append("forecast_pwa" if report.scores["forecast"]["count"] else "trade_accuracy")
+    columns = {_header(name): (whole[name], _format(name)) for name in names}
+    notes = ["In brackets: what no foresight gives on the best setting's instruments and bets."]
+    if _by_gain(sweep):
+        columns = {"Gain": (sweep._ranked_by(), rank_format(sweep)), **columns}
+        notes.append("Gain: the lead over the better of that setting's own baselines.")
+    rows = []
+    for number in (n for n in sweep._order[:count].tolist() if n not in sweep.errors):
+        doubt = bool(sweep.table["in_doubt"][number] or report.doubts)
+        cells = [Cell(values[number], show, doubt) for values, show in columns.values()]
+        rows.append((str(number), number, cells))
     rivals = {
         f"{name}_holding": whole[f"{name}_holding"][sweep._best]
         for name in ("sharpe", "total_return")
     }
     for view in {MEASURES[name].view for name in names if name not in _PERFORMANCE}:
         rivals |= baseline_figures(report.record, view, report._tables[view], report.scores[view])
-    feet = []
-    for kind, label in {
-        "holding": _rival(sweep),
-        **{x: x.replace("_", " ") for x in BASELINES},
-    }.items():
-        row = [_blank(name, rivals.get(f"{name}_{kind}")) for name in names]
-        if any(row):
-            feet.append([f"({label})", *[""] * _by_gain(sweep), *row])
-    headers = [*["Gain"] * _by_gain(sweep), *(_header(name) for name in names)]
-    notes = ["In brackets: what no foresight gives on the best setting's instruments and bets."]
-    if _by_gain(sweep):
-        notes.append("Gain: the lead over the better of that setting's own baselines.")
-    labels = list(map(str, numbers))
-    headers, rows = _with_settings(
-        sweep._job.grid, "Number", labels, numbers, headers, cells, feet, width
-    )
-    return Table(
-        "The best settings, with hindsight", headers, rows, notes + [IN_DOUBT] * any(marks)
-    )
+    feet: list[Row] = []
+    for kind in ("holding", *BASELINES):
+        label = _rival(sweep) if kind == "holding" else kind.replace("_", " ")
+        if any(row := [_baseline(name, rivals.get(f"{name}_{kind}")) for name in names]):
+            feet.append([f"({label})", *[""] * (len(columns) - len(names)), *row])
+    shown = _with_settings(sweep._job.grid, ["Number", *columns], rows, feet, width)
+    return Table("The best settings, with hindsight", *shown, notes)
 
 
 def folds_table(sweep: Sweep, most: int, width: int) -> Table:
     assert sweep.folds is not None
     assert sweep.out_of_sample is not None
-    folds, mark = sweep.folds[-most:], doubt_mark(sweep.out_of_sample)
-    numbers = [None if pd.isna(number) else int(number) for number in folds["number"]]
-    cells = [
-        [
-            or_dash(fold.in_training, rank_format(sweep), mark),
-            or_dash(fold.sharpe, ratio, mark),
-            or_dash(fold.total_return, change, mark),
-            or_dash(fold.total_return_holding, change),
+    rows, doubt = [], bool(sweep.out_of_sample.doubts)
+    for fold in sweep.folds[-most:].itertuples():
+        cells = [
+            Cell(fold.in_training, rank_format(sweep), doubt),
+            Cell(fold.sharpe, ratio, doubt),
+            Cell(fold.total_return, change, doubt),
+            Cell(fold.total_return_holding, change),
         ]
-        for fold in folds.itertuples()
-    ]
-    headers = [
-        "Before",
-        "Sharpe",
-        "Return",
-        "Holding" if _rival(sweep) == "holding" else "Benchmark",
-    ]
-    labels = [start[:10] for start in folds["start"]]
-    headers, rows = _with_settings(
-        sweep._job.grid, "From", labels, numbers, headers, cells, [], width
-    )
+        rows.append((fold.start[:10], None if pd.isna(fold.number) else int(fold.number), cells))
+    rival = "Holding" if _rival(sweep) == "holding" else "Benchmark"
+    headers = ["From", "Before", "Sharpe", "Return", rival]
     notes = [f"Before: the setting's {rank_name(sweep)} in training. The rest is what followed."]
-    if len(folds) < len(sweep.folds):
+    if len(rows) < len(sweep.folds):
         notes.append(f"These are the last {most} of {len(sweep.folds):,}. The page has all.")
-    return Table("The settings chosen in turn", headers, rows, notes)
+    shown = _with_settings(sweep._job.grid, headers, rows, [], width)
+    return Table("The settings chosen in turn", *shown, notes)
 
 
 def choices_table(sweep: Sweep) -> Table:
-    mark = "?" * bool(sweep._leaks or sweep.report.doubts)
-    rows = [
+    doubt, later = bool(sweep._leaks or sweep.report.doubts), sweep._rows["later"][sweep._best]
+    rows: list[Row] = [
         [
             capital(measure_name(name)),
-            *(_shown(name, value, mark) for value in (choice.earlier, choice.later)),
-            *(_blank(name, choice[f"later_{kind}"]) for kind in BASELINES),
-            _shown("sharpe", choice.later_sharpe, mark),
-            _shown("total_return", choice.later_return, mark),
-            or_dash(choice.later_beat, "{:.0%}".format),
+            *(Cell(value, _format(name), doubt) for value in (choice.earlier, choice.later)),
+            *(_baseline(name, choice[f"later_{kind}"]) for kind in BASELINES),
+            Cell(choice.later_sharpe, ratio, doubt),
+            Cell(choice.later_return, change, doubt),
+            Cell(choice.later_beat, "{:.0%}".format),
         ]
         for name, choice in sweep.choices.iterrows()
     ]
-    held = [
-        _shown(x, sweep._rows["later"][f"{x}_holding"][sweep._best])
-        for x in ("sharpe", "total_return")
-    ]
-    rows += [[f"({_rival(sweep)})", *[""] * 4, *held, ""]] * bool(rows)
-    headers = (
-        "Chosen by",
-        "Earlier",
-        "Later",
-        "Always\nlong",
-        "Base\nrate",
-        "Sharpe",
-        "Return",
-        "Beat",
-    )
+    if rows:
+        held = Cell(later["sharpe_holding"], ratio), Cell(later["total_return_holding"], change)
+        rows.append([f"({_rival(sweep)})", *[""] * 4, *held, ""])
+    headers = ("Chosen by", "Earlier", "Later", "Always\nlong", "Base\nrate", "Sharpe", "Return")
     key = (
         "Each row is the setting that one score ranked best on the earlier half of the dates. "
         "Earlier and Later give that score; the other columns are of the later half. Beat: the "
@@ -151,66 +123,37 @@ def choices_table(sweep: Sweep) -> Table:
         "Ties are averaged. This is one split, so small gaps mean little."
     )
     title = f"Choosing up to {sweep._split_date}, and what followed"
-    return Table(title, headers, rows, [key, *[IN_DOUBT] * bool(mark)])
-
-
-def features_table(sweep: Sweep) -> Table:
-    """The strongest features of each instrument and horizon."""
-    table = sweep.feature_importance.query("span == 'whole' or predicts")
-    table = table.sort_values(["p_value", "gain_alone"], ascending=[True, False])
-    groups = table.groupby(["instrument", "horizon"], sort=False)
-    shown = groups.head(max(_MOST_FEATURES // max(groups.ngroups, 1), 1))
-    rows = [
-        [
-            row.feature + " (last five years)" * (row.span == "recent"),
-            row.instrument,
-            str(row.horizon),
-            *(or_dash(x, "{:+z.4f}".format) for x in (row.gain_alone, row.loss_left_out)),
-            p_value(row.p_value),
-            "yes" if row.predicts else "no",
-        ]
-        for row in shown.sort_values(["instrument", "horizon"], kind="stable").itertuples()
-    ]
-    headers = ("Feature", "Instrument", "Horizon", "Gain alone", "Gain beside the others", "p")
-    key = (
-        "Gains are over the base rate, from all of each instrument's history. What the sweep "
-        "varied is left at its default, so that no model is picked for its result. Each p-value "
-        "allows for the number of features, instruments and horizons."
-    )
-    cut = [f"These are the {len(rows)} strongest of {len(table):,}."] * (len(rows) < len(table))
-    return Table("", (*headers, "Predicts"), rows, [key, *cut])
+    return Table(title, (*headers, "Beat"), rows, [key])
 
 
 def _with_settings(
     grid: Grid,
-    first: str,
-    labels: Sequence[str],
-    numbers: Sequence[int | None],
     headers: Sequence[str],
-    cells: Sequence[list[str]],
-    feet: Sequence[list[str]],
+    rows: Sequence[tuple[str, int | None, Row]],
+    feet: Sequence[Row],
     width: int,
-) -> tuple[list[str], list[list[str]]]:
-    """Headers and rows with a column for each parameter, or if too wide a sentence for all."""
-    varied = grid.varied
-    head = [first, *(key.replace("_", "\n") for key in varied), *headers]
-    rows = [
-        [
-            label,
-            *("cash" if n is None else str(json_value(grid.setting(n)[x])) for x in varied),
-            *row,
-        ]
-        for label, n, row in zip(labels, numbers, cells, strict=True)
+) -> tuple[Sequence[str], list[Row]]:
+    """Headers and rows with a column for each parameter, or if too wide a sentence for all.
+
+    Each of `rows` is a label, the number of a setting or None for cash, and the other cells.
+    """
+
+    def values(number: int | None) -> list[str]:
+        if number is None:
+            return ["cash"] * len(grid.varied)
+        return [str(json_value(grid.setting(number)[key])) for key in grid.varied]
+
+    head = [headers[0], *(key.replace("_", "\n") for key in grid.varied), *headers[1:]]
+    wide: list[Row] = [[label, *values(number), *cells] for label, number, cells in rows]
+    wide += [[foot[0], *[""] * len(grid.varied), *foot[1:]] for foot in feet]
+    columns = ("\n".join(map(str, column)) for column in zip(head, *wide, strict=True))
+    if sum(max(map(len, column.split("\n"))) + 1 for column in columns) <= width:
+        return head, wide
+    narrow: list[Row] = [
+        [f"{label}: {'cash' if number is None else grid.describe(number)}", *cells]
+        for label, number, cells in rows
     ]
-    rows += [[foot[0], *[""] * len(varied), *foot[1:]] for foot in feet]
-    columns = zip(head, *rows, strict=True)
-    if sum(max(map(len, "\n".join(column).split("\n"))) + 1 for column in columns) <= width:
-        return head, rows
-    rows = [
-        [f"{label}: {'cash' if n is None else grid.describe(n)}", *row]
-        for label, n, row in zip(labels, numbers, cells, strict=True)
-    ]
-    return [first, *headers], [*rows, *feet]
+    return headers, [*narrow, *feet]
 
 
 def _by_gain(sweep: Sweep) -> bool:
@@ -225,10 +168,10 @@ def _header(name: str) -> str:
     return "Sharpe" if name == "sharpe" else capital(measure_name(name)).replace(" ", "\n", 1)
 
 
-def _shown(name: str, value: Any, mark: str = "") -> str:
-    return or_dash(value, score_format(MEASURES[name].key), mark)
+def _format(name: str) -> Format:
+    return score_format(MEASURES[name].key)
 
 
-def _blank(name: str, value: Any) -> str:
-    """A baseline, or nothing where the score has none."""
-    return "" if value is None or pd.isna(value) else _shown(name, value)
+def _baseline(name: str, value: Any) -> Cell | str:
+    """Blank where the score has no such baseline."""
+    return "" if pd.isna(value) else Cell(value, _format(name))

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from comparison import made
 from comparison.made import words
+from helpers import random_market
 
-from btscore import compare, load_report
+from btscore import compare, learn, load_report, sweep
 from btscore.errors import InputError, ReportError
 from btscore.reports.verdicts import TESTS
 from btscore.running.vetting import vetted
-from btscore.views.terminal import print_run
+from btscore.views.answers import verdicts
+from btscore.views.export import show
 
 M = made.market(1000)
 
@@ -23,7 +25,7 @@ def verdict(report, question):
 def test_a_real_edge_passes_every_test():
     seer = made.guesser(M, 0.7, "seer", stated=0.7)
     comparison = compare([made.guesser(M, name="coin"), seer, made.report(M, 1, "hold")])
-    assert [item.answer for item in comparison._verdicts] == [
+    assert [item.answer for item in verdicts(comparison)] == [
         "Found in seer.",
         "Those of seer beat the base rate.",
         "Yes, for its risk: seer.",
@@ -88,7 +90,7 @@ def test_the_luckiest_of_many_is_not_found_skilful():
     reports = [made.guesser(m, seed=seed, parameters={"seed": seed, "n": 1}) for seed in range(120)]
     comparison = compare(reports)
     assert any(report.skill["found"] for report in reports)
-    assert comparison._verdicts[0].answer == "None found."
+    assert verdicts(comparison)[0].answer == "None found."
     best = max(reports, key=lambda report: report.performance["sharpe"])
     assert comparison._shown[0].name == f"rule(seed={best.parameters['seed']})"
     assert "the 20 highest Sharpe ratios of 120" in words(comparison)
@@ -190,7 +192,7 @@ def test_accuracy_that_ranks_differently_is_pointed_out():
 
 def test_under_thirty_bets_people_see_no_score_and_json_does():
     comparison = compare(made.guesser(made.market(25), 1.0, stated=0.9))
-    assert {item.answer for item in comparison._verdicts} == {"Too few to tell."}
+    assert {item.answer for item in verdicts(comparison)} == {"Too few to tell."}
     assert "100.0%" not in str(comparison) + comparison._repr_html_().split("</style>")[1]
     assert comparison.to_dict()["strategies"][0]["scores"]["forecast"]["accuracy"]["value"] == 1
 
@@ -232,7 +234,7 @@ def awkward_reports():
 def test_every_view_copes_with_an_awkward_report(case, company, capsys):
     comparison = compare([case[1], made.guesser(made.market(90), seed=5)][: 1 + company])
     json.dumps(comparison.to_dict(), allow_nan=False)
-    print_run(comparison)
+    show(comparison)
     report = case[1]
     views = capsys.readouterr().out + comparison.details() + str(report.stress())
     views += re.sub("<.*?>", " ", comparison.html().split("<script")[0])
@@ -245,22 +247,50 @@ def test_every_view_copes_with_an_awkward_report(case, company, capsys):
         re.findall("[A-Za-z]+", re.sub("None (found|of its)", "", views))
     )
     assert max(map(len, str(comparison).splitlines())) <= 80
-    assert not any(item.answer.startswith(("Yes", "Found")) for item in comparison._verdicts)
+    assert not any(item.answer.startswith(("Yes", "Found")) for item in verdicts(comparison))
 
 
-def test_saving_never_replaces_a_report(tmp_path):
+def test_a_comparison_replaces_only_an_unedited_comparison(tmp_path):
     report = made.guesser(made.market(60))
-    comparison = compare([report.save(tmp_path / "report.json")])
-    for path in (tmp_path / "report.json", report.save(tmp_path / "report.html")):
+    comparison, other = compare(report), compare(replace(report, name="other"))
+    own, notes, edited = (tmp_path / name for name in ("index.html", "notes.json", "edited.html"))
+    own.write_text("<h1>My own notes</h1>")
+    notes.write_text("not even JSON")
+    edited.write_text(other.html().replace("<h1>", "<h1>Checked: ", 1), "utf-8")
+    for path in (
+        own,
+        notes,
+        edited,
+        report.save(tmp_path / "r.json"),
+        report.save(tmp_path / "r.html"),
+    ):
         before = path.read_bytes()
-        with pytest.raises(ReportError, match="holds a report"):
+        with pytest.raises(ReportError, match="overwrite=True"):
             comparison.save(path)
         assert path.read_bytes() == before
-    for _ in range(2):
-        assert json.loads(comparison.save(tmp_path / "c.json").read_text()) == comparison.to_dict()
-        assert comparison.save(tmp_path / "c.html").read_text("utf-8") == comparison.html()
-    with pytest.raises(InputError, match=r"\.html or \.json"):
-        comparison.save(tmp_path / "c.pdf")
+        assert comparison.save(path, overwrite=True).read_bytes() != before
+    for result in (comparison, other):
+        assert json.loads(result.save(tmp_path / "c.json").read_text()) == result.to_dict()
+        assert result.save(tmp_path / "c.html").read_text("utf-8") == result.html()
+
+
+def test_every_result_is_saved_by_its_suffix_and_keeps_other_files(tmp_path):
+    market = random_market(0, 200)
+    swept = sweep({"band": [0, 0.1], "warmup": 50}, market, jobs=1)
+    results = swept, swept.report, compare(swept.report), learn(swept.report)
+    own = tmp_path / "own.html"
+    own.write_text("mine")
+    for number, result in enumerate(results):
+        assert result.save(tmp_path / f"{number}.HTML").read_bytes().startswith(b"<!doctype html>")
+        assert isinstance(json.loads(result.save(tmp_path / f"{number}.json").read_bytes()), dict)
+        for name in ("x.pdf", "x", *(() if result is swept else ("x.csv",))):
+            with pytest.raises(InputError, match=r"saved as \.html or \.json"):
+                result.save(tmp_path / name)
+        with pytest.raises(ReportError, match="already exists"):
+            result.save(own)
+    with pytest.raises(InputError, match=r"name the file \.csv"):
+        swept.report.save_bets(tmp_path / "x.xlsx")
+    assert (own.read_text(), list(tmp_path.glob("x*"))) == ("mine", [])
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from rich.cells import cell_len
 from btscore import compare
 from btscore.bets.doubts import Doubt, Kind
 from btscore.cli.commands import compare_command as command
-from btscore.views.terminal import print_run
+from btscore.views.export import show
 
 M = made.market(300)
 
 
 def test_a_run_prints_the_answer_first_and_details_on_request(capsys):
     model = made.guesser(M, name="model", stated=0.95, next_call=CALL)
-    print_run(comparison := compare([model, made.report(M, 1, "hold")]))
+    show(comparison := compare([model, made.report(M, 1, "hold")]))
     text = words(capsys.readouterr().out)
     parts = ["No edge found", "Strategy", "timing skill", "Next call", "Costs: none", "Tries"]
     assert sorted(parts, key=text.index) == parts
@@ -35,7 +35,7 @@ def test_a_run_prints_the_answer_first_and_details_on_request(capsys):
 
 
 def test_names_stay_text_and_lines_fit_the_terminal(capsys):
-    print_run(compare([marked_up(), made.guesser(M, name="戦略" * 30, seed=1)]))
+    show(compare([marked_up(), made.guesser(M, name="戦略" * 30, seed=1)]))
     text = capsys.readouterr().out
     assert "\x1b" not in text
     assert "[red]&amp;%{y}" in text
@@ -62,7 +62,7 @@ def test_the_command_prints_verdicts_or_json_alone(tmp_path):
     assert {path.name for path in out.iterdir()} == {"comparison.html", "comparison-2.html"}
 
 
-def test_many_strategies_with_doubts_and_notes_fit_forty_lines():
+def test_many_strategies_with_doubts_and_notes_get_a_short_screen():
     doubts = [Doubt(Kind.LATER_BAR, "2000-03-01", 4)]
     reports = [
         made.guesser(M, 0.7, f"model {n}", stated=0.7, seed=n, next_call=CALL, remarks=[f"{n}."])
@@ -70,12 +70,12 @@ def test_many_strategies_with_doubts_and_notes_fit_forty_lines():
     ]
     reports[3] = replace(reports[3], fatal_doubts=doubts)
     text = str(compare([replace(report, tries=28) for report in reports]))
-    assert len(text.splitlines()) <= 37
+    assert (text.count("Next call"), text.count("Note for"), text.count("\nmodel ")) == (2, 5, 10)
     for part in (
         f"In doubt for model 3: {doubts[0]}.",
         "3 earlier tries",
         "Cash:",
-        "--details has",
+        "--details has 20 more notes, 18 more calls and 10 more rows.",
     ):
         assert part in words(text)
 
