@@ -204,4 +204,4 @@ def test_a_market_that_does_not_fit_is_refused(strong):
     with pytest.raises(DataError, match="no value before any of the report's trades"):
         btscore.learn(strong.source, btscore.load_sample())
     with pytest.raises(InputError, match="Expected a Backtrader strategy"):
-        btscore.learn(bt.Strategy)
+        btscore.learn(42)
