@@ -2,6 +2,8 @@
 
 Rejecting its early orders would leave a strategy that tracks its own position believing in one,
 and calling `next` only from the start would leave one that keeps its own history cold.
+So one that has ordered early starts again, unless its state shows that it does not remember. That
+test pays: always starting again takes five runs for each setting of a sweep of moving averages.
 """
 
 import io
@@ -100,7 +102,7 @@ class _Gate:
         elif self._may_forget and row == 0:
             self._untouched = state(strategy)
         if row >= self._row:
-            if self._broker.turned_away:  # it is as one that has just woken
+            if self._broker.turned_away:  # state is unchanged: score from here
                 log_of(strategy).first_step = log_of(strategy).step
             self._is_passed = True
             self._remove()
@@ -133,12 +135,12 @@ class _HeldOutput:
 
 
 def state(strategy: Any) -> bytes | None:
-    """Equal at two moments only if the strategy has learnt nothing between. None if unknown.
+    """Equal at two moments only if the strategy has not changed between. None if unknown.
 
     It covers the strategy's variables, its classes, and the variables that their code names.
     """
     if type(strategy).nextstart is not bt.Strategy.nextstart or strategy.lines.size() > 1:
-        return None  # Backtrader remembers for it
+        return None  # it has state that Backtrader keeps
     waiting, seen = [own_variables(strategy), type(strategy)], dict[int, Any]()
 
     def identity(value: Any) -> int | None:

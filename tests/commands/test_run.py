@@ -1,9 +1,10 @@
 import json
+import weakref
 
 import backtrader as bt
 import numpy as np
 import pytest
-from helpers import command, random_market
+from helpers import command, random_bars, random_market
 
 import btscore
 from btscore.analyzers.strategy_log import Settings
@@ -183,3 +184,21 @@ def test_a_strategy_that_trades_at_the_open_is_run_so_and_flagged():
         [StrategySpec("open", AtTheOpen)], random_market(0), Account(), Settings()
     )
     assert (report.scores["trade"]["count"], report.cheat_on_open) == (1, True)
+
+
+def test_a_strategys_cyclic_garbage_is_collected_during_its_run():
+    alive = weakref.WeakSet()
+
+    class Model:
+        def __init__(self):
+            self.cycle = [self, *([] for _ in range(20))]
+            alive.add(self)
+
+    class Refits(bt.Strategy):
+        def next(self):
+            Model()
+            most.append(len(alive))
+
+    most = []
+    btscore.run(Refits, random_bars(0, 600))
+    assert max(most) < 150

@@ -198,3 +198,15 @@ def test_a_strategys_error_is_raised_once():
     with pytest.raises(ZeroDivisionError):
         on_lean_loop(outcome_of)(noting(lambda s: calls.append(1) or 1 / 0))
     assert calls == [1]
+
+
+def test_types_are_backtraders_own_and_a_mixin_keeps_the_lean_loop():
+    class Mixin:
+        pass
+
+    class Mixed(Mixin, noting(lambda s: (type(s.average) is bt.ind.SMA, len(s), s.datetime[-1]))):
+        pass
+
+    seen, is_lean = on_lean_loop(outcome_of)(Mixed)
+    assert (seen, is_lean) == (outcome_of(Mixed, bt.Cerebro)[0], True)
+    assert "False" not in seen

@@ -164,3 +164,14 @@ def test_the_simulators_cache_is_named_after_what_it_inlines(monkeypatch):
         return simulator._compiled(lambda: None)
 
     assert name_with("old") == name_with("old") != name_with("new")
+
+
+@pytest.mark.parametrize("where", ["import", "run", "environment"])
+def test_work_is_not_reused_after_a_change_to_what_the_strategy_reads(where, monkeypatch):
+    read = "int(os.environ['SIDE'])" if where == "environment" else "int(open('side').read())"
+    side, before = (read, "") if where == "run" else ("SIDE", f"\nSIDE = {read}")
+    Path("cross.py").write_text(STRATEGY.replace("else 1", f"else {side}") + before)
+    for value, resumed in (("1", 0), ("1", 2), ("-1", 0)):
+        Path("side").write_text(value)
+        monkeypatch.setenv("SIDE", value)
+        assert interrupted(monkeypatch, strategy="cross.py:Cross").resumed == resumed
