@@ -47,6 +47,7 @@ class Checkpoints:
         if not stamps or any(was == _EDITED or was != self._stamp(file) for file, was in stamps):
             self._stamps = {}
             self.clear()
+            return
         row = self._job.empty_rows(0).dtype
         for path in self._folder.glob("*.rows"):
             with suppress(OSError, ValueError, zlib.error):
