@@ -92,7 +92,7 @@ class Comparison(Plottable):
 
     @property
     def _withheld_best(self) -> tuple[str, str] | None:
-        """The strategy that is sole best only as it was filled, and the reason."""
+        """The strategy that is the sole best only thanks to doubtful fills, and the doubt."""
         return self._confidence_set[1]
 
     @property
@@ -244,7 +244,7 @@ def _sole_best(p_best: dict[str, float]) -> str | None:
 
 
 def qualified_names(reports: Sequence[Report]) -> list[str]:
-    """Namesakes get the instruments and parameters that differ, or else a cost, or their dates."""
+    """Equal names get the instruments and parameters that differ, or else a cost or the dates."""
 
     def traits_of(report: Report) -> list[dict[str, Any]]:
         instruments = "+".join(item.name for item in report.record.instruments)
@@ -263,6 +263,6 @@ def qualified_names(reports: Sequence[Report]) -> list[str]:
             for row in rows:
                 labels[row] += [f"{key}={x}" for key, x in traits[row].items() if key in varied]
     return [
-        report.name + f"({', '.join(label)})" * bool(label)
+        f"{report.name}({', '.join(label)})" if label else report.name
         for report, label in zip(reports, labels, strict=True)
     ]

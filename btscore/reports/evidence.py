@@ -24,9 +24,10 @@ from btscore.stats.timing import FEW_BETS, LEVEL, NO_POSITION
 if TYPE_CHECKING:
     from btscore.reports.report import Report
 
+# Bins of stated probability for the reliability chart.
 _EDGES = (-1.0, 0.3, 0.4, 0.4999999, 0.55, 0.6, 0.7, 0.8, 0.9, 1.0)
-_BOLD = (0.9, 0.8, 0.7, 0.6)
-# Returns this close to holding's are holding, give or take a fee and some idle cash.
+_BOLD = (0.9, 0.8, 0.7, 0.6)  # the boldest bets are above the first of these that leaves 30
+# Returns this close to holding's differ only by a fee and some idle cash: the verdict is SAME.
 _SAME_CORRELATION, SAME_SHARPE = 0.995, 0.03
 
 
@@ -253,7 +254,7 @@ def holding_evidence(report: Report) -> HoldingEvidence:
         p_better is not None
         and excess.mean() * frequency < RATE_MARGIN * report._curve.gross.mean()
     ):
-        p_better = max(p_better, 0.5)
+        p_better = max(p_better, 0.5)  # a gain this small may be an error in the short rate
     varies = excess.std() > 0 and holding.excess.std() > 0
     alike = varies and np.corrcoef(excess, holding.excess)[0, 1] > _SAME_CORRELATION
     beta = _beta(excess, holding) if report.benchmark else None
@@ -280,8 +281,8 @@ def probability_evidence(report: Report) -> ProbabilityEvidence:
     view = "forecast" if forecasts >= min(trades, FEW_BETS) else "trade"
     bets, blocks = report._tables[view], blocks_for(report, view)
     own, stated = score_terms(bets)["neg_log_loss"]
-    # A running rate pays for learning, so any good guess of the rate would beat it. Beating the
-    # base rate therefore means beating the best constant too.
+    # A running rate starts badly, so any good guess at the final rate would beat it. The
+    # probabilities must therefore beat the best constant in hindsight too.
     running, constant = (
         blocks.mean(bets.opened, score_terms(rival)["neg_log_loss"][0] - own, stated)
         for rival in (
@@ -320,9 +321,9 @@ def _interval(estimate: Estimate | None) -> Interval:
 
 
 def _hit_rate(blocks: Blocks, bar: Ints, hits: Floats, weights: Floats) -> Interval:
-    """A weighted share of hits. Its interval reaches at least as far as Wilson's.
+    """A weighted share of hits. Its interval always includes Wilson's.
 
-    Resampling alone would be certain of a strategy that has not lost yet.
+    Resampling alone would give an interval of zero width to a strategy that has not lost yet.
     """
     drawn = _interval(blocks.mean(bar, hits, weights))
     if drawn.value is None or drawn.low is None or drawn.high is None:
@@ -353,7 +354,7 @@ def _overconfidence(
     excess = blocks.mean(bets.opened, np.sign(stated - 0.5) * (stated - bets.hit), weights)
     if excess is None:
         return Interval(), None, None
-    # Honest probabilities would scatter this much, however steady the sample happens to be.
+    # A floor for the standard error: the one that perfectly calibrated probabilities would have.
     scatter = float(np.sqrt(weights**2 @ (stated * (1 - stated))) / weights.sum())
     return excess.interval(), excess.p_value(1, scatter), excess.p_value(-1, scatter)
 

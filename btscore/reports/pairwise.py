@@ -55,7 +55,7 @@ class PairwiseTests:
     view: str
     score: str
     estimates: dict[str, Estimate]
-    entered: int  # strategies, with those that have no such measure
+    entered: int  # all the strategies compared, including those without this measure
 
     def pairs(self, among: Sequence[str]) -> Iterator[PairDifference]:
         """Differences between the strategies named, with p-values corrected for every pair."""
@@ -65,14 +65,14 @@ class PairwiseTests:
         upper = np.triu_indices(len(values), 1)
         ratios = t_ratio(values[:, None] - values, pair_errors(deviations))
         raw = 2 * t_tail(np.minimum.outer(dofs, dofs), np.abs(ratios))
-        fixed = np.ones_like(raw)
-        fixed[upper] = holm(raw[upper], self.entered * (self.entered - 1) // 2)
+        corrected = np.ones_like(raw)
+        corrected[upper] = holm(raw[upper], self.entered * (self.entered - 1) // 2)
         listed = [(row, name) for row, name in enumerate(self.estimates) if name in among]
         for (i, first), (j, second) in combinations(listed, 2):
             if values[i] < values[j]:
                 first, second = second, first
             gap = (self.estimates[first] - self.estimates[second]).interval()
-            p_values = float(raw[i, j]), float(fixed[i, j])
+            p_values = float(raw[i, j]), float(corrected[i, j])
             yield PairDifference(self.view, self.score, first, second, gap, *p_values)
 
     def p_best(self) -> dict[str, float]:
@@ -80,7 +80,7 @@ class PairwiseTests:
         if len(self.estimates) < 2:
             return {}
         values, deviations, dofs = self._arrays()
-        # Draws are normal where a short sample's errors are Student's: allow for the difference.
+        # Bootstrap draws are nearly normal, but a short sample's errors follow Student's t.
         caution = critical_value(dofs.min()) / critical_value(np.inf)
         p_values = confidence_set(values / caution, deviations, SAME_SHARPE / caution)
         return dict(zip(self.estimates, p_values.tolist(), strict=True))
@@ -102,16 +102,18 @@ def pairwise_tests(reports: dict[str, Report], entered: int) -> Iterator[Pairwis
             clock = np.union1d(clock, report.record.time)
     clock = np.sort(clock)
     for view, key in MEASURES:
-        able = {name: item for name, item in reports.items() if len(item._tables[view]) >= FEW_BETS}
+        eligible = {
+            name: item for name, item in reports.items() if len(item._tables[view]) >= FEW_BETS
+        }
         lengths = (
             block_length(len(item.record), mean_holding_period(item._tables[view]))
             * len(clock)
             / len(item.record)
-            for item in able.values()
+            for item in eligible.values()
         )
         blocks = Blocks(len(clock), max(lengths, default=1.0))
         estimates = {}
-        for name, report in able.items():
+        for name, report in eligible.items():
             bar = np.searchsorted(clock, report.record.time)
             estimate = _estimate(report, view, key, blocks, bar)
             if estimate is not None and estimate.measured:

@@ -82,7 +82,7 @@ class Report(Plottable):
     remarks: list[Note]  # made during the run; `notes` adds what the numbers show
     record: Record
     next_call: dict[str, Any] | None = None
-    fatal_doubts: list[Doubt] = field(default_factory=list)  # that no other reading can test
+    fatal_doubts: list[Doubt] = field(default_factory=list)  # these withhold every verdict
     risk_free: Rate = NO_RATE
     benchmark: Benchmark | None = None
     checked: bool = False  # for look-ahead, by reruns on other futures
@@ -119,7 +119,7 @@ class Report(Plottable):
 
     @cached_property
     def _curve(self) -> Curve:
-        """Cash that was taken while positions were held counts as fees, until the user says."""
+        """Cash removed while positions were held counts as fees, unless the user said otherwise."""
         return curve_of(as_income(self.record) if may_be_fees(self.record) else self.record)
 
     @cached_property
@@ -156,7 +156,7 @@ class Report(Plottable):
 
     @cached_property
     def _readings(self) -> list[tuple[list[Doubt], "Report"]]:
-        """The report under each other reading of its doubts, with the doubts so read."""
+        """The report recomputed as if its doubts were justified, each time with those doubts."""
         return [
             ([doubt for doubt in self.doubts if doubt.kind in kinds], replace(self, record=record))
             for kinds, record in other_readings(self.record)
@@ -217,7 +217,7 @@ class Report(Plottable):
 
     @property
     def notes(self) -> list[Note]:
-        """What a reader must know before trusting the numbers."""
+        """What a reader must know before trusting the numbers, for the report's dates."""
         from btscore.views.notes import caveats
 
         days = [str(time)[:10] for time in (*self.record.time[:1], *self.record.time[-1:])]
@@ -230,7 +230,8 @@ class Report(Plottable):
     def between(self, start: Any = None, end: Any = None) -> "Report":
         """The report for a period. A year, month or day as `start` or `end` is included whole.
 
-        The period's first bar counts in its return, so it runs from the close before.
+        The period's first bar counts in its return, so it runs from the close before. A position
+        held then counts as a trade entered at that close, with no probability.
         """
         time = self.record.time
         first = 0 if start is None else int(np.searchsorted(time, period("start", start)[0]))
@@ -304,7 +305,10 @@ class Report(Plottable):
         """`bets("trade")` with each trade's prices, costs, and largest moves against and for it.
 
         Returns:
-            A row for each trade. docs/digging.md explains the columns.
+            A row for each trade. docs/digging.md explains the columns. Moves start from the first
+            fill, as against its average price a trade that averaged down would seem to have been
+            ahead. Of a bar with a fill inside it, only the part that was certainly held counts. A
+            reversal's commission is split by size.
 
         Example:
             >>> import btscore
@@ -325,7 +329,8 @@ class Report(Plottable):
 
         Returns:
             A row for each group. A bet is scored in the period in which it opened, while a
-            period's `pnl` and `return` are what the account made during it.
+            period's `pnl` and `return` are what the account made during it. An instrument's `pnl`
+            includes its legs of spreads. Forecasts have no `pnl` by side or confidence.
 
         Raises:
             InputError: the key or the view is unknown.
@@ -381,7 +386,8 @@ class Report(Plottable):
 
         Args:
             daily: compound intraday bars to one return a trading day, which those libraries
-                assume. False gives the return of each bar.
+                assume. Weekend hours of a session that runs over midnight join the nearest
+                weekday. False gives the return of each bar.
 
         Returns:
             A dated Series. `attrs["doubts"]` has the report's doubts in words, if there are any.
@@ -419,7 +425,7 @@ class Report(Plottable):
     def save_bets(
         self, path: str | os.PathLike[str], view: str = "trade", *, overwrite: bool = False
     ) -> Path:
-        """Write the bets of that view as CSV."""
+        """Write the bets of that view as CSV. A name that looks like a formula gets a quote."""
         path, bets = Path(path).expanduser(), self.bets(view)
         if path.suffix.lower() not in (".csv", ".txt"):
             raise InputError(f"save_bets writes CSV, so name the file .csv, not {path.name!r}.")

@@ -53,7 +53,7 @@ class Stress(Printable):
         first_half: on the first half of its bars.
         second_half: on the rest.
         above_volume: the share of its trading, by value, in bars where it traded over a tenth of
-            the volume. None if the prices have no volume.
+            the volume, or which had none. None if the prices have no volume at all.
         doubts: the report's doubts, which all these figures share.
     """
 
@@ -78,7 +78,7 @@ class Stress(Printable):
 
 
 def stress_of(report: Report) -> Stress:
-    """Each bet keeps its share of the account, so a scenario changes returns and never stakes."""
+    """Each bet keeps its share of the account, so a scenario changes returns, not sizes."""
     record, curve, bars = report.record, report._curve, len(report.record)
 
     def scenario(change: Floats, first: int = curve.first_return, stop: int = bars) -> Scenario:

@@ -123,9 +123,9 @@ def judge(
 def despite_doubts(
     report: Report, test: Callable[[Report], float | None], p_value: float | None, level: float
 ) -> tuple[float | None, str | None]:
-    """Repeat `test` on each other reading of the report's doubts, if `p_value` is under `level`.
+    """If `p_value` is under `level`, repeat `test` as if each of the doubts were justified.
 
-    Gives the weakest p-value of all readings, or None and the reason for withholding it.
+    Gives the largest of those p-values, or None and the reason for withholding it.
     """
     failed = report.fatal_doubts
     if not failed and p_value is not None and p_value < level:

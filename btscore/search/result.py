@@ -81,7 +81,7 @@ class Sweep(Result):
 
     @property
     def _leaks(self) -> list[Doubt]:
-        """The doubts of a setting that was looked into. What it does, its neighbours may."""
+        """The fatal doubts of any setting that was checked. The others run the same code."""
         reports = self.report, self.out_of_sample, self._best_timed and self._best_timed[1]
         return next((x.fatal_doubts for x in reports if x and x.fatal_doubts), [])
 
@@ -222,7 +222,7 @@ class Sweep(Result):
 
 
 def conclude(job: Job, measured: Measured, resumed: int, earlier_tries: Path | None) -> Sweep:
-    """Rank the settings, rerun the winner, walk forward, and vet whatever would be praised."""
+    """Rank the settings, rerun the winner, walk forward, and check any favourable verdict."""
     rows = measured.rows
     rank = evaluation.ranking_named(job.rank, bool((rows["whole"]["forecast_count"] > 0).any()))
     if not evaluation.has_score(rows, rank):
@@ -231,30 +231,34 @@ def conclude(job: Job, measured: Measured, resumed: int, earlier_tries: Path | N
         )
     order = evaluation.ranked(rows, rank)
     best = int(order[0])
-    report = _vetted_pick(job, best, measured, earlier_tries)
-    walked = _walked(job, rows, rank, best, report, earlier_tries) if job.folds else None
+    report = _checked_report(job, best, measured, earlier_tries)
+    walked = (
+        _walk_forward_report(job, rows, rank, best, report, earlier_tries) if job.folds else None
+    )
     sweep = Sweep(
         job, rows, rank, order, dict(sorted(measured.errors.items())), resumed, report, walked
     )
     if report.skill["found"] or sweep._leaks:
         return sweep
-    # The test covers every setting, and the best by one score need not time best.
+    # The correction covers every setting, so one that ranks lower may still show timing skill.
     p_values = np.nan_to_num(rows["skill_p_value"], nan=1.0)
     if (other := int(p_values.argmin())) == best or Tries([report]).correct_timing(
         p_values[other]
     ) >= LEVEL:
         return sweep
-    return replace(sweep, _best_timed=(other, _vetted_pick(job, other, measured, earlier_tries)))
+    return replace(sweep, _best_timed=(other, _checked_report(job, other, measured, earlier_tries)))
 
 
-def _vetted_pick(job: Job, number: int, measured: Measured, earlier_tries: Path | None) -> Report:
+def _checked_report(
+    job: Job, number: int, measured: Measured, earlier_tries: Path | None
+) -> Report:
     """That setting's report, which allows for the search that it was picked from."""
     report, tries, maxima = job.rerun(number), job.grid.tries, measured.maxima
     kept = maxima.tolist() if np.isfinite(maxima).all() else []
     report = replace(report, searched=tries, tries=tries, search_maxima=kept)
     swept, rerun = measured.rows["final_value"][number], report.performance["final_value"]
     is_lean = job.is_lean and not job.is_simulated
-    # A strategy that repeats itself on one loop and not on the other is not the one at fault.
+    # If it repeats its result on the lean loop but not on Backtrader's, the loop is at fault.
     if (
         is_lean
         and swept != report.record.value[-1]
@@ -271,14 +275,14 @@ def _vetted_pick(job: Job, number: int, measured: Measured, earlier_tries: Path 
     return vetted([report], earlier_tries, lambda _, x: checked(x, *job.parts(number)))[0]
 
 
-def _walked(
+def _walk_forward_report(
     job: Job, rows: Rows, rank: str, best: int, winner: Report, earlier_tries: Path | None
 ) -> Report:
     """The walk-forward's report. Before it is praised, each setting in it is checked."""
     choices = fold_choices(rows, rank)
     report = out_of_sample(job, rows, choices, best, winner)
     if earlier_tries is not None and Comparison([report])._praised:
-        # Beside the winner, so that this same search, saved before, is no earlier try.
+        # Counted with the winner, so that a saved copy of this same search is not an earlier try.
         pair = [replace(winner, tries=winner.searched), report]
         tries = with_earlier_tries(pair, earlier_tries)[1].tries
         report = replace(report, tries=max(tries - winner.searched, 1))

@@ -2,6 +2,9 @@
 
 Bars are added up into a few hundred cells first, so a million bars cost one pass over them.
 Statistics drawn from the same `Blocks` see the same resampled dates, which pairs them.
+
+An interval is the value plus or minus Student's t times the bootstrap error. Its degrees of freedom
+count only the blocks that carry the weight, and with under five blocks there is no interval.
 """
 
 import math
@@ -18,9 +21,8 @@ DRAWS = 2000
 _SEED = 20_240_229
 _FEWEST_BLOCKS, _MOST_BLOCKS = 5, 128
 _CELLS_PER_BLOCK = 4
-_HOLDING_PERIODS_PER_BLOCK = (
-    5  # a block this much longer than a bet keeps most of the overlap inside it
-)
+# A block this many times longer than a bet keeps most of the bets' overlap inside it.
+_HOLDING_PERIODS_PER_BLOCK = 5
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Interval:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A statistic, and how far it strayed in each draw."""
+    """A statistic, and its deviation in each bootstrap draw."""
 
     value: float
     deviations: Floats
@@ -89,12 +91,9 @@ def t_ratio(value: Floats | float, error: Floats | float) -> Floats:
 
 
 def block_length(bars: int, period: float = 1.0) -> float:
-    """The length for a span of `bars`, where overlapping bets last `period` bars."""
-    return max(
-        min(1.5 * math.sqrt(bars), bars / 20),
-        2.0,
-        _HOLDING_PERIODS_PER_BLOCK * period * (period > 1),
-    )
+    """For n bars, 1.5 sqrt(n) or n / 20 if less; more if overlapping bets last `period` bars."""
+    for_overlap = _HOLDING_PERIODS_PER_BLOCK * period if period > 1 else 0.0
+    return max(min(1.5 * math.sqrt(bars), bars / 20), 2.0, for_overlap)
 
 
 class Blocks:
@@ -133,12 +132,12 @@ class Blocks:
         return np.einsum("sc,cd->sd", cells, _cell_counts(self._count, self._width))
 
     def _estimate(self, value: float, draws: Floats, cell_weights: Floats) -> Estimate:
-        # Weight that sits in a few blocks makes those few the whole sample.
+        # The effective number of blocks is small if a few of them carry most of the weight.
         shares = cell_weights.reshape(self._count, -1).sum(axis=1) / cell_weights.sum()
         blocks = 1 / float(shares @ shares)
         if self._count < _FEWEST_BLOCKS or blocks < 2:
             return Estimate(value, np.zeros(DRAWS), 0.0)
-        # Draws centre on the sample and not on the truth: Bessel's correction, by blocks.
+        # Bessel's correction, by blocks: the draws centre on the sample, not on the true value.
         return Estimate(value, (draws - value) * math.sqrt(blocks / (blocks - 1)), blocks - 1)
 
 

@@ -43,7 +43,7 @@ def folded_terms(time: Times, terms: Floats) -> Floats:
 def luck_maxima(tries: Sequence[Floats]) -> Floats:
     """The highest z among those `folded_terms`, in each of 1,000 seeded draws of random signs.
 
-    A date has the same signs everywhere, so tries that are alike are lucky together, and the maxima
+    A date has the same signs everywhere, which keeps the correlation between tries. So the maxima
     of two sets of tries combine by `np.maximum`.
     """
     steps = np.rint(np.reshape(tries, (-1, _SIGNS)) * _STEPS).astype(np.float32)
@@ -53,8 +53,8 @@ def luck_maxima(tries: Sequence[Floats]) -> Floats:
 def max_statistic(p_value: float, maxima: ArrayLike, others: int = 0) -> float:
     """A one-sided `p_value`, allowing for the tries behind `maxima` and for so many `others`.
 
-    That is the share of draws in which luck's best reaches its z. Nothing is known of the others,
-    so each adds its whole chance.
+    That is the share of draws whose maximum reaches its z. The others' terms are unknown, so each
+    adds `p_value` once, as in Bonferroni's correction.
     """
     z = -NormalDist().inv_cdf(min(max(p_value, 1e-300), 1 - 1e-16))
     share = (1 + np.count_nonzero(np.greater_equal(maxima, z))) / (1 + SIGN_DRAWS)
@@ -81,13 +81,13 @@ def confidence_set(values: Floats, deviations: Floats, tie: float = 0.0) -> Floa
     """Each strategy's p-value for being the best, where a higher value is better.
 
     This is the model confidence set of Hansen, Lunde and Nason, with the range statistic: the
-    95% set holds those at 0.05 or above. A gap under `tie` is none, however steady.
+    95% set holds those at 0.05 or above. A difference under `tie` counts as a tie.
     """
     errors = pair_errors(deviations)
     trails = values - values[:, None]  # how far each row is behind each column
     behind = t_ratio(np.where(np.abs(trails) < tie, 0.0, trails), errors)
-    # Whoever trails furthest leaves first. Its leader cannot have left before it unless that one
-    # trailed further still, so only the rows that lose their leader need another look.
+    # Eliminate the row with the largest t ratio against any other, which is called its leader.
+    # After each step, only the rows whose leader was just eliminated need a new one.
     left = np.ones(len(values), dtype=np.bool_)
     leaders, order, gaps = behind.argmax(axis=1), [], []
     for _ in values:

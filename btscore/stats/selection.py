@@ -16,7 +16,7 @@ from btscore.data.rates import RATE_MARGIN
 from btscore.stats.timing import FEW_BETS, NO_POSITION, TOO_FEW, night_and_day, one_sided_p
 
 FEWEST_FEEDS = 3
-_SKIPPED = 60  # bars of each instrument, which only teach its beta
+_SKIPPED = 60  # bars of each instrument, used only to estimate its beta
 
 
 @dataclass(frozen=True)

@@ -88,12 +88,12 @@ def _holds_comparison(path: Path) -> bool:
 def plot(result: Any) -> Any:
     from plotly.graph_objects import Figure
 
-    from btscore.views.figures import styled
+    from btscore.views.figures import with_styles
     from btscore.views.history import stacked_figure
     from btscore.views.html import as_text
 
     comparison = Comparison([result]) if isinstance(result, Report) else result
-    return Figure(as_text(stacked_figure(styled(comparison._shown))))
+    return Figure(as_text(stacked_figure(with_styles(comparison._shown))))
 
 
 def display(result: Any) -> None:

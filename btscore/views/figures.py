@@ -34,7 +34,7 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[index % len(_COLOURS)], "dash": _DASHES[index // 7 % 3], "width": 1.6}
 
 
-def styled(shown: Sequence[Evaluation]) -> Styled:
+def with_styles(shown: Sequence[Evaluation]) -> Styled:
     return [(x, line_style(index)) for index, x in enumerate(shown) if len(x.report.record)]
 
 
@@ -57,7 +57,7 @@ def downsampled_line(
 
 
 def _envelope(time: Times, values: Floats, starts: Ints) -> tuple[Times, Floats]:
-    """An outline: forth along the highest value of each stretch, and back along the lowest."""
+    """A closed outline, through the highest and then the lowest value of each stretch of bars."""
     edges = time[np.column_stack([starts, np.append(starts[1:], len(time) - 1)])].ravel()
     high, low = (np.repeat(pick.reduceat(values, starts), 2) for pick in (np.fmax, np.fmin))
     known = ~np.isnan(high)

@@ -59,7 +59,7 @@ def loss(value: Any) -> str:
 
 
 def p_value(p: Any) -> str:
-    """Past a half, the figure says nothing more."""
+    """Above 0.5 and below 0.001, only that bound is shown."""
     if not 0.001 <= p <= 0.5:
         return "<0.001" if p < 0.001 else ">0.5"
     return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
@@ -95,7 +95,7 @@ def ends(interval: Interval, show: Format) -> str:
 
 
 def negated(interval: Interval) -> Interval:
-    """People see the negative log loss everywhere, so a gap in log loss is turned round."""
+    """Turns a difference in log loss into one in negative log loss, which is what is shown."""
     ends = (interval.value, interval.high, interval.low)
     return Interval(*(None if end is None else -end for end in ends))
 

@@ -1,4 +1,4 @@
-"""What was learnt from a strategy's trades: in the terminal, in a notebook, as a page and JSON."""
+"""The document and the JSON of what `learn` found in a strategy's trades."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from btscore.reports.serialization import dumps
 from btscore.text import counted, listed
 from btscore.views import charts, history, notes
 from btscore.views.document import Block, Cell, Document, Medium, Row, Table, Verdict
-from btscore.views.figures import styled
+from btscore.views.figures import with_styles
 from btscore.views.format import (
     change,
     loss,
@@ -50,7 +50,7 @@ def document(learnt: Learnt, medium: Medium, width: int) -> Document:
     body: list[Block] = [_trade_table(learnt)] if _stated(learnt) else []
     if medium == Medium.PAGE:
         reports = [learnt.scored, learnt.resized] if _stated(learnt) else [learnt.scored]
-        lines = styled(Comparison(reports)._shown)
+        lines = with_styles(Comparison(reports)._shown)
         body += [history.equity_chart(lines), history.position_chart(lines)]
         body += charts.score_charts(lines)
     if medium in (Medium.PAGE, Medium.NOTEBOOK):

@@ -23,8 +23,9 @@ def call_sentence(report: Report) -> str | None:
     text = f"{percent(p_up)} up{subject} {span} {printable(call.get('after')).replace('T', ' ')}"
     waits = call.get("rebalances") is False
     if weight is not None and not waits:
-        text += f", so {_position(weight)}" + " of the account" * bool(weight)
-    return f"{text}{_reason(report, call, p_up, horizon)}." + " No rebalancing is due." * waits
+        text += f", so {_position(weight)}{' of the account' if weight else ''}"
+    text += f"{_reason(report, call, p_up, horizon)}."
+    return f"{text} No rebalancing is due." if waits else text
 
 
 def call_table(report: Report) -> Table:
@@ -52,7 +53,7 @@ def contributions(report: Report) -> tuple[float | None, list[tuple[str, float]]
 
 
 def _last_forecast(report: Report) -> dict[str, Any]:
-    """The boldest of those stated on the last bar."""
+    """The most confident of the forecasts stated on the last bar."""
     record = report.record
     stated = [
         (float(row["p_up"]), int(row["horizon"]), item.name)
@@ -72,11 +73,12 @@ def _reason(report: Report, call: dict[str, Any], p_up: float, horizon: int) -> 
 
     def history(rises: float) -> str:
         verb = "rose" if rises >= 0.5 else "fell"
-        verb += " to its barrier first" * (report.parameters.get("labels") == "triple-barrier")
+        if report.parameters.get("labels") == "triple-barrier":
+            verb += " to its barrier first"
         return f"the market {verb} on {max(rises, 1 - rises):.0%} of past {cases}"
 
     if (split := contributions(report)) is None:
-        return _beside_the_past(report, call, p_up, cases)
+        return _gap_to_base_rate(report, call, p_up, cases)
     prior, terms = split
     if prior is None:
         return ", because the model has seen only one outcome"
@@ -89,11 +91,11 @@ def _reason(report: Report, call: dict[str, Any], p_up: float, horizon: int) -> 
     text = (
         f", mostly because the latest {name} is typical before a {'fall' if side < 0 else 'rise'}"
     )
-    return text + f", though {past}" * (side * prior < 0)
+    return f"{text}, though {past}" if side * prior < 0 else text
 
 
-def _beside_the_past(report: Report, call: dict[str, Any], p_up: float, cases: str) -> str:
-    """For a model whose call has no terms: how far it is from what usually happened."""
+def _gap_to_base_rate(report: Report, call: dict[str, Any], p_up: float, cases: str) -> str:
+    """For a call that cannot be split by feature: how far it is from the share of past rises."""
     bets, names = report._tables["forecast"], [item.name for item in report.record.instruments]
     own = bets.instrument == (names.index(x) if (x := call.get("instrument")) in names else 0)
     if not own.any():

@@ -1,4 +1,4 @@
-"""What a reader must know beside the figures: data, costs, caveats and the latest forecast."""
+"""What a reader must know beside the figures: data, costs, tries and caveats."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -43,7 +43,7 @@ def basis(comparison: Comparison) -> list[str]:
 
 
 def notes_of(comparison: Comparison, *kinds: NoteKind) -> list[str]:
-    """From the whole runs: a wipe-out after the common span must still be told."""
+    """The notes of the whole runs, so that a wipe-out after the common span is still reported."""
 
     def texts(report: Report) -> list[Note]:
         return [note for note in report.notes if getattr(note, "kind", NoteKind.RUN) in kinds]
@@ -165,7 +165,7 @@ def _by_strategy(
             owners[printable(text)].append(name)
     shown = {evaluation.name for evaluation in comparison._shown}
     lines: list[str] = []
-    unseen: list[str] = []
+    of_hidden: list[str] = []
     usual = max(owners, key=lambda text: len(owners[text]), default="")
     if is_usual := one_each and len(owners) > 1 and len(owners[usual]) > 2:
         owners[usual] = owners.pop(usual)
@@ -173,10 +173,12 @@ def _by_strategy(
         names.sort(key=lambda name: name not in shown)
         whose = "" if len(names) == len(comparison.reports) else f" for {listed(names, 200)}"
         whose = " for the others" if is_usual and text == usual else whose
-        (lines if names[0] in shown else unseen).append(f"{label}{whose}: {text}")
-    if len(unseen) > 6:
-        unseen[5:] = [f"{label}: {len(unseen) - 5:,} more, of strategies not shown, in the JSON."]
-    return lines + unseen
+        (lines if names[0] in shown else of_hidden).append(f"{label}{whose}: {text}")
+    if len(of_hidden) > 6:
+        of_hidden[5:] = [
+            f"{label}: {len(of_hidden) - 5:,} more, of strategies not shown, in the JSON."
+        ]
+    return lines + of_hidden
 
 
 def caveats(report: Report) -> Iterator[Note]:

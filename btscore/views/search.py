@@ -1,4 +1,4 @@
-"""A sweep for people: in the terminal, in a notebook and as a page."""
+"""The document of a sweep, and its table as CSV."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from btscore.text import NoteKind, counted, listed, spreadsheet_cell
 from btscore.views import history, search_charts, search_tables, tables
 from btscore.views.answers import bottom_line, verdicts, what_could_be_seen
 from btscore.views.document import Block, Cell, Document, Medium, Section, Table, Verdict
-from btscore.views.figures import styled
+from btscore.views.figures import with_styles
 from btscore.views.format import capital, confidence, p_equals
 from btscore.views.gains import gains_sentence, gains_table
 from btscore.views.notes import assumptions, doubt_sentences
@@ -50,7 +50,7 @@ def document(sweep: Sweep, medium: Medium, width: int) -> Document:
         drawn = [chart(sweep) for chart in charts if sweep._job.grid.varied]
         scores = [tables.score_table(text.side_by_side, view) for view in VIEWS[::-1]]
         body += [
-            history.equity_chart(styled(text.side_by_side)),
+            history.equity_chart(with_styles(text.side_by_side)),
             Section("Across the grid", [*drawn, choices]),
             Section("Which features predict?", [gains_table(text.gains, _GAINS, "horizons")]),
             Section("The scores", scores),
@@ -66,7 +66,7 @@ def document(sweep: Sweep, medium: Medium, width: int) -> Document:
 
 
 class _SweepText:
-    """What is said of a sweep. The winner and the walk-forward are judged apart."""
+    """The sentences on a sweep. The winner and the walk-forward are judged apart."""
 
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, walked = sweep, sweep.out_of_sample

@@ -12,7 +12,7 @@ from btscore.views import history, money, notes, tables
 from btscore.views.answers import bottom_line, reversal_sentence, verdicts
 from btscore.views.charts import call_chart, score_charts
 from btscore.views.document import Block, Document, Medium, Section, Verdict
-from btscore.views.figures import MOST_POINTS, styled
+from btscore.views.figures import MOST_POINTS, with_styles
 from btscore.views.gains import gains_sentence, gains_table
 from btscore.views.next_call import call_sentence, call_table
 
@@ -32,7 +32,10 @@ def document(result: Report | Comparison | Stress, medium: Medium, width: int) -
     names, shown = list(comparison.reports), comparison._shown
     body: list[Block] = []
     if medium == Medium.PAGE:
-        body += [history.equity_chart(styled(shown)), history.position_chart(styled(shown))]
+        body += [
+            history.equity_chart(with_styles(shown)),
+            history.position_chart(with_styles(shown)),
+        ]
     if medium == Medium.NOTEBOOK:
         body.append(money.statistics_table(shown))
     else:
@@ -109,7 +112,7 @@ def _calls(comparison: Comparison, on_page: bool) -> Iterator[Block]:
             if on_page:
                 yield Section(f"Each call of {item.name}", [call_table(item.report)], folded=True)
     if on_page:
-        yield call_chart(styled(comparison._shown))
+        yield call_chart(with_styles(comparison._shown))
 
 
 def _features(comparison: Comparison, on_page: bool) -> Iterator[Block]:
@@ -128,7 +131,7 @@ def _features(comparison: Comparison, on_page: bool) -> Iterator[Block]:
 def _scores(comparison: Comparison, on_page: bool) -> Iterator[Block]:
     shown = comparison._shown
     if on_page:
-        yield from score_charts(styled(shown))
+        yield from score_charts(with_styles(shown))
         yield tables.performance_table(comparison)
         yield from (tables.score_table(shown, view) for view in ("forecast", "trade", "bar"))
     else:
