@@ -12,6 +12,7 @@ import btscore
 sys.path.insert(0, str(HERE.parent / "tests"))
 from posthoc.planted import gains, planted
 
+SAMPLE = btscore.load_sample()
 DESIGNS = {
     "150 trades": {"trades": 150},
     "300 trades": {"trades": 300},
@@ -45,14 +46,14 @@ def take_profit(seed: int) -> tuple[object, btscore.Market]:
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--runs", type=int, default=200, help="markets for each design")
+parser.add_argument("--runs", type=int, default=100, help="markets for each design")
 runs = parser.parse_args().runs
 print(f"{'':42}  gain  resizing  probabilities  condition   any")
 for name, design in DESIGNS.items():
     rows = []
     for seed in range(runs):
         report, markets, chance = (
-            (*take_profit(seed), 0.5) if design is None else planted(seed, **design)
+            (*take_profit(seed), 0.5) if design is None else planted(seed, **design, real=SAMPLE)
         )
         learnt = btscore.learn(report, markets)
         claims = [

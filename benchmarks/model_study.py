@@ -1,6 +1,7 @@
 """Each model on the sample, and the share of a planted edge that it recovers from real features.
 
 python benchmarks/model_study.py [MARKETS]
+python benchmarks/model_study.py --importance [MARKETS]  # how often a feature is said to predict
 
 The selective model's defaults were chosen on other seeds, on the NASDAQ's returns alone, and on
 none of the look-backs in `BETWEEN`.
@@ -67,6 +68,25 @@ def planted_scores(market, returns, markets):
         print_row(title, *cells)
 
 
+def named_features(markets):
+    sample = btscore.load_sample()
+    sizes = {
+        "0.1 over 1 bar": (1, 0.1),
+        "0.2 over 1 bar": (1, 0.2),
+        "0.2 over 21": (21, 0.2),
+        "none": (1, 0),
+    }
+    print_row("Any feature named, with an edge of", *sizes)
+    for model in (Model(name, horizon=n) for name in ("gaussian", "selective") for n in (1, 10)):
+        named = np.zeros(len(sizes))
+        for seed in range(markets):
+            for at, (bars, size) in enumerate(sizes.values()):
+                rng = np.random.default_rng([2028, at, seed])
+                planted, _ = plant(sample, sample.prices["open"], rng, [bars], size=size)
+                named[at] += any(row.predicts for row in model.importance(planted))
+        print_row(f"{model.model}, horizon {model.horizon}", *(f"{x:.0%}" for x in named / markets))
+
+
 def main(markets):
     sample = btscore.load_sample()
     print_row("Model", "Scaled", "Calls above 90%", "Raw", "Calls above 90%")
@@ -86,4 +106,5 @@ def main(markets):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 90)
+    count = int(sys.argv[-1]) if sys.argv[-1].isdecimal() else 90
+    (named_features if "--importance" in sys.argv else main)(count)

@@ -13,10 +13,12 @@ from btscore.bayes.checks import binary_labels
 from btscore.bayes.likelihoods import logistic, logit, stable_sum
 from btscore.bayes.schedule import Schedule, Timeline, WalkOptions
 
-MAX_LOG_ODDS = 6.0  # in log-odds, so that one wild row can neither make nor ruin the record
-SLOPES = np.geomspace(0.02, 2.0, 33)  # equally likely beforehand; none turns the model around
+MAX_LOG_ODDS = 6.0  # in log-odds, so that no single outlier dominates the evidence
+SLOPES = np.geomspace(
+    0.02, 2.0, 33
+)  # equally likely beforehand; all positive, so no forecast is reversed
 MIN_BAYES_FACTOR = 3.0  # the Bayes factor over the base rate up to which the slope stays at zero
-PRIOR_PERIODS = 2  # for this many label lengths, labels that overlap are presumed to be one move
+PRIOR_PERIODS = 2  # the prior that overlapping labels are one move is worth this many spans
 CHUNK_ROWS = 1024
 
 
@@ -93,7 +95,7 @@ def effective_overlap(
     """How many of a record's first k forecasts are worth one independent forecast, for every k.
 
     Forecast k ran beside those from `firsts[k]` up to it. Trades that run together may be one bet
-    or many, so their covariance is measured. A short record cannot tell, and leans on `overlap`.
+    or many, so their covariance is measured. With few forecasts it stays near `overlap`.
     """
     scores = np.nan_to_num(evidence * (outcomes - logistic(base)))
     count = np.arange(1, len(scores) + 1)

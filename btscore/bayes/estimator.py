@@ -100,7 +100,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         if centres.shape != widths.shape or not (widths > 0).all():
             raise InputError(f"stds must hold one number above 0 for each mean, got {stds!r}.")
         normals = partial(_normals, centres.T[..., None], widths.T[..., None] ** 2)
-        return cls("gaussian")._known(labels, order, priors, normals, centres.shape[1])
+        return cls("gaussian")._set_parameters(labels, order, priors, normals, centres.shape[1])
 
     @classmethod
     def from_tables(
@@ -126,7 +126,9 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             with np.errstate(divide="ignore"):
                 known.append((np.arange(shares.shape[1], dtype=float), True, np.log(shares)))
         likelihood = partial(_look_up, known)
-        return cls("discrete", bins=None)._known(labels, order, priors, likelihood, len(known))
+        return cls("discrete", bins=None)._set_parameters(
+            labels, order, priors, likelihood, len(known)
+        )
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the priors and the likelihood, and return this classifier.
@@ -184,7 +186,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = self.likelihood != "selective"
         return tags
 
-    def _known(
+    def _set_parameters(
         self, labels: NDArray[Any], order: Ints, priors: ArrayLike, density: _Density, features: int
     ) -> Self:
         given = distribution("priors", priors)

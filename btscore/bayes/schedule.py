@@ -29,7 +29,7 @@ class Timeline(NamedTuple):
     def of_ends(cls, times: Floats, ends: Floats) -> "Timeline":
         """Row t is known to the rows whose time is later than `ends[t]`."""
         order = np.argsort(ends, kind="stable")
-        # A label runs at its own time, however short it is, and no longer at its end.
+        # A label counts as running from its own time until just before its end.
         finishes = np.sort(np.maximum(ends, np.nextafter(times, np.inf)))
         running = np.searchsorted(times, times, "right") - np.searchsorted(finishes, times, "right")
         overlap = np.append(1.0, np.cumsum(running[order]) / np.arange(1, len(order) + 1))

@@ -69,7 +69,7 @@ def walk_forward(
     if not schedule.rows.size:
         return forecasts
     if params is None:
-        forecasts[warmup:] = _refitted(model, columns.T, labels, schedule)
+        forecasts[warmup:] = _refit_each_window(model, columns.T, labels, schedule)
         if not calibrate:
             return forecasts
         odds = logit(forecasts[warmup:])
@@ -190,7 +190,7 @@ def _discrete(
     yield slice(None), densities
 
 
-def _refitted(model: Any, X: Floats, labels: Floats, schedule: Schedule) -> Floats:
+def _refit_each_window(model: Any, X: Floats, labels: Floats, schedule: Schedule) -> Floats:
     """P(y=1) for each forecast, from a fresh copy of `model` for each training window.
 
     A classifier that refuses NaN gets complete rows only. Where it cannot be asked, because the
@@ -215,7 +215,7 @@ def _refitted(model: Any, X: Floats, labels: Floats, schedule: Schedule) -> Floa
     for first, end in zip(firsts, [*firsts[1:], len(forecasts)], strict=True):
         try:
             forecast(slice(first, end))
-        except ValueError:  # a pipeline's tags do not tell whether it takes NaN; trying does
+        except ValueError:  # it may refuse NaN, which a pipeline's tags do not say: retry
             if (usable == complete).all():
                 raise
             usable = complete

@@ -1,4 +1,4 @@
-"""The rule of time: which observation of a series each bar's decision may use."""
+"""Which observation of a series each bar's decision may use."""
 
 import re
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from btscore.text import counted
 Lag = int | str | timedelta
 MAX_AGE_DAYS = 7
 MAX_LAG_DAYS = 3660
-_ALL_BUT_EQUAL = 0.9  # a correlation
-_REACH = 5  # bars ahead
-_STRETCH, _STRETCHES, _FEWEST = 120, 40, 25
+_LEAK_CORRELATION = 0.9  # above this, a series holds the instrument's own later moves
+_MAX_BARS_AHEAD = 5
+_STRETCH, _STRETCHES, _FEWEST_VALUES = 120, 40, 25
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ def align(
 
     if isinstance(wait, int) and not fine and not is_slow(own):
         public = _trading_days_later(days, wait + overnight, bars)
-        said = counted(wait, "trading day")
+        in_words = counted(wait, "trading day")
     else:
         delay = wait * DAY if isinstance(wait, int) else wait
         # A longer bar is stamped at its start, and ends later than the price bar of that stamp.
         public = delay + (times + max(own - bar, 0 * DAY) if fine else days + overnight * DAY)
-        said = counted(wait, "day") if isinstance(wait, int) else str(lag)
+        in_words = counted(wait, "day") if isinstance(wait, int) else str(lag)
 
     latest = np.searchsorted(public, bars, side="right") - 1
     limit = max(MAX_AGE_DAYS * DAY, 2 * own) if max_age is None else max_age * DAY
@@ -73,10 +73,10 @@ def align(
     doubt = None
     if slower and is_slow(own) and public[0] - days[0] < _rest_of_period(days[:EARLIEST], own):
         doubt = (
-            f"{name} is dated at the start of each period, and a lag of {said} uses it before the "
-            "period is over. That is look-ahead unless it was known then."
+            f"{name} is dated at the start of each period, and a lag of {in_words} uses it before "
+            "the period is over. That is look-ahead unless it was known then."
         )
-    return Aligned(values, latest, stale, slower, said, doubt)
+    return Aligned(values, latest, stale, slower, in_words, doubt)
 
 
 def _rest_of_period(days: Times, period: np.timedelta64) -> np.timedelta64:
@@ -129,12 +129,14 @@ class ComingMoves:
     """
 
     def __init__(self, close: Floats) -> None:
-        usable = len(close) - 2 * _REACH - 1
+        usable = len(close) - 2 * _MAX_BARS_AHEAD - 1
         size = min(usable, _STRETCH)
-        count = min(-(-usable // _STRETCH), _STRETCHES) if size >= _FEWEST else 0
-        starts = np.linspace(_REACH + 1, len(close) - _REACH - size, count).astype(np.int64)
+        count = min(-(-usable // _STRETCH), _STRETCHES) if size >= _FEWEST_VALUES else 0
+        starts = np.linspace(
+            _MAX_BARS_AHEAD + 1, len(close) - _MAX_BARS_AHEAD - size, count
+        ).astype(np.int64)
         self._rows = starts[:, None] + np.arange(size)
-        later = self._rows + np.arange(-_REACH, _REACH + 1)[:, None, None]
+        later = self._rows + np.arange(-_MAX_BARS_AHEAD, _MAX_BARS_AHEAD + 1)[:, None, None]
         self._moves = _unit_length(close[later] - close[later - 1]) if count else None
 
     def bars_ahead(self, values: Floats) -> int:
@@ -143,10 +145,10 @@ class ComingMoves:
             return 0
         now = values[self._rows]
         forms = _unit_length(np.array([now, now - values[self._rows - 1]]))
-        likeness = np.abs(np.einsum("fsb,ksb->kfs", forms, self._moves))
-        past, coming = likeness[: _REACH + 1], likeness[_REACH + 1 :]
+        correlation = np.abs(np.einsum("fsb,ksb->kfs", forms, self._moves))
+        past, coming = correlation[: _MAX_BARS_AHEAD + 1], correlation[_MAX_BARS_AHEAD + 1 :]
         # Prices that repeat a pattern resemble their own future with no help from a leak.
-        found = (coming > _ALL_BUT_EQUAL) & (past.max(axis=0) < 0.7)
+        found = (coming > _LEAK_CORRELATION) & (past.max(axis=0) < 0.7)
         return int(np.flatnonzero(found.any(axis=(1, 2))).max(initial=-1)) + 1
 
 
@@ -155,7 +157,7 @@ def _unit_length(stretches: Floats) -> Floats:
     with np.errstate(all="ignore"):
         known = np.isfinite(stretches)
         values = np.where(known, stretches, 0)
-        enough = np.count_nonzero(values, axis=-1, keepdims=True) >= _FEWEST
+        enough = np.count_nonzero(values, axis=-1, keepdims=True) >= _FEWEST_VALUES
         values = known * (values - values.sum(-1, keepdims=True) / known.sum(-1, keepdims=True))
         limit = 3 * np.abs(values).mean(axis=-1, keepdims=True)
         values = np.clip(values, -limit, limit)

@@ -154,7 +154,7 @@ def build_features(
     if max_age is not None and max_age not in range(MAX_LAG_DAYS + 1):
         raise InputError(f"max_age is a number of days from 0 to {MAX_LAG_DAYS}, not {max_age!r}.")
     built = Features(np.zeros(len(bars), dtype=bool))
-    series = _gather(sources, bars, zone, lag, built.notes)
+    series = _named_series(sources, bars, zone, lag, built.notes)
     price = PRICE if match(PRICE, series) is None else f"own {PRICE}"
     series[price] = _Series(price, bars, closes, 0, Transform("drop"), is_own_price=True)
     plan = list(_plan(series, transforms, price))
@@ -170,12 +170,12 @@ def build_features(
     for expression, transform in plan:
         name, legs = expression.label, expression.series
         parts = _with_longest_lag({leg: series[leg] for leg in legs}, bars)
-        seen = [_aligned(leg, part, transform, bars, max_age) for leg, part in parts.items()]
+        seen = [_align_part(leg, part, transform, bars, max_age) for leg, part in parts.items()]
         for (leg, part), aligned in zip(parts.items(), seen, strict=True):
             ahead = 0 if part.is_own_price else moves.bars_ahead(aligned.on_bars(aligned.values))
             if ahead:
-                raise _misdated(leg, ahead, longer_lag(part.lag, ahead, bars))
-        values = _values(expression, seen, transform)
+                raise _misdated_error(leg, ahead, longer_lag(part.lag, ahead, bars))
+        values = _feature_values(expression, seen, transform)
         label = transform.label(name)
         if np.isnan(values).all():
             absent[label] = series[legs[0]]
@@ -204,7 +204,7 @@ def build_features(
             "is_expression": not expression.is_lone_series,
             "bars": transform.horizon if is_move else 0,
         }
-    built.notes[:0] = _summary(built.recipes) + _left_out(absent, carried, bars)
+    built.notes[:0] = _lag_notes(built.recipes) + _absence_notes(absent, carried, bars)
     for start, labels in late.items():
         text = (
             f"{listed(labels)}: no value on the first {start:,} bars, before {stamp(bars[start])}. "
@@ -230,7 +230,7 @@ def build_features(
     return built
 
 
-def _misdated(name: str, ahead: int, lag: str) -> DataError:
+def _misdated_error(name: str, ahead: int, lag: str) -> DataError:
     return DataError(
         f"The feature {name} all but equals the instrument's own move {counted(ahead, 'bar')} "
         f"later, so its dates are too early and it would show the future. Correct them, or use "
@@ -238,7 +238,7 @@ def _misdated(name: str, ahead: int, lag: str) -> DataError:
     )
 
 
-def _gather(
+def _named_series(
     sources: Mapping[str, pd.DataFrame],
     bars: Times,
     zone: tzinfo | None,
@@ -289,13 +289,13 @@ def _gather(
     return series
 
 
-def _length(lag: Lag | None) -> np.timedelta64:
+def _lag_length(lag: Lag | None) -> np.timedelta64:
     wait = parse_lag(1 if lag is None else lag)
     return wait * DAY if isinstance(wait, int) else wait
 
 
 def _require_a_day(lag: Lag | None, source: str) -> None:
-    if _length(lag) < DAY:
+    if _lag_length(lag) < DAY:
         raise DataError(
             f"Only one of {source} and the prices states a time zone, so their hours cannot be "
             "matched. Give a zone to both or neither, or use a lag of at least 1 day."
@@ -332,11 +332,11 @@ def _with_longest_lag(parts: dict[str, _Series], bars: Times) -> dict[str, _Seri
         lags = [parts[x].lag for x in parts if 2 / 3 < steps[x] / steps[name] < 3 / 2]
         # A slow series with no stated lag keeps none, and is refused when it is aligned.
         is_unstated = part.lag is None and is_slow(step(part.times))
-        waiting[name] = part if is_unstated else replace(part, lag=max(lags, key=_length))
+        waiting[name] = part if is_unstated else replace(part, lag=max(lags, key=_lag_length))
     return waiting
 
 
-def _aligned(
+def _align_part(
     name: str, series: _Series, transform: Transform, bars: Times, max_age: int | None
 ) -> Aligned:
     """A level holds over a missing day. A ready-made signal that is missing stays missing."""
@@ -349,7 +349,7 @@ def _aligned(
     return replace(seen, values=every.values, latest=every.latest)
 
 
-def _values(expression: Expression, legs: list[Aligned], transform: Transform) -> Floats:
+def _feature_values(expression: Expression, legs: list[Aligned], transform: Transform) -> Floats:
     """Horizons count bars, or observations where those come less often than bars."""
 
     def computed(columns: list[Floats]) -> Floats:
@@ -367,7 +367,7 @@ def _values(expression: Expression, legs: list[Aligned], transform: Transform) -
     return np.where(np.isnan(columns).any(axis=0), np.nan, values)
 
 
-def _left_out(absent: Mapping[str, _Series], used: Container[str], bars: Times) -> list[str]:
+def _absence_notes(absent: Mapping[str, _Series], used: Container[str], bars: Times) -> list[str]:
     """A note on the features that miss every bar. A whole source that does so is a mistake."""
     for label, series in absent.items():
         if series.source not in used:
@@ -380,7 +380,7 @@ def _left_out(absent: Mapping[str, _Series], used: Container[str], bars: Times) 
     return [f"Left out, with no value on any bar: {listed(absent)}."] if absent else []
 
 
-def _summary(recipes: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def _lag_notes(recipes: Mapping[str, Mapping[str, Any]]) -> list[str]:
     alike: dict[tuple[str, str], list[str]] = {}
     for label, recipe in recipes.items():
         alike.setdefault((recipe["source"], recipe["lag"]), []).append(label)

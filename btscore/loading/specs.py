@@ -171,12 +171,14 @@ BUILT_IN = {
     spec.name: spec
     for spec in (
         StrategySpec("bayes", BayesStrategy),
+        StrategySpec("bayes-selective", BayesStrategy, {"model": "selective"}),
         StrategySpec("bayes-calibrated", BayesStrategy, {"calibrate": True}),
         StrategySpec("buy-and-hold", BuyAndHold),
         StrategySpec("sma-cross", SmaCross),
         StrategySpec("take-profit", TakeProfit),
     )
 }
+DEFAULT_RUN = [name for name in BUILT_IN if name != "bayes-calibrated"]
 
 
 def spec_of(strategy: Any, p_up: str | None = None, script: bool | None = None) -> StrategySpec:

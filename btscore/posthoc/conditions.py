@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from btscore.arrays import Floats, Ints, Times, latest
+from btscore.bayes.inputs import scaled_features
 from btscore.bayes.volatility import trailing_mean, trailing_returns, trailing_variance
 from btscore.bets.bet_tables import Bets
 from btscore.bets.record import Instrument, Record
@@ -25,14 +26,14 @@ SIDE = "side"
 class Facts:
     """A row of `values` for each name, and a column for each trade.
 
-    A fact that has a direction comes in two forms of one `group`: as it is, and `signed` by the
+    A fact that has a direction comes in two forms: as it is, and `signed` by the
     trade's side, since what helps a long trade may harm a short one.
     """
 
     names: list[str]
     signed: list[bool]
-    groups: Ints
     values: Floats
+    scaled: Floats  # the same, with features scaled as for a model
 
 
 def facts_before(
@@ -42,7 +43,8 @@ def facts_before(
     features = list(dict.fromkeys(name for market in markets for name in market.features))
     undirected = [SIDE, "stated probability", "volatility"]
     directed = [*(f"{bars}-bar trend" for bars in TREND_BARS), *features]
-    values = np.full((len(undirected) + len(directed), len(trades)), np.nan)
+    both = np.full((2, len(undirected) + len(directed), len(trades)), np.nan)
+    values, scaled = both
     values[0], values[1] = side, trades.probability
     of_features = len(values) - len(features)
     for index, market in enumerate(_market_of_each(record, markets)):
@@ -50,9 +52,12 @@ def facts_before(
         opened, item = trades.opened[rows], record.instruments[index]
         values[2:of_features, rows] = [fact[opened - 1] for fact in _price_facts(item)]
         if market is not None:
-            table = market.features.reindex(columns=features).to_numpy()
             row = _public_rows(market, record.time, item, opened)
-            values[of_features:, rows] = np.where(row >= 0, table[row].T, np.nan)
+            frames = market.features, scaled_features(market.features, market.recipes)
+            for facts, frame in zip(both, frames, strict=True):
+                table = frame.reindex(columns=features).to_numpy(np.float64)
+                facts[of_features:, rows] = np.where(row >= 0, table[row].T, np.nan)
+    scaled[:of_features] = values[:of_features]
     if features and len(trades) and np.isnan(values[of_features:]).all():
         raise DataError(
             f"The features of {listed(x.name for x in markets)} have no value before any of the "
@@ -62,8 +67,8 @@ def facts_before(
     return Facts(
         names=[*names, *names[first:]],
         signed=[False] * len(names) + [True] * len(directed),
-        groups=np.append(np.arange(len(names)), np.arange(first, len(names))),
         values=np.vstack([values, values[first:] * side]),
+        scaled=np.vstack([scaled, scaled[first:] * side]),
     )
 
 

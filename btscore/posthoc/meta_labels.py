@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from btscore.arrays import Floats
-from btscore.bayes.calibration import calibrated_log_odds
 from btscore.bayes.importance import feature_importance
-from btscore.bayes.likelihoods import Hyperparameters, logistic
-from btscore.bayes.schedule import Timeline, WalkOptions
-from btscore.bayes.weighting import weighted_log_odds
+from btscore.bayes.schedule import Timeline
+from btscore.bayes.walk import walk_forward
 from btscore.bets.bet_tables import Bets
 from btscore.data.market import Market
 from btscore.options import options_of
@@ -42,7 +40,7 @@ from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
 from btscore.text import Note, data_note
 
-MODEL = "student"
+TEST_MODEL = "student"  # of the test of each condition alone
 WARMUP = options_of("learn")["warmup"].default  # closed trades
 FEWEST_TRADES = 100  # closed; with fewer, nothing is tested
 ENOUGH_TRADES = 300  # with fewer, even a strong condition often goes unseen
@@ -217,14 +215,17 @@ class Learnt(Result):
         labels, facts, ready = self._labels, self._facts, self._timeline.known >= self.warmup
         if not ready.any():
             return np.full(len(labels), np.nan)
-        # Forecasts during the warm-up are stated nowhere, but start each fact's record.
-        schedule = WalkOptions(warmup=0).schedule(len(labels), self._ends, self._trades.opened)
-        odds = weighted_log_odds(
-            facts.values, facts.groups, labels, schedule, Hyperparameters(MODEL)
+        # Forecasts during the warm-up are not stated, but calibration learns from them.
+        forecasts = walk_forward(
+            facts.scaled.T,
+            labels,
+            model="selective",
+            warmup=0,
+            calibrate=self.calibrate,
+            label_end=self._ends,
+            times=self._trades.opened,
         )
-        if self.calibrate:
-            odds, _ = calibrated_log_odds(odds, labels, schedule)
-        return np.where(ready, logistic(odds), np.nan)
+        return np.where(ready, forecasts, np.nan)
 
     @cached_property
     def _p_values(self) -> dict[int, float]:
@@ -241,7 +242,7 @@ class Learnt(Result):
             "times": self._trades.opened,
             "warmup": int(stated.argmax()),
         }
-        found = feature_importance(facts.values[rows].T, self._labels, model=MODEL, **timing)  # type: ignore[arg-type]
+        found = feature_importance(facts.scaled[rows].T, self._labels, model=TEST_MODEL, **timing)  # type: ignore[arg-type]
         return {int(row): item.p_value for row, item in zip(rows, found or [], strict=False)}
 
     @cached_property

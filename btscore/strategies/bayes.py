@@ -89,16 +89,16 @@ class BayesStrategy(WeightStrategy):
         self._p_up, self._weights = portfolio_weights(
             portfolio, p_ups, model, rule, self._allocation, self.is_listed
         )
-        self._sharing = (~np.isnan(self._p_up)).sum(axis=1).clip(1).tolist()
-        self._states = self.has_bar & ~np.isnan(self._p_up)
-        self._all_state = self._states.all(axis=1).tolist()
+        self._forecast_counts = (~np.isnan(self._p_up)).sum(axis=1).clip(1).tolist()
+        self._has_forecast = self.has_bar & ~np.isnan(self._p_up)
+        self._all_have_forecasts = self._has_forecast.all(axis=1).tolist()
         rows = np.arange(len(portfolio.index))[:, None]
         has_begun = rows >= [self._first_rows.get(at, np.inf) for at in range(len(portfolio))]
-        self._stands_aside = (has_begun & self.has_bar & ~self._states).any(axis=1).tolist()
+        self._stands_aside = (has_begun & self.has_bar & ~self._has_forecast).any(axis=1).tolist()
         self._rebalances: list[bool] = []
         self._row: int | None = None
-        suited = [portfolio.markets[at] for at in self._first_rows]
-        self._log.features = {name for market in suited for name in model.feature_names(market)}
+        usable = [portfolio.markets[at] for at in self._first_rows]
+        self._log.features = {name for market in usable for name in model.feature_names(market)}
         if others := [x.name for at, x in enumerate(portfolio) if at not in self._first_rows]:
             names = listed(others).replace("{", "{{").replace("}", "}}")
             self._log.notes[f"Left out {names}: too few bars with features for the warm-up."] = 1
@@ -107,7 +107,7 @@ class BayesStrategy(WeightStrategy):
         return Model.of(parameters_of(self))
 
     def note_start(self) -> None:
-        """Its report starts with its first forecast instead."""
+        """Nothing to note: the report starts at the first forecast."""
 
     def decide(self, row: int) -> None:
         if self._row is None:
@@ -120,21 +120,21 @@ class BayesStrategy(WeightStrategy):
 
     def state_forecasts(self, row: int) -> None:
         feeds, p_ups = self._feed_numbers, self._p_up[row].tolist()
-        if not self._all_state[row]:
-            stated = self._states[row].tolist()
+        if not self._all_have_forecasts[row]:
+            stated = self._has_forecast[row].tolist()
             feeds, p_ups = list(compress(feeds, stated)), list(compress(p_ups, stated))
         self._log.state_each(feeds, p_ups, self._model.horizon)
         if self._stands_aside[row]:
             self._log.notes["Stood aside on {count} bars: every feature was too old."] += 1
 
     def _targets_after(self, row: int) -> dict[int, float]:
-        self._band = self._sizing.band / (self._allocation.picks or self._sharing[row])
+        self._band = self._sizing.band / (self._allocation.picks or self._forecast_counts[row])
         return dict(enumerate(self._weights[row].tolist()))
 
     def order_keywords(self, at: int, row: int, size: float) -> dict[str, Any]:
-        """An order that waited out a holiday has no forecast on its row to take a chance from."""
+        """An order delayed by a holiday carries its own probability: its row has no forecast."""
         if (
-            self._all_state[row]
+            self._all_have_forecasts[row]
             or self.has_bar[row, at]
             or np.isnan(p_up := float(self._p_up[row, at]))
         ):

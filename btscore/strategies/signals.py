@@ -67,11 +67,12 @@ class Model(WalkOptions):
 
     def first_row(self, market: Market) -> int:
         """The row of the first forecast. Warm-up counts from when the features begin."""
-        ready = _begin(market) + whole_number("warmup", self.warmup, 0)
+        begin = _feature_start(market)
+        ready = begin + whole_number("warmup", self.warmup, 0)
         usable = np.flatnonzero(~market.stale[ready:])
         if ready >= len(market.stale):
             raise UnsuitedError(
-                f"{market.name} has {len(market.stale) - _begin(market):,} bars with features, too "
+                f"{market.name} has {len(market.stale) - begin:,} bars with features, too "
                 f"few for a warm-up of {self.warmup:,}. Use more data, or lower warmup (--warmup)."
             )
         if not len(usable):
@@ -86,7 +87,7 @@ class Model(WalkOptions):
         inputs, labels, options = self._arguments(market)
         self.first_row(market)
         p_up = walk_forward(inputs.table, labels, **options)
-        p_up = np.append(np.full(_begin(market), np.nan), p_up)
+        p_up = np.append(np.full(_feature_start(market), np.nan), p_up)
         p_up[market.stale] = np.nan
         return p_up
 
@@ -96,7 +97,7 @@ class Model(WalkOptions):
         A series with several look-backs is named by the one that contributes most.
         """
         inputs, labels, options = self._arguments(market)
-        split = log_odds_terms(inputs.table, labels, row - _begin(market), **options)
+        split = log_odds_terms(inputs.table, labels, row - _feature_start(market), **options)
         if split is None:
             return None
         by_series = pd.Series(split[1], inputs.table.columns).groupby(
@@ -133,7 +134,7 @@ class Model(WalkOptions):
         return bars_per_year(times[: self.warmup + 1]) or 252
 
     def _arguments(self, market: Market) -> tuple[Inputs, Floats, dict[str, Any]]:
-        begin, names = _begin(market), self.feature_names(market)
+        begin, names = _feature_start(market), self.feature_names(market)
         options = {field.name: getattr(self, field.name) for field in fields(WalkOptions)}
         if self.labels == "direction":
             labels = direction_labels(market.prices["open"].to_numpy(), self.horizon)
@@ -156,7 +157,7 @@ class Model(WalkOptions):
         return inputs, labels[begin:], options
 
 
-def _begin(market: Market) -> int:
+def _feature_start(market: Market) -> int:
     """The first row on which there are features."""
     return int(np.argmin(market.stale))
 

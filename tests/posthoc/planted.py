@@ -5,14 +5,17 @@ import pandas as pd
 from scipy.special import expit, ndtr
 
 import btscore
+from btscore.bayes.inputs import scaled_features
 
 
-def planted(seed, trades=600, slope=0.85, *, instruments=1, likeness=0.0, about="win", fee=0.0):
+def planted(
+    seed, trades=600, slope=0.85, *, instruments=1, likeness=0.0, about="win", fee=0.0, real=None
+):
     """A report, its markets, and each trade's true chance of winning.
 
     All instruments take one random side at every other open, and leave at the next. The first of
     eight features sets the log-odds of a "win" or of a "rise". `likeness` is the correlation of
-    the instruments' luck.
+    the instruments' luck. With a `real` market, its features and the sizes of its moves are used.
     """
     rng, rounds = np.random.default_rng(seed), trades // instruments
     days = pd.bdate_range("1950-01-02", periods=2 * rounds + 2)
@@ -20,9 +23,17 @@ def planted(seed, trades=600, slope=0.85, *, instruments=1, likeness=0.0, about=
     markets, fills, chances = [], [], []
     for number in range(instruments):
         features = pd.DataFrame(rng.normal(size=(len(days), 8)), days).add_prefix("x")
-        chance = expit(slope * features["x0"].to_numpy()[:-2:2] * (side if about == "rise" else 1))
+        signal, sizes = features["x0"], None
+        if real is not None:
+            rows = np.roll(np.arange(1, len(real.prices)), rng.integers(len(real.prices)))[
+                : len(days)
+            ]
+            features = real.features.iloc[rows].set_axis(days)
+            signal = scaled_features(real.features, real.recipes).iloc[rows, seed % 8]
+            sizes = np.diff(np.log(real.prices["open"].to_numpy()))[rows[::-1] - 1] + 1e-6
+        chance = expit(slope * signal.to_numpy()[:-2:2] * (side if about == "rise" else 1))
         luck = ndtr(likeness**0.5 * common + (1 - likeness) ** 0.5 * rng.normal(size=rounds))
-        moves = rng.normal(0, 0.01, len(days))
+        moves = rng.normal(0, 0.01, len(days)) if sizes is None else sizes
         moves[2::2] = np.abs(moves[2::2]) * side * np.where(luck < chance, 1, -1)
         opens = 100 * np.exp(np.cumsum(moves))
         closes = np.sqrt(opens * np.append(opens[1:], opens[-1])) * rng.lognormal(
@@ -30,6 +41,8 @@ def planted(seed, trades=600, slope=0.85, *, instruments=1, likeness=0.0, about=
         )
         prices = pd.DataFrame({"open": opens, "close": closes}, days)
         name, options = f"I{number}", {"lag": 0, "transforms": {"*": "as-is"}, "opens": "real"}
+        if real is not None:
+            features, options["transforms"] = features.cumsum(), "change"
         markets.append(btscore.Market(prices, features, name=name, **options))
         size = np.repeat(side * 50_000 / instruments / opens[1:-1:2], 2) * np.tile([1, -1], rounds)
         columns = {"size": size, "price": opens[1:-1], "fee": fee * np.abs(size) * opens[1:-1]}
