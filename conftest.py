@@ -1,4 +1,11 @@
+import os
+
 import pytest
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and os.environ.get("CI") != "true":
+        pytest.skip("slow: set CI=true to run it")
 
 
 @pytest.fixture(autouse=True)

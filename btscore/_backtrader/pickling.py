@@ -1,6 +1,9 @@
 """Send a strategy from a script or a notebook to a process that cannot import it."""
 
+import importlib
 import io
+import sys
+from types import ModuleType
 from typing import Any
 
 import backtrader as bt
@@ -37,6 +40,12 @@ def _line_names(owner: Any) -> tuple[str, ...]:
 
 
 def _declare(meta: Any, name: str, bases: Any, declared: Any, lines: tuple[str, ...]) -> Any:
+    # Backtrader looks a class's module up whenever it makes an instance.
+    module = declared["__module__"]
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        sys.modules[module] = ModuleType(module)
     made = meta(name, bases, declared)
     if _line_names(made) != lines:
         raise TypeError(f"{name} has other lines in this process.")

@@ -149,7 +149,8 @@ def period(name: str, given: Any) -> tuple[np.datetime64, np.datetime64]:
             whole = day if day == exact else exact
     except ValueError:
         raise InputError(f"The {name} must be a date such as 2010-01-31, not {given!r}.") from None
-    return whole.astype("datetime64[us]"), (whole + 1).astype("datetime64[us]") - microsecond
+    after = whole + np.timedelta64(1, np.datetime_data(whole.dtype))
+    return whole.astype("datetime64[us]"), after.astype("datetime64[us]") - microsecond
 
 
 def time_unit(time: Times) -> str:

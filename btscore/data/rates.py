@@ -25,6 +25,7 @@ _TARGETS = """
 """
 _HALF_THE_RANGE = 0.125
 _PARTS = 1e12
+_MONTH = np.timedelta64(1, "M")
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +129,7 @@ def _us_short_rate() -> Rate:
     """Kenneth French's one-month bill returns to November 2018, then the Fed's target."""
     lines = gzip.decompress(arch_file("frenchdata").read_bytes()).decode().split()[1:]
     months = np.array([f"{line[:4]}-{line[4:6]}" for line in lines], dtype="datetime64[M]")
-    starts, ends = (times.astype("datetime64[D]") for times in (months, months + 1))
+    starts, ends = (times.astype("datetime64[D]") for times in (months, months + _MONTH))
     monthly = np.array([float(line.rpartition(",")[2]) for line in lines])
     words = _TARGETS.split()
     days = np.concatenate([starts, np.array(words[::2], dtype="datetime64[D]")])

@@ -2,7 +2,6 @@
 
 import io
 import math
-import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
@@ -43,7 +42,7 @@ from btscore.loading.specs import StrategySpec
 from btscore.options import options_of, takes_options
 from btscore.reports.serialization import dumps
 from btscore.running.mistakes import exit_as_failure, require_attribute
-from btscore.running.parallel import completed
+from btscore.running.parallel import can_fork, completed
 from btscore.running.perturbations import PERTURBATIONS, mirrored_from_the_open, perturbed
 from btscore.running.request import Request
 from btscore.running.setup import cerebro_for, play
@@ -341,7 +340,7 @@ def _traces(
     """The trace of each trial, in order. Only forked workers can be sure to know the strategy."""
     import joblib  # slow to import, and most runs need no check
 
-    jobs = joblib.cpu_count() if sys.platform == "linux" and not current_process().daemon else 1
+    jobs = joblib.cpu_count() if can_fork() and not current_process().daemon else 1
     tasks = [range(number, number + 1) for number in range(len(trials))]
     job, ready, waited_for = (spec, market, account, trials, warm_up), {}, 0
     for task, result in completed(job, _try, tasks, jobs=jobs, scheduler=None):

@@ -41,6 +41,13 @@ class Workers:
         pass
 
 
+def can_fork() -> bool:
+    """Forking costs no imports. It is safe on Linux alone, unless the program chose otherwise."""
+    default = multiprocessing.get_all_start_methods()[0]  # from Python 3.14, "forkserver"
+    method = multiprocessing.get_start_method(allow_none=True)
+    return sys.platform == "linux" and method in (None, "fork", default)
+
+
 def completed(
     job: Job, work: Work, tasks: Sequence[Task], *, jobs: int, scheduler: str | None
 ) -> Iterator[tuple[Any, Any]]:
@@ -119,9 +126,7 @@ class _Processes(_Remote):
     _death = BrokenExecutor
 
     def __init__(self, job: Job, count: int) -> None:
-        # Forking costs no imports, but is safe on Linux alone.
-        method = multiprocessing.get_start_method(allow_none=True)
-        self._forks = sys.platform == "linux" and method in (None, "fork")
+        self._forks = can_fork()
         if not self._forks:
             from btscore._backtrader.pickling import pickled
 

@@ -88,6 +88,7 @@ def test_every_strategy_of_every_cerebro_and_optimisation(attach, method):
         multiprocessing.set_start_method("{method}")
         first, second = make(), make()
         first.optstrategy(Cross, period=[5, 10, 20])
+        first.strats[0] = list(first.strats[0])  # or Python 3.14 cannot pickle it
         first.run()
         second.addstrategy(Cross, period=30)
         second.addstrategy(Cross, period=10)
@@ -100,6 +101,12 @@ def test_every_strategy_of_every_cerebro_and_optimisation(attach, method):
     ]
     assert [report["accounting"]["strategies_in_account"] for report in reports] == [1, 1, 1, 2, 2]
     assert all(report["scores"]["trade"]["count"] for report in reports)
+
+
+def test_backtraders_limit_on_several_cpus_is_named_where_it_holds(attach):
+    done = attach("cerebro = make()\ncerebro.optstrategy(Cross, period=[5, 10])\ncerebro.run()")
+    expected = (1, True) if sys.version_info >= (3, 14) else (0, False)
+    assert (done.returncode, "Give Cerebro maxcpus=1" in done.stderr) == expected
 
 
 def test_an_error_shows_the_scripts_traceback_and_keeps_finished_runs(attach, tmp_path):

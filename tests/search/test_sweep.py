@@ -47,7 +47,9 @@ def test_the_winners_row_equals_its_backtrader_report(result):
     assert {key: row[key] for key in report.performance} == pytest.approx(report.performance)
     assert row["trade_pwa"] == pytest.approx(report.scores["trade"]["pwa"])
     assert row["skill_p_value"] == pytest.approx(report.skill["p_value"])
-    later = report.between(np.datetime64(result._split_date) + 1).scores["trade"]["pwa"]
+    later = report.between(np.datetime64(result._split_date) + np.timedelta64(1, "D")).scores[
+        "trade"
+    ]["pwa"]
     assert row["later_trade_pwa"] == pytest.approx(later)
     assert report.record.time[0] == MARKET.prices.index[100]
     assert f"allow for the {report.searched} settings" in " ".join(str(report).split())

@@ -11,6 +11,7 @@ import pytest
 from helpers import ROOT, random_market
 
 import btscore
+from btscore._backtrader.pickling import pickled
 from btscore.cli import main
 from btscore.search import runs
 from btscore.search.checkpoints import Checkpoints
@@ -175,3 +176,10 @@ def test_work_is_not_reused_after_a_change_to_what_the_strategy_reads(where, mon
         Path("side").write_text(value)
         monkeypatch.setenv("SIDE", value)
         assert interrupted(monkeypatch, strategy="cross.py:Cross").resumed == resumed
+
+
+def test_a_class_is_sent_whole_to_a_process_that_lacks_its_module():
+    names = {"__name__": "nowhere"}
+    exec("import backtrader as bt\nclass Rule(bt.Sizer):\n    params = dict(n=3)", names)
+    Path("sent").write_bytes(pickled(names["Rule"]))
+    assert python("import pickle; print(pickle.load(open('sent', 'rb'))().p.n)").split() == ["3"]
