@@ -32,6 +32,15 @@ def _by_name(settings: Sequence[str]) -> dict[str, list[str]]:
     return named
 
 
+def _by_role(settings: Sequence[str]) -> dict[str, list[str]]:
+    roles: dict[str, list[str]] = {}
+    for role, equals, column in (setting.partition("=") for setting in settings):
+        if not equals:
+            raise InputError(f"--column takes ROLE=COLUMN, such as side=B/S, not {role!r}.")
+        roles.setdefault(role.strip(), []).append(column)
+    return roles
+
+
 def _lags(settings: Sequence[str]) -> dict[str, str]:
     lags = _by_name(settings)
     if twice := [name for name, days in lags.items() if len(set(days)) > 1]:
@@ -151,6 +160,9 @@ _OF_ONE_COMMAND = (
     Option("name", "forecasts fills", "TEXT", "Of the report. By default the file's."),
     Option("trust_dates", "forecasts", bool,
            "The forecasts' dates are right, even if they look late.", False),
+    Option("columns", "forecasts fills", "ROLE=COLUMN",
+           "What a column of the table holds, such as side=B/S, fee=Charges or ignore=Score.",
+           parse=_by_role, repeats=True, flags=("--column", "--columns")),
     Option("multiplier", "fills", "AMOUNT", "A future's point value, for fills.", 1.0, parse_value),
     Option("market_on_close", "fills", bool, "Fills at a close were ordered before it.", False),
     Option("horizon", "attach", "BARS", "That the P(up) looks ahead: 1.", parse=parse_value),

@@ -241,22 +241,22 @@ def score_command(file: str, as_json: bool, details: bool, **typed: Any) -> None
     Forecasts are a date and P(up), with a column or a row for each instrument. A row's date says
     when it was known: it is traded at the next open, with btscore's sizing and costs.
 
-    Fills are time, size and price, with an optional instrument, side, fee and probability, or round
-    trips as backtesting.py and vectorbt export them. They are scored as they stand.
+    Fills are time, size and price, or round trips, as brokers and platforms export them. They are
+    scored as they stand, and checked against the table's own totals and profits.
     """
+    from btscore.data.readers.exports import trade_list
     from btscore.data.readers.files import read_rows
-    from btscore.data.readers.fills import holds_fills
     from btscore.posthoc.matching import READING
     from btscore.running.vetting import vetted
 
     output.check_form(as_json, details)
     given = values_of(typed, "forecasts", "fills")
     out = writable_folder(given.pop("out"))
-    rows = read_rows(file, **{key: given.get(key) for key in READING})
+    reading = {key: given.get(key) for key in READING}
+    trades = trade_list(file, "fills", given.get("columns"), **reading)
+    rows = trades or read_rows(file, **reading)
     kind, score = (
-        ("fills", btscore.score_fills)
-        if holds_fills(rows)
-        else ("forecasts", btscore.score_forecasts)
+        ("fills", btscore.score_fills) if trades else ("forecasts", btscore.score_forecasts)
     )
     for name, option in options_of("forecasts", "fills").items():
         if typed[name] not in (None, ()) and name not in options_of(kind):

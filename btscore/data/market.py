@@ -14,9 +14,10 @@ from btscore.data.clock import stamp
 from btscore.data.contract import Contract
 from btscore.data.features import Lags, Transforms, build_features
 from btscore.data.opens import check_opens
-from btscore.data.readers.prices import FIELDS, prices_of, split_adjusted
+from btscore.data.readers.adjusting import split_adjusted
+from btscore.data.readers.prices import FIELDS, prices_of
 from btscore.data.readers.rows import Origin, from_frame, series_of
-from btscore.data.splits import check_splits, ratio_in_words, suspected_splits
+from btscore.data.splits import Action, check_splits, ratio_in_words, suspected_splits
 from btscore.errors import DataError
 from btscore.text import data_note, listed, numbered
 
@@ -52,6 +53,9 @@ class Market:
         zone: the time zone that the prices stated, whose clock their index shows; or None.
         recipes: each feature's source, series, transform and lag, and the bars that a move spans.
         possible_splits: the ratio of each gap that is left in doubt, by its time.
+        actions: the splits and dividends that came with the prices.
+        stamps: the times that the prices gave their bars.
+        fetched: the day on which the prices were downloaded, or None.
         notes: what was dropped, repaired or assumed.
 
     Raises:
@@ -89,7 +93,9 @@ class Market:
         self.prices, repairs = clean[FIELDS], repairs + notes
         self.possible_splits: dict[pd.Timestamp, float] = {}
         is_adjusted = Origin.of(prices).adjusted or Origin.of(given).adjusted
-        if splits == "adjust" or not (splits or is_adjusted):
+        self.actions, self.stamps = Origin.of(given).actions or (), given.index
+        self.fetched = Origin.of(prices).fetched
+        if splits == "adjust" or not (splits or is_adjusted or self.contract.kind != "share"):
             repairs += self._settle_splits(adjust=splits == "adjust")
         self.read_from = Origin.of(prices).read_from or Origin.of(given).read_from or {}
         index, self.zone = self.prices.index, given.index.tz
@@ -114,6 +120,8 @@ class Market:
         dated = {self.prices.index[bar]: ratio for bar, ratio in found.items()}
         if adjust:
             self.prices = split_adjusted(self.prices, found)
+            new = [Action(str(time)[:10], "split", ratio) for time, ratio in dated.items()]
+            self.actions = (*(x for x in self.actions if all(x[:2] != y[:2] for y in new)), *new)
         else:
             self.possible_splits = dated
         fate = "adjusted for" if adjust else "left in doubt (see --splits) what may be"
@@ -131,7 +139,7 @@ class Market:
             if index[first_row] < time <= index[-1]:
                 raise DataError(
                     f"The gap in {self.name} on {stamp(time)} looks like a {ratio_in_words(ratio)} "
-                    "split, and there is no adjusted close. Say --splits adjust if it is one, or "
+                    "split that its prices do not allow for. Say --splits adjust if it is one, or "
                     "--splits none if the move was real (in Python, splits= on the Market)."
                 )
 
@@ -150,6 +158,8 @@ class Market:
         """A copy that trades on another `Contract`, or with some terms of its own changed."""
         market = copy.copy(self)
         market.contract = self.contract.updated(contract)
+        if market.contract.kind != "share":  # nothing else can split
+            market.possible_splits = {}
         return market
 
     def with_rows(

@@ -97,7 +97,6 @@ def load_markets(
 
     of_prices = {"ticker": ticker or None, "close": close, "no_adjust": None if adjust else True}
     _require(files, "a file of --prices (for Yahoo, use --symbol)", **of_prices)
-    _require(files or not places, "a file of --prices; Yahoo's are adjusted", splits=splits)
     _require(files or feature_files, "a file of --prices or --features", keep=keep, **reading)
     _require(
         downloads, "Yahoo's data: a --symbol, or a ticker in --features", refresh=refresh or None
@@ -117,17 +116,17 @@ def load_markets(
     typed = {text: tickers[text] or source_name(text) for text in features}
     lags = {typed.get(name, name): days for name, days in (lag or {}).items()}
     shaping: dict[str, Any] = {"lag": lags, "transforms": transforms, "max_age": max_age}
-    shaping["opens"] = opens
+    shaping |= {"opens": opens, "splits": splits}
     yahoo = Yahoo(refresh)
     if not places:
         bars, defaults = sample_inputs()
-        return [Market(bars, yahoo.features(series) or defaults, splits=splits, **shaping)]
+        return [Market(bars, yahoo.features(series) or defaults, **shaping)]
 
     markets = []
     for place in places:
         if place in found:
             shared = yahoo.features(series)
-            markets += [Market(bars, shared, splits=splits, **shaping) for bars in found[place]]
+            markets += [Market(bars, shared, **shaping) for bars in found[place]]
         else:
             markets.append(yahoo.market(place.removeprefix(_PREFIX), series or None, **shaping))
     order = {ticker_key(pick): at for at, pick in enumerate(picks)}

@@ -1,5 +1,7 @@
 """Stock splits that were left in a series of prices."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from btscore.arrays import Floats, previous
@@ -11,6 +13,15 @@ _WHOLE = np.array([2.0, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100])
 _USUAL = np.concatenate([[1.5], _WHOLE, 1 / _WHOLE])
 _AROUND, _FEWEST = 60, 20  # bars each side that give the usual move, and the fewest that will do
 _OUTLYING = 6  # usual moves
+
+
+class Action(NamedTuple):
+    """A split or a dividend. Adjusting for it divides all earlier prices by its ratio."""
+
+    day: str
+    kind: str  # "split" or "dividend"
+    ratio: float
+    is_left_in: bool = False  # the prices have not been adjusted for it
 
 
 def check_splits(splits: str | None) -> None:
@@ -34,6 +45,13 @@ def suspected_splits(open: Floats, close: Floats) -> dict[int, float]:
         if is_outlying and misses.min() < min(max(3 * usual_move, 0.04), 0.1):
             found[bar] = float(_USUAL[misses.argmin()])
     return found
+
+
+def is_split_ratio(step: float) -> float | None:
+    """The ratio of a split that an adjustment by `step` would be for, if it is a usual one."""
+    ratios = np.append(_USUAL, [4 / 3, 5 / 4])
+    misses = np.abs(np.log(step / ratios))
+    return float(ratios[misses.argmin()]) if misses.min() < 0.01 else None
 
 
 def splits_left_in(close: Floats, stated: Floats) -> dict[int, float]:

@@ -14,7 +14,7 @@ from btscore.data.cleaning import in_one_unit
 from btscore.data.clock import period
 from btscore.data.features import Lags, Transforms
 from btscore.data.market import Market
-from btscore.data.readers.prices import prices_of
+from btscore.data.readers.prices import FIELDS, prices_of
 from btscore.data.readers.rows import Origin, from_frame
 from btscore.errors import DataError, DownloadError, InputError
 from btscore.storage import cache_folder, write_atomic
@@ -36,6 +36,7 @@ def load_yahoo(
     transforms: Transforms = None,
     max_age: int | None = None,
     opens: str | None = None,
+    splits: str | None = None,
 ) -> Market:
     """Download an instrument and its features from Yahoo, or take them from the cache.
 
@@ -45,8 +46,9 @@ def load_yahoo(
             rates; `[]` for none.
         start, end: the first and last dates to keep, both included. By default all there are.
         refresh: download every ticker again, instead of using the cache.
-        lag, transforms, max_age, opens: as for `Market`. Tickers have no lag for an instrument
-            that opens in the American morning, when every market's previous day is over, else 1.
+        lag, transforms, max_age, opens, splits: as for `Market`. Tickers have no lag for an
+            instrument that opens in the American morning, when every market's previous day is
+            over, else 1.
 
     Returns:
         Daily bars, adjusted for splits and dividends, with their features.
@@ -59,7 +61,8 @@ def load_yahoo(
         >>> market = load_yahoo("SPY", features=["^VIX"], start="2010-01-01")  # doctest: +SKIP
     """
     shaping: dict[str, Any] = {"lag": lag, "transforms": transforms, "max_age": max_age}
-    return Yahoo(refresh).market(symbol, features, start=start, end=end, opens=opens, **shaping)
+    shaping |= {"opens": opens, "splits": splits}
+    return Yahoo(refresh).market(symbol, features, start=start, end=end, **shaping)
 
 
 class Yahoo:
@@ -92,7 +95,7 @@ class Yahoo:
             features = [each for each in defaults if each.index[0].date() < days[wanted][-1].date()]
         elif isinstance(features, Sequence):
             features = self.features(features, wait)
-        market = Market(prices[wanted], features, splits="none", **options)
+        market = Market(prices[wanted], features, **options)
         market.notes = _merged(market.notes) + left_out
         return market
 
@@ -114,7 +117,7 @@ class Yahoo:
 
     def _closes(self, symbol: str, lag: int) -> pd.DataFrame:
         prices = self._prices(symbol)
-        origin = Origin.of(prices)._replace(lag=lag)
+        origin = Origin.of(prices)._replace(lag=lag, actions=None)
         return origin.mark(prices["close"].to_frame(origin.name))
 
     def _prices(self, symbol: str) -> pd.DataFrame:
@@ -136,6 +139,9 @@ def _adjusted_prices(symbol: str, refresh: bool) -> pd.DataFrame:
     rows = from_frame(bars, symbol)
     rows.note(age)
     prices = prices_of(rows, keep="last")
+    # Yahoo can miss a split, so its prices are tested for one like those of any other source.
+    fetched = str(pd.Timestamp(bars.attrs["fetched"]).tz_convert(bars.index.tz).date())
+    prices = Origin.of(prices)._replace(adjusted=False, fetched=fetched).mark(prices[FIELDS])
     if symbol in DEFAULT_FEATURES[:4]:  # a yield near zero can truly move a hundredfold
         return prices
     # yfinance's repair=True would also rewrite dividends, splits and bars, from further downloads.
@@ -184,7 +190,7 @@ def _download(symbol: str) -> pd.DataFrame:
     started = _now()
     with _raising_quietly():
         try:
-            bars = yf.Ticker(symbol).history(period="max", auto_adjust=False, actions=False)
+            bars = yf.Ticker(symbol).history(period="max", auto_adjust=False, actions=True)
         except Exception as error:  # it lets through whatever its parsing or HTTP library raises
             raise DownloadError(_failure(symbol, error)) from error
     if not bars.empty:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Bools, Floats, Times, previous
+from btscore.arrays import Bools, Floats, Ints, Times, previous
 from btscore.bets.building import bar_times, instrument_of, record_from_fills
 from btscore.bets.doubts import Kind, doubt_code, mark_fills
 from btscore.bets.performance import warm_up_bars
@@ -15,24 +16,30 @@ from btscore.bets.record import FILL, Instrument, Phase, Record, Rows
 from btscore.data.clock import stamp
 from btscore.data.market import Market
 from btscore.data.opens import SAME_PRICE
-from btscore.data.readers.fills import FillTable, fills_of
+from btscore.data.portfolio import Portfolio
+from btscore.data.readers.exports import TradeList, advice, missing_columns, stated_roles
+from btscore.data.readers.fills import fills_of, only_trades
 from btscore.data.readers.rows import DatedRows
 from btscore.errors import DataError, check_range
 from btscore.options import takes_options
 from btscore.posthoc.matching import (
     bars_holding,
     finished_report,
-    matched,
+    instruments_of,
     on_clock_of,
+    place_of,
     rows_and_markets,
     zone_notes,
 )
+from btscore.posthoc.reconciling import check_other_columns, reconciled, require_multiplier
+from btscore.posthoc.restating import fully_adjusted, outside, scales, session_bars, with_dividends
 from btscore.reports.report import Report
 from btscore.running.request import Request
 from btscore.stats.selection import FEWEST_FEEDS
-from btscore.text import Note, counted, data_note
+from btscore.text import Note, counted, data_note, listed
 
 _FAR = 0.01  # a fill this far outside its bar, as a share of the price, is more than slippage
+_IMPOSSIBLE = 0.04  # and one this far outside the bars beside it too is not of these prices
 _AVERAGES = "If rows hold the average prices of several fills, export the fills themselves."
 _ROUNDING = 1e-4  # of a price, relative; in a narrow bar, a twentieth of its range
 _LONG_IDLE, _FEWEST_FILLS = 60, 10  # for the bars after the last fill to be left out
@@ -67,22 +74,30 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     multiplier, market_on_close = request["multiplier"], request["market_on_close"]
     check_range("multiplier", multiplier, 1e-9, 1e9)
     rows, portfolio = rows_and_markets(fills, market, "fills", request)
-    portfolio.require_settled_splits()
-    markets = portfolio.markets
-    table = fills_of(rows, multiplier)
-    codes, names = pd.factorize(table.instrument)
-    places = np.array(matched(names.tolist(), markets, rows.source))[codes]
-    time, held = np.unique(np.concatenate([bar_times(own) for own in markets])), []
+    if not isinstance(rows, TradeList):
+        raise missing_columns(rows.source, list(rows.cells), stated_roles(request["columns"]))
+    markets = [fully_adjusted(own) for own in portfolio]
+    Portfolio(markets).require_settled_splits()
+    rows = only_trades(rows)
+    names, places = instruments_of(rows, markets)
+    table = fills_of(rows, names, partial(_latest_prices, markets))
+    parts = dict(iter(table.groupby(table["row"].map(pd.Series(places, rows.cells.index)))))
+    time, held, confirmed = np.unique(np.concatenate([bar_times(own) for own in markets])), [], []
     for place, own in enumerate(markets):
-        placed = _placed(table.take(np.flatnonzero(places == place)), own, rows, market_on_close)
-        held.append(_instrument(own, time, placed, multiplier))
+        stated = own.contract.multiplier if own.contract.multiplier != 1 else multiplier
+        placed = np.empty(0, dtype=FILL)
+        if place in parts:
+            placed, stated, is_confirmed = _placed(parts[place], own, rows, stated, market_on_close)
+            confirmed.append(is_confirmed)
+        held.append(_instrument(own, time, placed, stated))
+    check_other_columns(rows, table, is_confirmed=all(confirmed))
 
     traded = [item for item in held if len(item.fills)]
     universe = [x for x in held if not len(x.fills) and len(held) >= FEWEST_FEEDS]
     record = record_from_fills(time, traded, cash, universe=universe)
     record, remarks = _without_idle_ends(record, request["start"], request["end"])
     remarks += _remarks(record, rows, table)
-    read = [*rows.notes, *zone_notes(markets, table.time, rows.source)]
+    read = [*rows.notes, *zone_notes(markets, pd.DatetimeIndex(table["time"]), rows.source)]
     read += [note for own in markets for note in own.notes if not data_note(note).features]
     report = Report(
         name=str(request.given.get("name", rows.name)),
@@ -104,39 +119,92 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     return finished_report(report, request)
 
 
-def _placed(table: FillTable, market: Market, rows: DatedRows, market_on_close: bool) -> Rows:
-    """One instrument's fills on its market's bars, each with its place within the bar."""
-    fills = np.zeros(len(table.row), dtype=FILL)
-    if not len(fills):
-        return fills
-    bar, index = bars_holding(market, on_clock_of(market, table.time)), market.prices.index
+def _latest_prices(markets: Sequence[Market], name: str, time: pd.DatetimeIndex) -> Floats | None:
+    """The opens of the bars that hold those times, in the market of that name if there is one."""
+    if (place := place_of(name, markets)) < 0:
+        return None
+    bar = bars_holding(markets[place], on_clock_of(markets[place], time))
+    return np.where(bar < 0, np.nan, markets[place].prices["open"].to_numpy()[bar])
+
+
+def _placed(
+    table: pd.DataFrame, market: Market, rows: TradeList, multiplier: float, market_on_close: bool
+) -> tuple[Rows, float, bool]:
+    """One instrument's fills on its market's bars, its multiplier, and `reconciled`'s verdict."""
+    sizes = {*table["multiplier"][table["multiplier"] > 0], *({multiplier} - {1})}
+    if len(sizes) > 1:
+        raise DataError(
+            f"{rows.source}: {market.name} has the multipliers {listed(f'{x:g}' for x in sizes)}. "
+            "Give each contract its own prices, and state no multiplier but the table's. Or say "
+            f"{advice('ignore', rows.roles['multiplier'][0])}."
+        )
+    stated = next(iter(sizes), None)
+    time, price = pd.DatetimeIndex(table["time"]), table["price"].to_numpy()
+    is_share = market.contract.is_funded and (stated or 1) == 1
+    bar, index = session_bars(market, time, price, is_share=is_share), market.prices.index
     if (lost := bar < 0).any():
         raise DataError(
-            f"{rows.source}, row {table.row[lost][0]}: {market.name} has no bar at "
-            f"{stamp(table.time[lost][0])} ({counted(lost.sum(), 'fill')} in all). Its prices run "
-            f"from {stamp(index[0])} to {stamp(index[-1])}. Check the dates and their time zone."
+            f"{rows.source}, row {table['row'][lost].iloc[0]}: {market.name} has no bar at "
+            f"{stamp(time[lost][0])} ({counted(lost.sum(), 'fill')} in all). Its prices run from "
+            f"{stamp(index[0])} to {stamp(index[-1])}. Give prices that cover the fills, or "
+            "correct the date."
         )
-    open_, high, low, close = market.prices.to_numpy()[bar, :4].T
-    price, side = table.price, np.sign(table.size)
-    far = np.maximum(price - high, low - price) > _FAR * np.abs(close)
-    if (partial := far & (side == 0)).any():
-        raise DataError(
-            f"{rows.source}, row {table.row[partial][0]}: an open trade is not valued at its bar's "
-            f"price, so part of it seems to be closed. {_AVERAGES}"
-        )
-    if far.any():
-        first = f"row {table.row[far][0]}, at {price[far][0]:g} in a bar from {low[far][0]:g} to "
-        first += f"{high[far][0]:g}"
-        if 3 * (far & (high > low)).sum() > max(len(far), 15):
-            raise DataError(
-                f"{rows.source}: many fills lie far outside the bars of {market.name} ({first}). "
-                "Are these the right prices and dates? For fills at unadjusted prices, say "
-                f"--no-adjust (read_prices with adjust=False). {_AVERAGES}"
-            )
+    shares, paid = scales(market, bar, price)
+    _check_prices(table, market, rows, bar, price / (shares * paid)[bar])
+    table = table.assign(size=table["size"] * shares[bar], price=price / shares[bar])
+    if np.ptp(shares[bar]):  # a round trip states one size: that of its entry
+        is_exit = table["closes"] & (table["trip"] >= 0) & (table["size"] != 0)
+        entered = table["size"].groupby(table["trip"]).transform("first")
+        table["size"] = table["size"].mask(is_exit, -entered)
+    fees, multiplier, is_confirmed = reconciled(rows, table, stated)
+    if stated is None and not is_confirmed:
+        require_multiplier(rows, table["row"])
+    table = table.assign(fee=fees, price=table["price"] / paid[bar])
+    fills = with_dividends(market, _within_bars(table, market, bar, market_on_close), paid)
+    if ((shares * paid)[bar] != 1).any():
+        payouts = fills[fills["order"] < 0]
+        earned = -float(payouts["size"] @ payouts["price"]) * multiplier
         rows.note(
-            f"{counted(far.sum(), 'fill')} over {_FAR:.0%} outside its bar (first in {first})"
+            f"the fills of {market.name} are restated for later splits and dividends, as its "
+            f"prices are; its positions earned {earned + 0:,.2f} in dividends, before tax"
         )
+    return fills, multiplier, is_confirmed
 
+
+def _check_prices(
+    table: pd.DataFrame, market: Market, rows: TradeList, bar: Ints, price: Floats
+) -> None:
+    """Refuse fills that cannot have been made at these prices."""
+    high, low, close = market.prices.to_numpy()[:, 1:4].T
+    if not (far := outside(market, bar, price) > _FAR).any():
+        return
+    if (is_part := far & (table["size"] == 0).to_numpy()).any():
+        raise DataError(
+            f"{rows.source}, row {table['row'][is_part].iloc[0]}: an open trade is not valued at "
+            f"its bar's price, so part of it seems to be closed. {_AVERAGES}"
+        )
+    # A fill outside the session may have the prices of the bar before or after, or any between.
+    near = (bar + np.array([[-1], [0], [1]])).clip(0, len(close) - 1)
+    beyond = np.maximum(price - high[near].max(axis=0), low[near].min(axis=0) - price)
+    unseen = np.where(high[bar] > low[bar], 0.0, 4 * np.abs(close[near[2]] - close[near[0]]).mean())
+    impossible = beyond > _IMPOSSIBLE * np.abs(close[bar]) + unseen
+    at = int((impossible if impossible.any() else far).argmax())
+    first = f"row {table['row'].iloc[at]}, at {price[at]:g} in a bar from {low[bar[at]]:g} to "
+    first += f"{high[bar[at]]:g}"
+    if impossible.any() or 3 * (far & (high > low)[bar]).sum() > max(len(far), 6):
+        raise DataError(
+            f"{rows.source}: {counted(far.sum(), 'fill')} far outside the bars of {market.name} "
+            f"({first}). Give the prices of that instrument, in the same currency, and with any "
+            f"splits and dividends in columns of their own. Or correct the row. {_AVERAGES}"
+        )
+    rows.note(f"{counted(far.sum(), 'fill')} over {_FAR:.0%} outside its bar (first in {first})")
+
+
+def _within_bars(table: pd.DataFrame, market: Market, bar: Ints, market_on_close: bool) -> Rows:
+    """The fills, each with its place within its bar."""
+    fills = np.zeros(len(table), dtype=FILL)
+    open_, high, low, close = market.prices.to_numpy()[bar, :4].T
+    price, side = table["price"].to_numpy(), np.sign(table["size"].to_numpy())
     tolerance = np.minimum(_ROUNDING * np.abs(close), (high - low) / 20) + SAME_PRICE * np.abs(
         close
     )
@@ -147,8 +215,8 @@ def _placed(table: FillTable, market: Market, rows: DatedRows, market_on_close: 
     at_open &= ~at_close | opens_mostly
     at_close &= ~at_open
     fills["bar"], fills["order"] = bar, np.arange(len(bar))
-    fills["size"], fills["price"], fills["fee"] = table.size, price, table.fee
-    fills["probability"], fills["stop"] = table.probability, np.nan
+    fills["size"], fills["price"], fills["fee"] = table["size"], price, table["fee"]
+    fills["probability"], fills["stop"] = table["probability"], np.nan
     fills["quote"] = np.select([at_open, at_close], [open_, close], price)
     fills["phase"] = np.select([at_open, at_close], [Phase.OPEN, Phase.CLOSE], Phase.INSIDE)
     fills["doubt"][at_close] = 0 if market_on_close else doubt_code(Kind.AT_CLOSE)
@@ -199,7 +267,7 @@ def _without_idle_ends(record: Record, start: Any, end: Any) -> tuple[Record, li
     return record.between(first, last), remarks
 
 
-def _remarks(record: Record, rows: DatedRows, table: FillTable) -> Iterator[str]:
+def _remarks(record: Record, rows: DatedRows, table: pd.DataFrame) -> Iterator[str]:
     yield "These fills come from a table, so look-ahead in how they were decided cannot be checked."
     gross = record.on_account(np.abs([item.notional for item in record.instruments]).sum(axis=0))
     if (peak := np.nanmax(gross, initial=0)) > 1.5:
@@ -211,16 +279,18 @@ def _remarks(record: Record, rows: DatedRows, table: FillTable) -> Iterator[str]
         int((np.sign(x.after_fills) != np.sign(previous(x.after_fills)))[x.after_fills != 0].sum())
         for x in record.instruments
     )
-    if len(table.row) > len(rows.cells) > trades:
+    if (trips := table["trip"].max() + 1) > trades:
         yield (
-            f"A trade runs from flat to flat, so {len(rows.cells):,} round trips that overlap "
+            f"A trade runs from flat to flat, so {trips:,} round trips that overlap "
             f"count as {counted(trades, 'trade')}."
         )
 
 
 def _costs(traded: Sequence[Instrument]) -> dict[str, str]:
     fills = np.concatenate([item.fills for item in traded])
-    worth = np.abs(fills["size"] * fills["price"]) * traded[0].multiplier
+    multipliers = np.concatenate([np.full(len(item.fills), item.multiplier) for item in traded])
+    worth = (np.abs(fills["size"] * fills["price"]) * multipliers)[fills["order"] >= 0]
+    fills = fills[fills["order"] >= 0]  # the others pay out dividends
     rate = fills["fee"].sum() / (worth.sum() or 1)
     is_share = (
         np.allclose(fills["fee"], rate * worth, rtol=0.01, atol=0)

@@ -77,7 +77,7 @@ def score_forecasts(p_up: Any, market: Any = None, **options: Any) -> Report:
     account, settings = request.account, replace(request.settings, start=None)
     rows, portfolio = rows_and_markets(p_up, market, "forecasts", request)
     markets = portfolio.markets
-    stated = _by_market(forecasts_of(rows, request["keep"]), markets, rows)
+    stated = _by_market(forecasts_of(rows, request["keep"], request["columns"]), markets, rows)
     with_history = sizing.Sizing.of(trading).needs_history
     portfolio, stated = _while_running(portfolio, stated, horizon, with_history=with_history)
 

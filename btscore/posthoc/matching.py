@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from btscore.arrays import Ints, Times
 from btscore.data.clock import DAY, is_intraday, is_slow, median_step, step
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
+from btscore.data.readers.exports import TradeList, advice, trade_list
 from btscore.data.readers.files import read_rows, refuse_unused
+from btscore.data.readers.numbers import as_text
 from btscore.data.readers.rows import DatedRows, from_frame
 from btscore.data.sources import ticker_key
 from btscore.errors import DataError
@@ -27,7 +30,9 @@ def rows_and_markets(
     table: Any, market: Any, name: str, request: Request
 ) -> tuple[DatedRows, Portfolio]:
     """A table's rows, and the markets to score it on. Options for reading serve both."""
-    rows = _rows_of(table, name, request.among(READING))
+    columns, reading = request["columns"], request.among(READING)
+    trades = trade_list(table, name, columns, **reading) if name == "fills" else None
+    rows = trades or _rows_of(table, name, reading)
     # What the table has had a use for need not apply to the prices too.
     used = {*rows.applied, "day_first", "decimal", *(["keep"] if name == "forecasts" else [])}
     spare = used & {"sheet"} if request["prices"] else used
@@ -58,22 +63,50 @@ def _rows_of(table: Any, name: str, reading: Mapping[str, Any]) -> DatedRows:
     return rows
 
 
-def matched(names: Sequence[str], markets: Sequence[Market], source: str) -> list[int]:
+def place_of(name: str, markets: Sequence[Market]) -> int:
+    """The place of the market of that name, in any case and spelling; or -1."""
+    known = [market.name for market in markets]
+    if name not in known:
+        name, *known = (_bare_name(each) for each in (name, *known))
+    return known.index(name) if name in known else -1
+
+
+@lru_cache(4096)
+def _bare_name(name: str) -> str:
+    return ticker_key(name).replace(" ", "")
+
+
+def instruments_of(trades: TradeList, markets: Sequence[Market]) -> tuple[pd.Series, Ints]:
+    """Each row's instrument, by a column that has the markets' names, and its market's place."""
+    labels = trades.roles.get("instrument", [])
+    options = [as_text(trades.cells[label]) for label in labels] or [trades.text("instrument")]
+    named = (x for x in options if all(place_of(name, markets) >= 0 for name in x.unique()))
+    names = next(named, options[0])
+    codes, distinct = pd.factorize(names)
+    cure = " Or remove their rows."
+    if len(markets) == 1:
+        ignoring = " and ".join(advice("ignore", label) for label in labels)
+        cure += f" If all are one instrument, as the months of a future are, say {ignoring}."
+    return names, np.array(matched(distinct.tolist(), markets, trades.source, cure))[codes]
+
+
+def matched(
+    names: Sequence[str], markets: Sequence[Market], source: str, cure: str = ""
+) -> list[int]:
     """For each of the distinct `names`, the place of its market. A lone one needs no name."""
-    if len(names) == len(markets) == 1:
-        return [0]
+    if len(markets) == len(set(map(_bare_name, names))) == 1:
+        return [0] * len(names)
     known = [market.name for market in markets]
     if list(names) == [""]:
         raise DataError(
             f"{source} names no instrument, and there are prices of {listed(known)}. "
             "Add a column named instrument, or give the prices of one."
         )
-    places = {ticker_key(name): at for at, name in enumerate(known)}
-    found = [known.index(x) if x in known else places.get(ticker_key(x), -1) for x in names]
+    found = [place_of(name, markets) for name in names]
     if absent := [repr(name) for name, at in zip(names, found, strict=True) if at < 0]:
         raise DataError(
             f"{source} names {listed(absent)}, but the prices are those of {listed(known)}. "
-            "Give the prices of each, in a file or a Market of the same name."
+            f"Give the prices of each, in a file or a Market of the same name.{cure}"
         )
     return found
 

@@ -88,7 +88,6 @@ def test_a_ticker_with_no_prices_is_left_out_with_a_note():
         "--encoding gbk",
         "--no-adjust",
         "--close x",
-        "--symbol SPY --splits adjust",
         "--symbol SPY --sheet A",
     ],
 )

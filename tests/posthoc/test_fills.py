@@ -191,8 +191,8 @@ def test_a_stated_period_is_scored_with_its_idle_bars():
         ("time,size,price\n2021-01-07,1,102\n", "no bar at 2021-01-07"),
         ("time,size,price\n2020-01-07,1,102\n2020-01-08,-1,\n", "row 3: price has no number"),
         ("time,units held,price\n2020-01-07,1,102\n", "no column of sizes"),
-        ("time,size,price,side\n2020-01-07,1,102,hold\n", "cannot tell the side from 'hold'"),
-        ("time,size,price,status\n2020-01-07,1,102,Cancelled\n", "not filled"),
+        ("time,size,price,side\n2020-01-07,1,102,hold\n", "'hold' in side does not tell"),
+        ("time,size,price,status\n2020-01-07,1,102,Cancelled\n", "no fills, only Cancelled"),
         ("time,size,price,probability\n2020-01-07,1,102,60\n", "percentages"),
         ("time,size,price,symbol\n2020-01-07,1,102,A\n2020-01-08,1,101,B\n", "names 'A' and 'B'"),
         (
@@ -200,7 +200,7 @@ def test_a_stated_period_is_scored_with_its_idle_bars():
             "1,2020-01-07,102,2020-01-13,103,Open\n",
             "part of it seems to be closed",
         ),
-        ("time,size,price\n" + "2020-01-07,1,204\n" * 6, "far outside.*--no-adjust"),
+        ("time,size,price\n" + "2020-01-07,1,204\n" * 6, "far outside the bars"),
         (
             "Size,EntryTime,EntryPrice,ExitTime,ExitPrice\n1,2020-01-09,105,2020-01-07,102\n",
             "before",

@@ -123,7 +123,8 @@ def split_times(
         text = text.str.removesuffix(" 00:00:00") + " " + _clock_text(as_text(cells[used[1]]))
     times = _parse_times(text.str.strip(), source, day_first)
     if times.tz is None and {"utc", "gmt"}.intersection(words(" ".join(used))):
-        times = times.tz_localize("UTC")
+        offset = re.search(r"(?i)(?:utc|gmt)([-+][01]?\d:?(?:[0-5]\d)?)", " ".join(used))
+        times = times.tz_localize(timezone(timedelta(minutes=_offset(offset[1]) if offset else 0)))
     spare = [label for label in cells if label in used or " ".join(words(label)) in _BOOKKEEPING]
     return times, cells.drop(columns=spare)
 

@@ -12,16 +12,17 @@ import warnings
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from bs4 import UnicodeDammit
+from bs4 import BeautifulSoup, UnicodeDammit
 from pyarrow import csv
 
 from btscore.data.readers.columns import ENCODING_HINT, find, instruments, match, role_of
@@ -42,6 +43,7 @@ _GARBLED = re.compile(
     r"[^\0-\x7f\s]{3}|[\x80-\x9f\u0192\u02c6\u02dc]|[A-Za-z][¡¢¥¦§¨¬¯±³¶\xb8¹¼-¿][a-z]"
 )
 _SEPARATORS = ",;\t| "
+_PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
 
 
 def read_prices(
@@ -130,6 +132,11 @@ def refuse_unused(
         raise DataError(f"--encoding (encoding=) is for text files, and cannot apply to {names}.")
 
 
+def check_decimal(decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+
+
 def read_rows(
     file: str | os.PathLike[str],
     *,
@@ -139,53 +146,97 @@ def read_rows(
     encoding: str | None = None,
 ) -> DatedRows:
     """The dated rows of a file, with their cells not yet read as numbers."""
-    if decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    path = Path(file).expanduser()
-    suffix = path.suffix.lower()
-    try:
-        _limit_size(path, path.stat().st_size)
-        if suffix in (".xls", ".ods", ".xlsb", ".numbers"):
-            raise DataError(f"{path.name}: {suffix} files are not read. Save it as xlsx or CSV.")
-        if suffix in (".parquet", ".pq"):
-            rows = _parquet_rows(path, day_first)
-        elif suffix in (".xlsx", ".xlsm"):
+    check_decimal(decimal)
+    with _opened(file) as path:
+        if path.suffix.lower() in _PARQUET:
+            rows = from_frame(_parquet_frame(path), path.name, day_first)
+        elif path.suffix.lower() in _WORKBOOKS:
             rows = _sheet_rows(path, day_first, sheet)
         else:
             rows = _text_rows(path, day_first, encoding)
+    rows.name, rows.decimal, rows.day_first = source_name(path), decimal, day_first
+    return rows
+
+
+def read_grids(
+    file: str | os.PathLike[str], sheet: str | None, encoding: str | None
+) -> tuple[dict[str, pd.DataFrame] | pd.DataFrame, set[str], str | None]:
+    """All cells of each sheet, by position; or a frame, if the file names its columns itself.
+
+    Also gives `applied` and `usual_mark`, as in `DatedRows`.
+    """
+    with _opened(file) as path:
+        if path.suffix.lower() in _PARQUET:
+            return _parquet_frame(path), set(), "."
+        if path.suffix.lower() in _WORKBOOKS:
+            grids = _sheets(path)
+            named = match(str(sheet), grids) if sheet is not None else None
+            return ({named: grids[named]}, {"sheet"}, ".") if named else (grids, set(), ".")
+        text, _ = _decoded(path, encoding)
+        if "<FlexQueryResponse" in text[:999]:
+            trades = [trade.attrib for trade in ElementTree.fromstring(text).iter("Trade")]
+            return pd.DataFrame(trades), {"encoding"}, "."
+        if path.suffix.lower() in (".htm", ".html"):
+            return {"": _html_cells(text)}, {"encoding"}, "."
+        head = text.split("\n", HEAD)[:HEAD]
+        counts = {mark: sum(line.count(mark) for line in head) for mark in ";\t|,"}
+        separator = max(counts, key=counts.__getitem__) if any(counts.values()) else " "
+        width = statistics.mode(line.count(separator) for line in head) + 1
+        _limit_rows(path, text.count("\n"), width)
+        grid = _split(_tidied(text, separator), separator, width)
+        return {"": grid}, {"encoding"}, None if separator == ";" else "."
+
+
+def _html_cells(text: str) -> pd.DataFrame:
+    rows = BeautifulSoup(text, "html.parser").find_all("tr")
+    shown = (row.select(":scope > :is(td, th):not(.hidden)") for row in rows)
+    return pd.DataFrame([[cell.get_text() for cell in row] for row in shown]).astype(TEXT)
+
+
+@contextmanager
+def _opened(file: str | os.PathLike[str]) -> Iterator[Path]:
+    """The path of a file that is being read. Whatever goes wrong becomes a `DataError`."""
+    path = Path(file).expanduser()
+    try:
+        _limit_size(path, path.stat().st_size)
+        if (suffix := path.suffix.lower()) in (".xls", ".ods", ".xlsb", ".numbers"):
+            raise DataError(f"{path.name}: {suffix} files are not read. Save it as xlsx or CSV.")
+        yield path
     except InputError:
         raise
     except MemoryError:
         raise DataError(f"There is not enough memory to read {path.name}. Split it.") from None
     except FileNotFoundError:
-        hint = " A Yahoo ticker is written in capitals." * str(file).isalpha()
+        hint = " A Yahoo ticker is written in capitals." if str(file).isalpha() else ""
         raise DataError(f"There is no file {file}.{hint}") from None
     except (*_UNREADABLE, *_BAD_ARCHIVE) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise DataError(f"Cannot read {path.name or path}: {reason}.") from error
-    rows.name, rows.decimal, rows.day_first = source_name(path), decimal, day_first
-    return rows
 
 
-def _parquet_rows(path: Path, day_first: bool | None) -> DatedRows:
+def _parquet_frame(path: Path) -> pd.DataFrame:
     from pyarrow.parquet import read_metadata
 
     metadata = read_metadata(path)
     _limit_rows(path, metadata.num_rows, metadata.num_columns)
     frame = pd.read_parquet(path)
     frame.attrs = {}
-    return from_frame(frame, path.name, day_first)
+    return frame
 
 
-def _sheet_rows(path: Path, day_first: bool | None, sheet: str | None) -> DatedRows:
-    """The rows of `sheet`, or else of the one sheet that has dated rows."""
+def _sheets(path: Path) -> dict[str, pd.DataFrame]:
     with zipfile.ZipFile(path) as archive:
         _limit_size(path, sum(member.file_size for member in archive.infolist()))
     with warnings.catch_warnings(action="ignore"):  # about styles, which play no part here
         sheets = pd.read_excel(
             path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
-    grids = {str(name): cells.map(cell_text).astype(TEXT) for name, cells in sheets.items()}
+    return {str(name): cells.map(cell_text).astype(TEXT) for name, cells in sheets.items()}
+
+
+def _sheet_rows(path: Path, day_first: bool | None, sheet: str | None) -> DatedRows:
+    """The rows of `sheet`, or else of the one sheet that has dated rows."""
+    grids = _sheets(path)
     named = match(str(sheet), grids) if sheet is not None else None
     layouts = {name: find_layout(grid[:HEAD], path.name) for name, grid in grids.items()}
     longest = max((layout.dated for layout in layouts.values() if layout), default=0)
@@ -212,7 +263,8 @@ def _text_rows(path: Path, day_first: bool | None, encoding: str | None) -> Date
     try:
         rows = _delimited_rows(path, text, day_first)
     except DataError as error:
-        raise DataError(f"{error}{ENCODING_HINT * (assumed or chr(0) in text[:99])}") from None
+        hint = ENCODING_HINT if assumed or chr(0) in text[:99] else ""
+        raise DataError(f"{error}{hint}") from None
     if assumed:
         _refuse_garbled(rows)
     rows.applied = {"encoding"}

@@ -1,263 +1,290 @@
-"""Read a table of fills, or of round trips as backtesting.py and vectorbt export them."""
+"""Turn the rows of a trade list into fills: their times, sides, sizes, prices and fees."""
 
 import re
-from dataclasses import dataclass, fields
+from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Floats, Ints
+from btscore.arrays import Bools, Floats
 from btscore.data.readers.columns import words
-from btscore.data.readers.dates import names_a_date, split_times
+from btscore.data.readers.dates import split_times
+from btscore.data.readers.exports import WORDS, TradeList, advice, key, missing_columns
 from btscore.data.readers.forecasts import probabilities
-from btscore.data.readers.numbers import are_missing, as_text, parse_columns
-from btscore.data.readers.rows import DatedRows
+from btscore.data.readers.money import Prices, amounts, fees_and_money, price_currency
+from btscore.data.readers.numbers import are_missing, as_text
 from btscore.errors import DataError
 from btscore.text import counted, listed
 
-_FEES = "fee, fees, commission, commissions, comm, ibcommission"
-_NAMES = {
-    "size": "filled qty, filled quantity, size, quantity, qty, units, shares, contracts",
-    "price": "fill price, avg price, average price, trade price, t price, price",
-    "entry price": "entry price, avg entry price, open price",
-    "exit price": "exit price, avg exit price, close price",
-    "side": "side, direction, action, buy sell, type",
-    "instrument": "instrument, symbol, ticker, asset, column",
-    "probability": "probability",
-    "pnl": "pnl, net pnl",
-    "status": "status",
-}
-_SIDES = {
-    **dict.fromkeys(("buy", "b", "bot", "bought", "long", "cover", "buy to cover", "1"), 1.0),
-    **dict.fromkeys(("sell", "s", "sld", "sold", "short", "sell short", "-1"), -1.0),
-}
-_SIDES |= {f"{x} to {y}": _SIDES[x] for x in ("buy", "sell") for y in ("open", "close")}
-_UNFILLED = r"cancell?ed|rejected|expired|pending|submitted"
+_SIGNS = {"b": 1, "1": 1, "1.0": 1, "s": -1, "ss": -1, "-1": -1, "-1.0": -1}
+_EXECUTION, _ORDER, _SUMMARY = "trade|execution", "order", "|.*(lot|summary|washsale)s?"
 
 
-@dataclass(frozen=True)
-class FillTable:
-    """Fills as a table gives them. `row` is the row that messages cite."""
-
-    row: Ints
-    time: pd.DatetimeIndex
-    instrument: pd.Index  # "" if the table names none
-    size: Floats
-    price: Floats
-    fee: Floats
-    probability: Floats
-
-    def take(self, chosen: Ints) -> "FillTable":
-        return FillTable(*(getattr(self, column.name)[chosen] for column in fields(self)))
-
-
-def holds_fills(rows: DatedRows) -> bool:
-    """Whether a table has a size and a price, as fills do and forecasts do not."""
-    roles = _roles(rows)
-    return "entry price" in roles or {"size", "price"} <= roles.keys()
+def only_trades(trades: TradeList) -> TradeList:
+    """The rows that are filled trades, with their times. The others are counted in a note."""
+    if "price" in trades.roles and "exit_price" in trades.roles and "exit_time" in trades.roles:
+        trades.roles.setdefault("entry_price", trades.roles.pop("price"))
+    for role in ("size", *(["price"] if "price" in trades.roles else ["exit_price"])):
+        if role not in trades.roles:
+            raise missing_columns(trades.source, list(trades.cells), role=role)
+    reasons = _no_trades(trades)
+    for find_reasons in (_repeated_levels, _unfilled):
+        kept = trades.only(reasons == "")
+        reasons[reasons == ""] = find_reasons(kept)
+    if skipped := Counter(reasons[reasons != ""]):
+        kinds = listed((f"{why[:40]} ({count:,})" for why, count in skipped.items()), 300)
+        if (reasons != "").all():
+            raise DataError(f"{trades.source} holds no fills, only {kinds}. Export its trades.")
+        trades.note(f"left out {counted(skipped.total(), 'row')} with no new fill: {kinds}")
+    return trades.only(reasons == "")
 
 
-def fills_of(rows: DatedRows, multiplier: float) -> FillTable:
-    """The table's fills in order of time. A round trip gives two.
+def _each_cell(text: pd.Series, meaning: Callable[[str], object]) -> np.ndarray:
+    codes, distinct = pd.factorize(text)
+    return np.array([meaning(cell) for cell in distinct], dtype=object)[codes]
 
-    For one that is still open, the second has a size of 0 and its latest price, or is absent.
-    """
-    roles = _roles(rows)
-    is_trips = "entry price" in roles
-    for role in ("size", "exit price" if is_trips else "price"):
-        if role not in roles:
-            raise DataError(
-                f"{rows.source} has no column of {role}s among {listed(rows.cells)}. Fills need "
-                "time, size and price; round trips need size, and an entry and exit time and price."
-            )
-    if undated := next((x for x in rows.notes if re.search("dropped .* no date", x)), None):
-        raise DataError(f"{undated.replace('dropped', 'it has')} Each fill needs its time.")
-    if "status" in roles:
-        unfilled = as_text(rows.cells[roles["status"]]).str.fullmatch(_UNFILLED, case=False)
-        if unfilled.any():
-            raise DataError(
-                f"{rows.source}, row {unfilled.idxmax()}: its status says that the order was not "
-                "filled. Keep only the rows of fills."
-            )
-    count, blank = len(rows.cells), pd.Series("", rows.cells.index)
-    table = FillTable(
-        row=rows.cells.index.to_numpy(),
-        time=rows.times,
-        instrument=pd.Index(as_text(rows.cells.get(roles.get("instrument"), blank))),
-        size=_sizes(rows, roles),
-        price=_numbers(rows, roles["entry price" if is_trips else "price"]),
-        fee=_fees(rows, "", "entry"),
-        probability=probabilities(rows, roles["probability"])
-        if "probability" in roles
-        else np.full(count, np.nan),
+
+def _first_word(cell: str, *meanings: str) -> str:
+    """Which of these meanings in `WORDS` the cell has first; "" for none."""
+    return next((x for word in words(cell) for x in meanings if word in WORDS[x]), "")
+
+
+def _no_trades(trades: TradeList) -> np.ndarray:
+    """What each row is instead of a trade, such as Deposit or Total; "" for a trade."""
+    cells, reasons = trades.cells, np.full(len(trades.cells), "", dtype=object)
+    marks = [x for x in cells if key(x) == "header"]
+    for label in (*trades.roles.get("side", ()), *marks):
+        named = _each_cell(
+            as_text(cells[label]),
+            lambda x: x if _first_word(x, "buy", "sell", "no_trade") == "no_trade" else "",
+        )
+        reasons = np.where(reasons == "", named, reasons)
+    no_size, no_price = (
+        (are_missing(text) | text.str.fullmatch(r"\W*0*([.,]0*)?\W*")).to_numpy(bool)
+        for text in map(
+            trades.text, ("size", "price" if "price" in trades.roles else "entry_price")
+        )
     )
-    if not table.size.all():
-        rows.note(f"skipped {counted((table.size == 0).sum(), 'row')} with a size of 0")
-    if is_trips:
-        table = _with_exits(table, rows, roles, multiplier)
-    else:  # in a table that is newest first, so are the fills of one day
-        order = np.arange(count)[:: -1 if _is_newest_first(table.time) else 1]
-        table = table.take(order[np.argsort(table.time.asi8[order], kind="stable")])
-    if not table.size.any():
-        raise DataError(f"{rows.source} has no fill with a size.")
-    is_mark = is_trips & table.time.notna() & ~np.isnan(table.price)
-    return table.take(np.flatnonzero((table.size != 0) | is_mark))
+    no_side = np.isnan(_stated_sides(trades))
+    kind = trades.text("side").replace("", "no size or price").to_numpy(object)
+    reasons = np.where((reasons == "") & no_size & no_price & no_side, kind, reasons)
+    first = as_text(cells.iloc[:, 0])
+    is_total = first.str.match(r"(?i)(sub|grand )?total|sum\b").to_numpy(bool) & no_side
+    return np.where((reasons == "") & is_total, first.to_numpy(object), reasons)
 
 
-def _roles(rows: DatedRows) -> dict[str, str]:
-    labels = {" ".join(words(label)): label for label in reversed(rows.cells.columns)}
-    labels |= {name.replace(" ", ""): label for name, label in labels.items()}
-    return {
-        role: labels[name]
-        for role, names in _NAMES.items()
-        for name in names.replace(" ", "").split(",")[::-1]
-        if name in labels
-    }
+def _repeated_levels(trades: TradeList) -> np.ndarray:
+    """A broker may list one trade as an order, as its executions, and as closed lots."""
+    text = trades.text("detail")
+    if "detail" not in trades.roles:
+        return text.to_numpy(object)
+    level = text.str.lower().str.replace("_", "")
+    is_fill, is_order = (level.str.fullmatch(x).to_numpy(bool) for x in (_EXECUTION, _ORDER))
+    if (strange := ~is_fill & ~is_order & ~level.str.fullmatch(f"({_SUMMARY})")).any():
+        raise _bad_cell(trades, "detail", strange, "is no known kind of row. Remove the row.")
+    size = np.abs(np.nan_to_num(amounts(trades, trades.roles["size"][0])))
+    excess = pd.Series(size * is_order - size * is_fill, text.index)
+    has_all = excess.groupby(trades.text("instrument")).transform("sum").to_numpy() < 1e-9
+    return np.where(np.where(has_all, is_fill, is_order), "", text.replace("", "summary"))
 
 
-def _numbers(rows: DatedRows, label: str, *, required: bool = True) -> Floats:
-    """Not `rows.numbers`, which takes -999 for a missing value: here it is a sale."""
-    column = rows.cells[label]
-    if column.dtype.kind in "fiu":
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    else:
-        values = parse_columns(rows.cells, [label], rows.source, rows.decimal, rows.usual_mark)[
-            label
-        ]
-    if (wrong := np.isinf(values) | (np.isnan(values) & required)).any():
-        raise DataError(
-            f"{rows.source}, row {column.index[wrong.argmax()]}: {label} has no number. "
-            "Fill it in, or remove the row."
-        )
-    return values
+def _unfilled(trades: TradeList) -> np.ndarray:
+    """The status of each order that was not filled."""
+    text = trades.text("status")
+    if "status" not in trades.roles:
+        return text.to_numpy(object)
+    status = _each_cell(text, lambda x: _first_word(x, "filled", "unfilled", "partly_filled"))
+    if "price" in trades.roles:  # an open round trip was entered, but an open order is waiting
+        status[text.str.lower() == "open"] = "unfilled"
+    if re.search("fill|exec", key(trades.roles["size"][0])):
+        was_filled = np.nan_to_num(amounts(trades, trades.roles["size"][0])) != 0
+        status[(status != "") & was_filled] = "filled"
+    if (unclear := ~np.isin(status, ("filled", "unfilled"))).any():
+        cure = advice("ignore", trades.roles["status"][0])
+        why = f"does not say that its whole size was filled. If every row was, say {cure}."
+        raise _bad_cell(trades, "status", unclear, f"{why} Otherwise correct or remove the row.")
+    return np.where(status == "unfilled", text, "")
 
 
-def _sizes(rows: DatedRows, roles: dict[str, str]) -> Floats:
-    """Signed units, by the column of sides if there is one."""
-    sizes = _numbers(rows, roles["size"])
-    if "side" not in roles:
-        if "entry price" not in roles and len(sizes) > 1 and (sizes >= 0).all():
-            rows.note("every size is positive and no column gives a side, so all are purchases")
+def _bad_cell(trades: TradeList, role: str, wrong: Bools, why: str) -> DataError:
+    text = trades.text(role)[wrong]
+    where = f"{trades.source}, row {text.index[0]}"
+    return DataError(f"{where}: {text.iloc[0][:40]!r} in {trades.label(role)} {why}")
+
+
+def _meaning(trades: TradeList, plus: str, minus: str) -> Floats:
+    """For each row +1, -1 or NaN, from the first column of sides that has either word."""
+    found = np.full(len(trades.cells), np.nan)
+
+    def sign(cell: str) -> float:
+        letter = _SIGNS.get(cell.lower(), np.nan) if plus == "buy" else np.nan
+        return {plus: 1, minus: -1}.get(_first_word(cell, plus, minus), letter)
+
+    for label in trades.roles.get("side", ()):
+        own = _each_cell(as_text(trades.cells[label]), sign).astype(float)
+        found = np.where(np.isnan(found), own, found)
+    return found
+
+
+def _stated_sides(trades: TradeList) -> Floats:
+    """+1 where a row's words say that it buys (a round trip: at its entry), -1 sells, else NaN."""
+    traded, held = _meaning(trades, "buy", "sell"), _meaning(trades, "long", "short")
+    if "price" not in trades.roles:
+        return np.where(np.isnan(held), traded, held)
+    closes = _meaning(trades, "opens", "closes") < 0
+    return np.where(np.isnan(traded), np.where(closes, -held, held), traded)
+
+
+def _sizes(trades: TradeList) -> Floats:
+    """Signed units, by the words of the row if it has any."""
+    label, sides = trades.roles["size"][0], _stated_sides(trades)
+    sizes = amounts(trades, label, required=True)
+    plain = {"side", "buysell", "bs", "direction", "action", "marketpos"}
+    if np.isnan(sides).all() and (
+        key(trades.label("side") or "") not in plain or (trades.text("side") == "").all()
+    ):
         return sizes
-    text = as_text(rows.cells[roles["side"]])
-    sides = text.str.lower().str.replace("_", " ").map(_SIDES).to_numpy(float, na_value=np.nan)
-    if np.isnan(sides).all() and words(roles["side"]) == ["type"]:  # market or limit
-        return _sizes(rows, {role: x for role, x in roles.items() if role != "side"})
     if (wrong := np.isnan(sides) | ((sides > 0) & (sizes < 0))).any():
-        at = wrong.argmax()
-        raise DataError(
-            f"{rows.source}, row {text.index[at]}: cannot tell the side from "
-            f"{text.iloc[at][:40]!r} with a size of {sizes[at]:g}. Write buy or sell, and no "
-            "negative size for a purchase."
+        raise _bad_cell(
+            trades,
+            "side",
+            wrong,
+            f"does not tell the side of a size of {sizes[wrong][0]:g}. Write buy or sell, or "
+            "remove the row if it is no trade. If the signs of the sizes tell all sides, say "
+            f"{advice('ignore', trades.roles['side'][0])}.",
         )
+    trades.has_sides = True
     return sides * np.abs(sizes)
 
 
-def _fee_labels(rows: DatedRows, *prefixes: str) -> list[str]:
-    names = {f"{prefix} {name}".strip() for prefix in prefixes for name in _FEES.split(", ")}
-    names |= (
-        {"comm fee", "fees comm", "commission fee", "commission fees"} if "" in prefixes else set()
-    )
-    return [label for label in rows.cells if " ".join(words(label)) in names]
-
-
-def _fees(rows: DatedRows, *prefixes: str) -> Floats:
-    """The sum of the columns of fees. Brokers that show cash flows write fees as negative."""
-    total = np.zeros(len(rows.cells))
-    for label in _fee_labels(rows, *prefixes):
-        fees = np.nan_to_num(_numbers(rows, label, required=False))
-        if fees.sum() < 0:
-            rows.note(f"{label} is negative on balance, and is taken as money paid")
-        total += -fees if fees.sum() < 0 else fees
-    return total
-
-
-def _is_newest_first(time: pd.DatetimeIndex) -> bool:
-    return bool(time.is_monotonic_decreasing and time[0] > time[-1])
-
-
-def _with_exits(
-    entries: FillTable,
-    rows: DatedRows,
-    roles: dict[str, str],
-    multiplier: float,
-) -> FillTable:
-    entered, exited = _entry_and_exit_times(rows)
-    price = _numbers(rows, roles["exit price"], required=False)
-    is_open = exited.isna()
-    if "status" in roles:  # vectorbt marks an open trade at the last bar
-        is_open |= (as_text(rows.cells[roles["status"]]).str.lower() == "open").to_numpy()
-    if (wrong := ~is_open & (np.isnan(price) | (exited < entered))).any():
+def _times(trades: TradeList, labels: list[str], *, required: Bools | bool) -> pd.DatetimeIndex:
+    """The times in the best of these columns, with the clock time if that stands beside it."""
+    every, layout = list(trades.cells), trades.layout
+    beside = [x for x in every[every.index(labels[0]) + 1 :][:1] if x not in labels]
+    taken = {label for own in trades.roles.values() for label in own}
+    cells = trades.cells[[*labels, *(x for x in beside if x not in taken)]]
+    text = as_text(cells[labels[0]])
+    if (are_missing(text) | (text.str.lower() == "open")).all() and not np.any(required):
+        return trades.times
+    if layout.date_order == "ymd":
+        cells = cells.assign(**{labels[0]: text.str.replace(r"^(\d\d-)", r"20\1", regex=True)})
+    day_first = trades.day_first
+    if day_first is None and layout.date_order == "dmy":
+        day_first = True
+    times = split_times(cells, trades.source, day_first)[0].as_unit("us")
+    is_blank = (are_missing(text) | (text.str.lower() == "open")).to_numpy(bool)
+    if (wrong := times.isna() & (required | ~is_blank)).any():
         raise DataError(
-            f"{rows.source}, row {entries.row[wrong.argmax()]}: the exit has no price, or comes "
-            "before the entry. For a trade that is still open, leave the exit's time empty."
+            f"{trades.source}, row {text.index[wrong][0]}: {labels[0]} holds no date like those of "
+            "the other rows. Correct it (2024-01-31 is always understood), or remove the row."
         )
+    return times.tz_localize(layout.zone) if times.tz is None and layout.zone else times
+
+
+def fills_of(trades: TradeList, names: pd.Series, prices_of: Prices) -> pd.DataFrame:
+    """A row for each fill, in order of time. A round trip gives two, which share their `row`.
+
+    The second of a trip that is still open has a size of 0 and its latest price, or is absent.
+    `closes` marks fills that the table calls exits. The table's own money is in columns named
+    "total:LABEL" and "profit:LABEL". `names` are the rows' instruments.
+    """
+    roles, is_trips = trades.roles, "price" not in trades.roles
+    dated = [*roles.get("time", ()), *roles.get("entry_time", ()), *roles.get("exit_time", ())]
+    dated = dated or list(trades.cells)[:1]
+    if is_trips and not {"entry_time", "exit_time"} & roles.keys():
+        raise missing_columns(trades.source, list(trades.cells), role="exit_time")
+    fills = pd.DataFrame({"row": trades.cells.index, "instrument": names.to_numpy(object)})
+    fills["size"], fills["currency"] = _sizes(trades), price_currency(trades)
+    is_mark = np.zeros(len(fills), dtype=bool)
+    fills["closes"] = not is_trips and _meaning(trades, "opens", "closes") < 0
+    if "trade" in roles:  # the exit of a trade that is still open shows the latest price
+        when = trades.text("time").str.lower()
+        is_mark = (trades.text("mark").str.lower() == "open") | when.isin(["", "open"])
+        is_mark = is_mark.to_numpy(bool) & fills["closes"].to_numpy()
+    own = "entry_price" if is_trips else "price"
+    fills["price"] = amounts(trades, roles[own][0], required=~is_mark)
+    own_times = (roles.get("entry_time") or roles.get("time") or dated) if is_trips else dated
+    fills["time"] = _times(trades, own_times, required=~is_mark)
+    for role in ("probability", "multiplier"):
+        read = probabilities if role == "probability" else amounts
+        fills[role] = read(trades, roles[role][0]) if role in roles else np.nan
+    if is_empty := ((fills["size"] == 0) & ~is_mark).sum():
+        trades.note(f"skipped {counted(is_empty, 'row')} with a size of 0")
+    fills = fees_and_money(trades, fills, prices_of)
+    if is_trips:
+        fills = _in_order(fills[fills["size"] != 0], _exits(trades, fills))
+    elif "trade" in roles and fills["closes"].any():
+        fills = _paired(trades, fills.assign(size=np.where(is_mark, 0.0, fills["size"])))
+    else:  # in a table that is newest first, so are the fills of one day
+        fills = fills[fills["size"] != 0].assign(trip=-1)
+        fills = fills[:: -1 if _is_newest_first(fills["time"]) else 1]
+        fills = fills.sort_values("time", kind="stable")
+    if not fills["size"].any():
+        raise DataError(f"{trades.source} has no fill with a size. Export the filled orders.")
+    return fills.reset_index(drop=True)
+
+
+def _is_newest_first(time: pd.Series) -> bool:
+    return bool(len(time) and time.is_monotonic_decreasing and time.iloc[0] > time.iloc[-1])
+
+
+def _exits(trades: TradeList, entries: pd.DataFrame) -> pd.DataFrame:
+    """The exit of each round trip, which takes its part of the fees out of `entries`."""
+    entered = pd.DatetimeIndex(entries["time"])
+    labels = trades.roles.get("exit_time") or trades.roles.get("time")
+    if labels is None or ("time" not in trades.roles and "entry_time" not in trades.roles):
+        role = "exit_time" if labels is None else "entry_time"
+        raise missing_columns(trades.source, list(trades.cells), role=role)
+    exited = _times(trades, labels, required=False)
+    if exited.notna().any() and (entered.tz is None) != (exited.tz is None):
+        raise DataError(
+            f"{trades.source}: only one of its entry and exit times states a time zone. Write the "
+            "zone in both or in neither."
+        )
+    exited = exited.tz_localize(entered.tz) if exited.tz is None else exited.tz_convert(entered.tz)
+    price = amounts(trades, trades.roles["exit_price"][0])
+    # vectorbt marks an open trade at the last bar.
+    closed = exited.notna() & (trades.text("status").str.lower() != "open").to_numpy(bool)
+    if (wrong := closed & (np.isnan(price) | (exited < entered))).any():
+        raise DataError(
+            f"{trades.source}, row {entries['row'][wrong].iloc[0]}: the exit has no price, or is "
+            "before the entry. Correct it. For a trade that is still open, empty the exit's time."
+        )
+    size = np.where(closed, -entries["size"], 0.0)
+    return entries.assign(time=exited, size=size, price=price, closes=True, probability=np.nan)
+
+
+def _paired(trades: TradeList, fills: pd.DataFrame) -> pd.DataFrame:
+    """Entries and exits that share a trade's number. Both rows show the whole trade's money."""
+    fills = fills.set_axis(trades.text("trade").to_numpy(object))
+    entries, exits = fills[~fills["closes"]], fills[fills["closes"]]
+    if (wrong := ~exits.index.isin(entries.index) | exits.index.duplicated()).any() or (
+        entries.index.has_duplicates
+    ):
+        number = exits.index[wrong][0] if wrong.any() else entries.index.value_counts().index[0]
+        raise DataError(
+            f"{trades.source}: trade {number[:20]} does not have one entry and at most one exit. "
+            "Export the whole list, or remove that trade's rows."
+        )
+    entries = entries.assign(fee=exits["fee"].reindex(entries.index).fillna(entries["fee"]))
+    return _in_order(entries, exits)
+
+
+def _in_order(entries: pd.DataFrame, exits: pd.DataFrame) -> pd.DataFrame:
+    """Round trips as fills. A trip's entry and exit have one index, and come to share a `trip`."""
+    entries = entries[:: -1 if _is_newest_first(entries["time"]) else 1]
+    exits = exits.reindex(entries.index).fillna({"size": 0.0})
+    closed = exits["size"] != 0
     # One fee for a whole round trip is shared by the worth of its two fills.
-    whole, closed = _fees(rows, ""), ~is_open
-    if "pnl" in roles:
-        gain = entries.size * multiplier * (price - entries.price)
-        missing = (
-            gain - entries.fee - _fees(rows, "exit") - _numbers(rows, roles["pnl"], required=False)
-        )
-        whole = whole + _unlisted_costs(rows, np.nan_to_num(missing * closed), entries, multiplier)
-    worth = np.abs([entries.price, np.where(closed, price, 0.0)])
-    later = np.divide(worth[1], worth.sum(axis=0), out=np.zeros(len(price)), where=worth[1] > 0)
-    both = FillTable(
-        row=np.tile(entries.row, 2),
-        time=entered.append(exited),
-        instrument=entries.instrument.append(entries.instrument),
-        size=np.append(entries.size, -entries.size * closed),
-        price=np.append(entries.price, price),
-        fee=np.append(
-            _fees(rows, "entry") + whole * (1 - later), _fees(rows, "exit") + whole * later
-        ),
-        probability=np.append(entries.probability, np.full(len(price), np.nan)),
-    )
+    worth = np.abs([entries["price"], np.where(closed, exits["price"], 0.0)])
+    later = np.divide(worth[1], worth.sum(axis=0), out=np.zeros(len(exits)), where=worth[1] > 0)
+    exit_fee = np.where(closed, entries["exit_fee"] + entries["fee"] * later, 0.0)
+    entry_fee = entries["entry_fee"] + entries["fee"] * (1 - later)
+    profits = dict.fromkeys(entries.columns[entries.columns.str.startswith("profit:")], np.nan)
     # At one time, older trades leave first, then those that come and go, and then new ones enter.
-    brief = exited == entered
-    turn = np.append(np.where(brief & closed, 1, 2), np.where(brief, 1, 0))
-    place = np.tile(np.arange(len(price)) * (-1 if _is_newest_first(entered) else 1), 2)
-    return both.take(np.lexsort((place, turn, both.time.asi8)))
-
-
-def _unlisted_costs(
-    rows: DatedRows, missing: Floats, trips: FillTable, multiplier: float
-) -> Floats:
-    """What the table's own P&L falls short of that from its prices and fees: further costs."""
-    worth = np.abs(trips.size * trips.price * multiplier)
-    missing = np.where(np.abs(missing) > 0.011 + 1e-5 * worth, missing, 0.0)
-    if np.abs(missing).sum() > 0.02 * worth.sum() or (missing < -1e-3 * worth).mean() > 0.1:
-        raise DataError(
-            f"{rows.source}, row {trips.row[np.abs(missing).argmax()]}: its PnL does not follow "
-            "from its size, prices and fees. Give a future's --multiplier (multiplier=), or "
-            "remove that column."
-        )
-    if missing.sum() <= 0:
-        return np.zeros(len(missing))
-    rows.note(f"its PnL shows {missing.sum():,.2f} of costs in no other column, counted as fees")
-    return missing
-
-
-def _entry_and_exit_times(rows: DatedRows) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
-    """The table is dated by one of the two, unless by an index of its own."""
-    found = []
-    for names in ({"entry", "open"}, {"exit", "close"}):
-        labels = [x for x in rows.cells if names & {*words(x)} and names_a_date(x)]
-        cells = rows.cells[labels]
-        if not labels:
-            found.append(rows.times)
-        elif are_missing(as_text(cells[labels[0]])).all():
-            found.append(pd.DatetimeIndex([pd.NaT] * len(cells), dtype=rows.times.dtype))
-        else:
-            times = split_times(cells, rows.source, rows.day_first)[0]
-            if (unread := times.isna() & ~are_missing(as_text(cells[labels[0]]))).any():
-                raise DataError(f"{rows.source}, row {unread.idxmax()}: {labels[0]} is no date.")
-            found.append(times)
-    entered, exited = found
-    if entered is exited or entered.hasnans or (entered.tz is None) != (exited.tz is None):
-        raise DataError(
-            f"{rows.source}: round trips need the columns Entry Time and Exit Time, with an entry "
-            "in every row, and a time zone in both or in neither."
-        )
-    exited = exited if entered.tz is None else exited.tz_convert(entered.tz)
-    return entered.as_unit("us"), exited.as_unit("us")
+    brief, trip = exits["time"] == entries["time"], np.arange(len(exits))
+    entries = entries.assign(fee=entry_fee, trip=trip, turn=2 - (brief & closed), **profits)
+    exits = exits.assign(fee=exit_fee, trip=trip, turn=np.where(brief, 1 + 2 * ~closed, 0))
+    both = pd.concat([entries, exits.dropna(subset=["time", "price"]).astype(entries.dtypes)])
+    return both.sort_values(["time", "turn", "trip", "closes"])

@@ -336,6 +336,14 @@ def _name_by_position(rows: DatedRows) -> None:
     rows.cells = cells[numeric]
     if len(numeric) == 1:
         rows.cells = rows.cells.set_axis([source_name(rows.source)], axis=1)
+    for text in (as_text(cells[label]) for label in cells if label not in numeric):
+        # Tickers tell apart the rows of one date, or each has a block of rows.
+        are_blocks = (text != text.shift()).sum() == text.nunique() <= len(text) / 2
+        is_key = not pd.MultiIndex.from_arrays([rows.times, text]).has_duplicates
+        has_repeats = rows.times.duplicated().mean() > 0.3
+        if text.nunique() > 1 and (text != "").all() and is_key and (are_blocks or has_repeats):
+            rows.cells = rows.cells.assign(Ticker=text)
+            break
     if len(numeric) < 4:
         return
     sample = rows.only(np.arange(len(cells)) < 1000)
@@ -343,9 +351,11 @@ def _name_by_position(rows: DatedRows) -> None:
     open, high, low, close = sample.numbers(numeric[:4]).values()
     outside = (high < np.maximum(open, close)) | (low > np.minimum(open, close))
     # Newest first or not, an open lies nearer the close before it than a close to the open before.
-    order = np.argsort(sample.times.asi8)
+    tickers = pd.factorize(sample.cells.get("Ticker", np.zeros(len(close))))[0]
+    order = np.lexsort((sample.times.asi8, tickers))
     open, close = open[order], close[order]
-    gaps, swapped_gaps = np.abs(open[1:] - close[:-1]), np.abs(close[1:] - open[:-1])
+    same = np.diff(tickers[order]) == 0
+    gaps, swapped_gaps = np.abs(open[1:] - close[:-1])[same], np.abs(close[1:] - open[:-1])[same]
     if outside.mean() <= 0.1 and np.nansum(gaps) <= 1.2 * np.nansum(swapped_gaps):
         names = dict(zip(numeric, ["Open", "High", "Low", "Close", "Volume"], strict=False))
         rows.cells = rows.cells.rename(columns=names)

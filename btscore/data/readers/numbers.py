@@ -24,10 +24,11 @@ MISSING = (
     r"|\\n|missing|(market )?closed|(bank )?holiday|no data|not available|k\.a\.|#[a-z/0]+[!?]"
     r"|[-+]?inf(inity)?|unch)"
 )
-_CURRENCY = (
-    r"(?:US|[ACRS]|AU|CA|HK|NZ|NT)?\p{Sc}|USDT?|EUR|GB[PXp]|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW"
-    r"|[SND][EOK]K|BRL|MXN|ZAR|PLN|SGD|TRY|RUB|Rs\.?|kr\.?|zł|円|元"
+CODES = (  # of currencies
+    "USDT?|EUR|GB[PXp]|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW|[SND][EOK]K|BRL|MXN|ZAR|PLN|SGD|TRY"
+    "|RUB|CZK|HUF|RON"
 )
+_CURRENCY = rf"(?:US|[ACRS]|AU|CA|HK|NZ|NT)?\p{{Sc}}|{CODES}|Rs\.?|kr\.?|zł|円|元"
 _POWERS = {"k": 3, "m": 6, "mn": 6, "mio": 6, "b": 9, "bn": 9, "mrd": 9, "t": 12, "万": 4, "亿": 8}
 _SHAPE = (
     r"^(?P<sign>[-+(]?) ?(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?:[eE](?P<power>[-+]?\d{1,3}))?"

@@ -9,8 +9,8 @@ import pandas as pd
 
 from btscore.arrays import Floats
 from btscore.data.readers import columns
+from btscore.data.readers.adjusting import action_columns, adjusted_bars
 from btscore.data.readers.rows import DatedRows, Origin
-from btscore.data.splits import shares_today, splits_left_in
 from btscore.errors import DataError
 from btscore.text import counted, listed
 
@@ -68,17 +68,12 @@ def prices_of(
         _require_one(roles["close"], labels, rows.source)
         if "close" not in columns.words(roles["close"]) and len(labels) > 1:
             rows.note(f"took {roles['close']} as the close")
-    if not adjust:
-        roles.pop("adjusted", None)
-    split_label = _split_label(list(rows.cells), roles["close"]) if adjust else None
-
     numbers = rows.numbers(list(roles.values()))
     values = {role: numbers[label] for role, label in roles.items()}
     if "adjusted" in values and np.isnan(values["adjusted"]).all():
         del values["adjusted"]
-    if split_label is not None and "adjusted" not in values:
-        values["split"] = _split_ratios(rows, split_label)
-    priced = ~np.isnan(values["close"] + values.get("adjusted", 0.0))
+    values |= action_columns(rows, roles["close"])
+    priced = ~np.isnan(values["close"] + (values.get("adjusted", 0.0) if adjust else 0.0))
     if not priced.any():
         raise NoPricesError(f"{rows.source}: the column {roles['close']!r} holds no prices.")
     if not priced.all():
@@ -89,17 +84,12 @@ def prices_of(
     among_closes = ticker is not None and tickers is None and not columns.role_of(roles["close"])
     further = {} if among_closes else _further_columns(rows, labels, roles)
     frame = rows.ordered(values | {f"+{x}": further[x] for x in further}, keep, len(values))
-    if "adjusted" in frame and (changed := (frame["adjusted"] != frame["close"]).sum()):
-        frame = frame.assign(**_adjusted({role: frame[role].to_numpy() for role in frame}))
-        rows.note(f"scaled the prices of {counted(changed, 'row')} to {roles['adjusted']}")
-    if "split" in frame and (
-        splits := splits_left_in(frame["close"].to_numpy(), frame["split"].to_numpy())
-    ):
-        frame = split_adjusted(frame, splits)
-        rows.note(f"adjusted for {counted(len(splits), 'split')} in the column {split_label}")
+    frame, actions = adjusted_bars(frame, rows, roles, adjust=adjust)
     close_role = columns.role_of(roles["close"])
-    adjusted = "adjusted" in frame or "split" in frame or "adjusted" in (close_role or ())[:1]
-    origin = Origin(ticker or rows.name, tuple(rows.notes), roles, adjusted)
+    adjusted = adjust and ("adjusted" in frame or "split" in frame)
+    adjusted |= "adjusted" in (close_role or ())[:1]
+    read_from = {role: label for role, label in roles.items() if adjust or role != "adjusted"}
+    origin = Origin(ticker or rows.name, tuple(rows.notes), read_from, adjusted, actions=actions)
     frame = frame.reindex(columns=[*FIELDS, *(f"+{label}" for label in further)])
     return origin.mark(frame.set_axis([*FIELDS, *further], axis=1))
 
@@ -185,33 +175,6 @@ def _columns_by_ticker(rows: DatedRows, may_be_closes: bool) -> dict[str, dict[s
     return {label: {label: "Close"} for label in numeric} if len(numeric) > 1 else {}
 
 
-def split_adjusted(bars: pd.DataFrame, splits: dict[int, float]) -> pd.DataFrame:
-    """`bars` in the shares of the last row, given the ratio of the split on some rows."""
-    shares = shares_today(splits, len(bars))
-    scaled = {name: bars[name] / shares for name in FIELDS[:4] if name in bars}
-    return bars.assign(**scaled, **{name: bars[name] * shares for name in {"volume"} & {*bars}})
-
-
-def _split_label(labels: list[str], close: str) -> str | None:
-    """The column of split ratios that belongs with `close`: "Stock Splits/SPY" to "Close/SPY"."""
-    for label in labels:
-        name, _, ticker = label.partition("/")
-        if " ".join(columns.words(name)) in columns.SPLIT_NAMES and close.endswith(ticker):
-            return label
-        ticker, _, name = label.rpartition("/")
-        if " ".join(columns.words(name)) in columns.SPLIT_NAMES and close.startswith(ticker + "/"):
-            return label
-    return None
-
-
-def _split_ratios(rows: DatedRows, label: str) -> Floats:
-    """A column of numbers, or of ratios written as 3:2, 3/2 or 3-for-2."""
-    sides = rows.cells[label].astype("str").str.extract(r"^\s*(\d+)\s*(?:[:/]|\W?for\W?)\s*(\d+)")
-    if sides[0].isna().all():
-        return rows.numbers([label])[label]
-    return (sides[0].astype(float) / sides[1].astype(float)).to_numpy()
-
-
 def _require_one(close: str, labels: list[str], source: str) -> None:
     twin = re.compile(rf"{re.escape(close)}( \(2\)|\.1)?", re.IGNORECASE)
     if len(twins := list(filter(twin.fullmatch, labels))) > 1:
@@ -231,14 +194,3 @@ def _one_ticker(rows: DatedRows, tickers: pd.Series, ticker: str | None) -> Date
             f"({listed(names)}). Choose one with --ticker (ticker=)."
         )
     return rows
-
-
-def _adjusted(raw: dict[str, Floats]) -> dict[str, Floats]:
-    close, adjusted = raw["close"], raw["adjusted"]
-    factor = np.divide(adjusted, close, out=np.ones_like(close), where=close != 0)
-    scaled = {role: raw[role] * factor for role in ("open", "high", "low") if role in raw}
-    if "open" in raw:
-        # Rounding in the adjusted close must not disguise an open copied from the last close.
-        copied = (raw["open"][1:] == close[:-1]) & np.isclose(factor[1:], factor[:-1], rtol=2e-3)
-        scaled["open"][1:][copied] = adjusted[:-1][copied]
-    return scaled | {"close": adjusted}

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,12 @@ import pandas as pd
 from btscore.arrays import Bools, Floats
 from btscore.data.clock import stamp
 from btscore.data.readers import columns
+from btscore.data.splits import Action
 from btscore.errors import DataError, InputError
 from btscore.text import counted, numbered
 
 MAX_ROWS = 20_000_000
+_FEWEST_CLASHES, _OTHER_INSTRUMENT = 3, 0.03  # repeated dates, and the usual gap in their closes
 
 
 class Origin(NamedTuple):
@@ -28,6 +30,8 @@ class Origin(NamedTuple):
     adjusted: bool = False  # for splits
     lag: int | None = None  # of its series, unless the user states one
     transform: str | None = None  # likewise
+    actions: tuple[Action, ...] | None = None  # None until the prices have been read
+    fetched: str | None = None  # the day of its download
 
     @classmethod
     def of(cls, frame: Any) -> "Origin":
@@ -51,6 +55,7 @@ class DatedRows:
     name: str = ""  # of the frames made from it
     day_first: bool | None = None  # the user's word, for further columns of dates
     applied: set[str] = field(default_factory=set)  # which of "sheet" and "encoding" had a use
+    actions: tuple[Action, ...] | None = None  # that were settled when it was read before
 
     def numbers(self, labels: list[str]) -> dict[str, Floats]:
         """These columns as finite floats or NaN."""
@@ -99,6 +104,14 @@ class DatedRows:
             return frame
         this, last = (frame.iloc[at, :compared].to_numpy() for at in (again, again - 1))
         clashes = again[((this != last) & ~(np.isnan(this) & np.isnan(last))).any(axis=1)]
+        if compared is not None and len(clashes) >= _FEWEST_CLASHES:
+            close, before = (frame["close"].to_numpy()[at] for at in (clashes, clashes - 1))
+            if np.median(np.abs(close - before) > _OTHER_INSTRUMENT * np.abs(close)):
+                raise DataError(
+                    f"{self.source}, rows {rows[clashes[0] - 1]} and {rows[clashes[0]]}: dates "
+                    "repeat with quite different prices, as of several instruments. Give each its "
+                    "own file, or its own name in a column headed Ticker."
+                )
         if len(clashes) and keep is None:
             at = clashes[0]
             raise DataError(
@@ -143,6 +156,10 @@ class DatedRows:
 
         keys, *more = (as_text(self.cells[label]) for label in labels)
         keys = (keys.str.cat(more, sep=" ") if more else keys).rename(tuple(labels))
+        spellings = pd.Series(keys.unique())
+        if (upper := spellings.str.upper()).duplicated().any():  # aapl and AAPL are one ticker
+            first = spellings.groupby(upper).transform("first")
+            keys = keys.map(dict(zip(spellings, first, strict=True)))
         named = keys != ""
         return keys if named.all() else keys.where(named).ffill().bfill().fillna("")
 
@@ -157,7 +174,7 @@ class DatedRows:
         for name, start, end in zip(names, [0, *ends], ends, strict=False):
             yield name, replace(self, times=times[start:end], cells=cells.iloc[start:end])
 
-    def only(self, chosen: pd.Series) -> "DatedRows":
+    def only(self, chosen: pd.Series) -> Self:
         """The rows flagged in `chosen`, sharing this table's notes."""
         flags = np.asarray(chosen)
         return replace(self, times=self.times[flags], cells=self.cells[flags])
@@ -176,13 +193,14 @@ def _stand_ins(values: Floats) -> Bools:
 def from_frame(frame: Any, source: str, day_first: bool | None = None) -> DatedRows:
     """A DataFrame or Series whose dates are its index or one of its columns."""
     if not isinstance(frame, pd.DataFrame | pd.Series):
-        hint = " Read files with read_prices and read_series." * isinstance(frame, str | Path)
+        is_path = isinstance(frame, str | Path)
+        hint = " Read files with read_prices and read_series." if is_path else ""
         raise DataError(
             f"{source} must be a DataFrame or a Series, not {type(frame).__name__}.{hint}"
         )
     if not 0 < len(frame) <= MAX_ROWS:
         raise DataError(f"{source} has {len(frame):,} rows; from 1 to {MAX_ROWS:,} are allowed.")
-    notes = list(Origin.of(frame).notes)
+    notes, actions = list(Origin.of(frame).notes), Origin.of(frame).actions
     if isinstance(frame, pd.Series):
         frame = frame.to_frame(source if frame.name is None else frame.name)
     index = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
@@ -199,6 +217,7 @@ def from_frame(frame: Any, source: str, day_first: bool | None = None) -> DatedR
         from btscore.data.readers.dates import split_times
 
         rows = DatedRows(source, *split_times(cells, source, day_first), notes=notes, name=source)
+    rows.actions = None if actions is None else tuple(Action(*action) for action in actions)
     if rows.times.isna().all():
         raise DataError(f"{source} has no dates that can be read. Give it a DatetimeIndex.")
     if rows.times.hasnans:

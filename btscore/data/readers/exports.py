@@ -1,0 +1,261 @@
+"""Find the trade list in an export, and give each of its columns a role, by `exports.toml`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btscore.data.readers.columns import find, match, words
+from btscore.data.readers.dates import names_a_date
+from btscore.data.readers.files import check_decimal, read_grids
+from btscore.data.readers.numbers import CODES, as_text, matches
+from btscore.data.readers.rows import MAX_ROWS, DatedRows, column_labels, label_of, source_name
+from btscore.errors import DataError, InputError, unknown
+from btscore.text import counted, listed
+
+Roles = dict[str, list[str]]  # the labels in each role, from the most to the least telling
+_DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+WORDS = {meaning: frozenset(words(text)) for meaning, text in _DATA["words"].items()}
+ROLES = (*_DATA["columns"], "fee", "entry_fee", "exit_fee", "p_up", "ignore")
+_ENDS = {"entry": {"entry", "open", "opened", "opening"}}
+_ENDS["exit"] = {"exit", "close", "closed", "closing"}
+_UNIT = re.compile(rf"(?:\bin )?(?<![A-Za-z])({CODES}|USDC|BUSD|BTC|ETH)(?![A-Za-z])")
+_NAMES_A_CURRENCY = re.compile(r"(?i)^currency \(|(currency|ccy|coin|asset)$")
+
+
+@dataclass(frozen=True)
+class ExportLayout:
+    """One kind of export. `exports.toml` explains the fields."""
+
+    name: str = ""
+    has: str = ""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    ignore_rest: bool = False
+    implied_multiplier: bool = False
+    date_order: str | None = None
+    zone: str | None = None
+
+
+_LAYOUTS = [*(ExportLayout(**layout) for layout in _DATA["layouts"]), ExportLayout()]
+
+
+@dataclass
+class TradeList(DatedRows):
+    """The rows of a trade list. Their `times` are not read until they are known to be trades."""
+
+    layout: ExportLayout = field(default_factory=ExportLayout)
+    roles: Roles = field(default_factory=dict)
+    has_sides: bool = False  # in words; known once its fills are read
+
+    def label(self, role: str) -> str | None:
+        return next(iter(self.roles.get(role, ())), None)
+
+    def text(self, role: str) -> pd.Series:
+        """The cells of the role's first column, or "" if it has none."""
+        label = self.label(role)
+        return as_text(self.cells[label] if label else pd.Series("", self.cells.index))
+
+
+@lru_cache(4096)
+def key(label: str) -> str:
+    """A column's name without its spelling, currency or time zone: "Price (USD)" gives price."""
+    bare = re.sub(r"\(?(UTC|GMT)[-+:\d]*\)?", " ", _UNIT.sub(" ", label))
+    return "".join(words(bare)) + ("%" if "%" in label else "")
+
+
+def currency_in(label: str) -> str:
+    """The code of a currency that is part of a column's name, or ""."""
+    found = _UNIT.search(label)
+    return found[1] if found else ""
+
+
+def advice(role: str, label: str = "NAME") -> str:
+    """How to give a column a role, on the command line and in Python."""
+    return f'--column {role}="{label}" (columns={{"{role}": "{label}"}})'
+
+
+def missing_columns(
+    source: str, labels: list[str], stated: Roles | None = None, *, role: str | None = None
+) -> DataError:
+    """The error for a table that was meant to hold trades, and lacks a column for that."""
+    found = usual_roles(labels).keys() | (stated or {}).keys()
+    role = role or next((x for x in ("size", "price") if x not in found), "time")
+    return DataError(
+        f"{source} has no column of {role.replace('_', ' ')}s among {listed(labels, 200)}. Name "
+        f"it with {advice(role)}. Fills need a time, size and price; round trips need a size, "
+        "entry_time, entry_price, exit_time and exit_price."
+    )
+
+
+def stated_roles(
+    columns: Mapping[str, Any] | None, labels: list[str] | None = None, source: str = ""
+) -> Roles:
+    """A user's `columns=`, with one name or several for each role; spelt as in any `labels`."""
+    if not isinstance(columns, Mapping | None):
+        raise InputError(f'columns must be a dict such as {{"side": "B/S"}}, not {columns!r:.60}.')
+    stated: Roles = {}
+    for name, given in (columns or {}).items():
+        if (role := "_".join(words(name))) not in ROLES:
+            raise unknown("role of a column", name, ROLES)
+        own = map(str, given if isinstance(given, list | tuple) else [given])
+        stated[role] = [find(x, labels, f"{source} has no column") if labels else x for x in own]
+    return stated
+
+
+def trade_list(
+    table: Any, name: str, columns: Mapping[str, Any] | None = None, **reading: Any
+) -> TradeList | None:
+    """The trade list in a file or a DataFrame. None if no header names a size and a price."""
+    if isinstance(table, TradeList):
+        return table
+    check_decimal(reading.get("decimal"))
+    stated, source, applied = stated_roles(columns), name, set[str]()
+    usual_mark: str | None = "."
+    if isinstance(table, str | os.PathLike):
+        source, name = Path(table).name, source_name(table)
+        table, applied, usual_mark = read_grids(
+            table, reading.get("sheet"), reading.get("encoding")
+        )
+    sections = []
+    if isinstance(table, dict):
+        found = {sheet: x for sheet, grid in table.items() if (x := _sections(grid, stated))}
+        if len(found) > 1:
+            raise DataError(
+                f"{source} has trades on several sheets: {listed(found)}. "
+                "Choose one with --sheet (sheet=)."
+            )
+        sections = next(iter(found.values()), [])
+    elif isinstance(table, pd.DataFrame) and 0 < len(table) <= MAX_ROWS:
+        sections = [("", _cells_of(table))]
+
+    layouts = [_trade_layout(list(cells), stated) for _, cells in sections]
+    if not any(layouts):
+        return None
+    layout = min(filter(None, layouts), key=_LAYOUTS.index)
+    own = [cells for (_, cells), kind in zip(sections, layouts, strict=True) if kind is layout]
+    if not layout.name and any(list(cells) != list(own[0]) for cells in own):
+        raise DataError(
+            f"{source}, row {own[-1].index[0] - 1}: a second table of trades starts, with other "
+            "columns. Give each table its own file."
+        )
+    cells = pd.concat(own)
+    stated = stated_roles(columns, list(cells), source)
+    times = pd.DatetimeIndex(np.full(len(cells), "NaT", "datetime64[us]"))
+    trades = TradeList(source, times, cells, reading.get("decimal"), usual_mark, name=name)
+    trades.day_first, trades.applied, trades.layout = reading.get("day_first"), applied, layout
+    trades.roles = _roles(list(cells), layout, stated)
+    if layout.name:
+        trades.note(f"read as {layout.name}")
+    if others := [x for x, kind in zip(sections, layouts, strict=True) if kind is not layout]:
+        count, titles = sum(len(x) for _, x in others), dict.fromkeys(x for x, _ in others)
+        trades.note(f"left out {counted(count, 'row')} of other tables: {listed(titles, 300)}")
+    return trades
+
+
+def _cells_of(frame: pd.DataFrame) -> pd.DataFrame:
+    """A frame's columns and index, under the labels and row numbers that messages cite."""
+    labels = [label_of(name if isinstance(name, tuple) else [name]) for name in frame.columns]
+    cells = frame.set_axis(column_labels(labels), axis=1)
+    if frame.index.dtype.kind not in "iu":
+        names = [str(name or "date") for name in frame.index.names]
+        cells = cells.reset_index(names=column_labels([*cells, *names])[len(labels) :])
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+
+
+def _sections(grid: pd.DataFrame, stated: Roles) -> list[tuple[str, pd.DataFrame]]:
+    """The title and rows of each table in a grid, if one of them lists trades."""
+    grid, wordy = grid.set_axis(grid.index + 1), np.ones(len(grid), dtype=bool)
+    for column in grid:  # a header holds no number and no date
+        wordy[wordy] = ~matches(grid.loc[wordy, column], r"\W*\d[\d\W]*(\w?\d\d:.*)?").to_numpy()
+    texts = {
+        row: [" ".join(cell.split()) for cell in cells]
+        for row, cells in zip(grid.index[wordy], grid[wordy].fillna("").to_numpy(), strict=True)
+    }
+    given = {label.casefold() for labels in stated.values() for label in labels}
+    heads = [
+        row
+        for row, cells in texts.items()
+        if "Header" in cells[:2]
+        or sum(x.casefold() in given or _is_usual_name(x) for x in cells if x) >= 2
+    ]
+    if not any(_trade_layout(column_labels(texts[row]), stated) for row in heads):
+        return []
+    sections = []
+    for head, end in zip(heads, [*heads[1:], len(grid) + 1], strict=True):
+        body = grid.loc[head + 1 : end - 1].set_axis(column_labels(texts[head]), axis=1)
+        body = body[(body.fillna("") != "").any(axis=1)]
+        above = [cell for cell in texts.get(head - 1, ()) if cell]
+        title = above[0] if len(above) == 1 else next(filter(None, texts[head]))
+        if len(body):
+            sections.append((title, body))
+    return sections
+
+
+def _keys(names: str) -> list[str]:
+    return [key(name) for name in names.split(",") if name]
+
+
+_USUAL = {role: _keys(names) for role, names in _DATA["columns"].items()}
+
+
+@lru_cache(4096)
+def _is_usual_name(label: str) -> bool:
+    return any(key(label) in names for names in _USUAL.values())
+
+
+def _trade_layout(labels: list[str], stated: Roles) -> ExportLayout | None:
+    """The layout of a header, if it is that of a trade list."""
+    keys = set(map(key, labels))
+    layout = next(layout for layout in _LAYOUTS if keys.issuperset(_keys(layout.has)))
+    present = {role: [*filter(None, (match(x, labels) for x in stated[role]))] for role in stated}
+    roles = _roles(labels, layout, present)
+    has_time = not {"time", "entry_time", "exit_time"}.isdisjoint(roles)
+    is_unnamed_time = bool(re.fullmatch(r"column 1|Unnamed: 0", labels[0]))
+    is_priced = "entry_price" in roles or {"size", "price"} <= roles.keys()
+    return layout if is_priced and (has_time or is_unnamed_time) else None
+
+
+def usual_roles(labels: list[str]) -> Roles:
+    return _roles(labels, ExportLayout(), {})
+
+
+def _roles(labels: list[str], layout: ExportLayout, stated: Roles) -> Roles:
+    """A column has one role: the user's word for it, or else the layout's, or else its name's."""
+    roles = {role: list(own) for role, own in stated.items() if own}
+    free = [label for label in labels if not any(label in own for own in roles.values())]
+    closed = roles.keys() - {"fee", "credit", "ignore"}  # the user's column replaces the usual ones
+
+    def assign(role: str, label: str) -> None:
+        free.remove(label)
+        roles.setdefault("ignore" if role in closed else role, []).append(label)
+
+    for names in ({role: _keys(x) for role, x in layout.columns.items()}, _USUAL):
+        for role, keys in names.items():
+            for label in sorted(
+                (x for x in free if key(x) in keys), key=lambda x: keys.index(key(x))
+            ):
+                if key(label) != "amount" or role != "size" or "size" not in roles:
+                    assign(role, label)
+    for label in list(free):
+        if role := next(_roles_by_word(label), None):
+            assign(role, label)
+    if key(roles.get("size", [""])[0]) in ("volume", "vol") and not {*roles, *stated} & {"side"}:
+        roles = roles if "size" in stated else {x: roles[x] for x in roles if x != "size"}
+    return roles
+
+
+def _roles_by_word(label: str) -> Iterator[str]:
+    own = set(words(label))
+    end = next((f"{end}_" for end, marks in _ENDS.items() if own & marks), "")
+    if own & WORDS["fee"] and not own & WORDS["not_an_amount"] and "%" not in label:
+        if not _NAMES_A_CURRENCY.search(label):
+            yield f"{end}fee"
+    elif names_a_date(label) and not own & {"settle", "settlement", "expiry", "report"}:
+        yield f"{end}time"

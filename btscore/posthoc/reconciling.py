@@ -1,0 +1,291 @@
+"""Hold the fills that were read to the table's own money, and account for its other columns."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from btscore.arrays import Bools, Floats, Ints, previous, sum_by
+from btscore.data.readers.columns import words
+from btscore.data.readers.exports import WORDS, TradeList, advice, key
+from btscore.data.readers.money import amounts, currency_columns
+from btscore.data.readers.numbers import as_text
+from btscore.errors import DataError
+from btscore.text import listed
+
+_CENT = 0.011
+_MOST_UNLISTED = 0.02  # of the worth traded: costs that only a total or a profit shows
+_SPREAD = 0.004  # of the worth: how far a total in another currency may be from the stated rate
+_EARLIER = (
+    "If it closes a position from before the table begins, export from an earlier date, or remove "
+    "the row."
+)
+
+
+def reconciled(
+    trades: TradeList, fills: pd.DataFrame, multiplier: float | None
+) -> tuple[Floats, float, bool]:
+    """One instrument's fees and multiplier, and whether the table's money confirms them.
+
+    `fills` are in the shares of one date. `multiplier` is the one stated, if any. Costs that the
+    table's money shows and no column lists are added to the fees.
+    """
+    size, fees = fills["size"].to_numpy(), fills["fee"].to_numpy().copy()
+    after = np.cumsum(size)
+    after[np.abs(after) <= 1e-9 * np.abs(size).max()] = 0.0
+    reduces, is_fill = previous(after) * size < 0, fills["trip"].to_numpy() < 0
+    if (orphan := fills["closes"].to_numpy(bool) & is_fill & (previous(after) == 0)).any():
+        where = f"{trades.source}, row {fills['row'].iloc[orphan.argmax()]}"
+        raise DataError(f"{where} is marked as an exit, but nothing is held then. {_EARLIER}")
+    is_confirmed = False
+    for column in [x for x in fills if x.startswith(("total:", "profit:"))]:
+        (kind, _, label), stated = column.partition(":"), fills[column].to_numpy(float)
+        if kind == "total":
+            group, rate = np.arange(len(size)), fills[f"rate:{label}"].to_numpy(float)
+            _check_signs(trades, fills, label, np.where(np.abs(stated) > fees, stated, np.nan))
+            stated, is_whole = (
+                -np.sign(size * fills["price"].to_numpy()) * np.abs(stated),
+                size != 0,
+            )
+        else:  # brokers match lots in different ways, which agree once the position is flat
+            runs = previous(np.cumsum(after == 0)).astype(np.int64)
+            group, rate = np.where(is_fill, runs, fills["trip"]), np.ones(len(size))
+            is_whole = np.abs(sum_by(group, size, group.max() + 1)) <= 1e-9 * np.abs(size).max()
+            if (early := is_fill & ~reduces & (np.abs(stated) > 2 * np.abs(fees) + _CENT)).any():
+                raise DataError(
+                    f"{trades.source}, row {fills['row'].iloc[early.argmax()]}: {label} shows a "
+                    f"profit on a fill that closes nothing. {_EARLIER} If it is not the profit "
+                    f"that a fill realised, say {advice('ignore', label)}."
+                )
+        check = _Check(trades, fills, label, group, is_whole, stated, rate)
+        if check.is_checked.any():
+            multiplier = check.settle_multiplier(multiplier, fees)
+            fees, is_confirmed = check.settle_fees(multiplier, fees), True
+    return fees, multiplier or 1.0, is_confirmed
+
+
+def _check_signs(trades: TradeList, fills: pd.DataFrame, label: str, total: Floats) -> None:
+    """Totals with both signs are cash flows or their opposite, and so tell the sides."""
+    agrees = np.sign(total * fills["size"].to_numpy() * fills["price"].to_numpy())
+    if (total > 0).any() and (total < 0).any() and (agrees > 0).any() and (agrees < 0).any():
+        row = fills["row"].iloc[(agrees == -agrees[np.abs(agrees) > 0][0]).argmax()]
+        raise DataError(
+            f"{trades.source}, row {row}: the sign of {label} does not fit the side. Name the "
+            f"column of sides with {advice('side')}, or correct the row."
+        )
+
+
+class _Check:
+    """One column of money against the cash flow of each group of fills that it covers."""
+
+    def __init__(
+        self,
+        trades: TradeList,
+        fills: pd.DataFrame,
+        label: str,
+        group: Ints,
+        is_whole: Bools,
+        stated: Floats,
+        rate: Floats,
+    ) -> None:
+        self._trades, self._label, self._group = trades, label, group
+        self.is_checked = is_whole & (np.bincount(group, ~np.isnan(stated)) > 0)
+        size, price = fills["size"].to_numpy(), fills["price"].to_numpy()
+        self._stated, self._points = self._sum(np.nan_to_num(stated)), self._sum(-size * price)
+        self._each_worth = np.abs(size * price)
+        self._worth, self._cents = self._sum(self._each_worth), self._sum(_CENT * np.fmax(rate, 1))
+        self._is_converted = self._sum(np.abs(rate - 1)) > 0
+        # Prices are often rounded to cents, and profits are not worked out from those.
+        in_cents = np.allclose(price * 100, np.round(price * 100), rtol=1e-9, atol=0)
+        self._rounding = self._sum(np.abs(size) * np.minimum(0.005 * in_cents, 1e-3 * abs(price)))
+        last = np.zeros(group.max() + 1, dtype=np.int64)
+        last[group] = np.arange(len(group))
+        self._last = fills.iloc[last[self.is_checked]]
+
+    def _sum(self, values: Floats) -> Floats:
+        return sum_by(self._group, values, len(self.is_checked))[self.is_checked]
+
+    def _tolerance(self, multiplier: float) -> Floats:
+        """For rounding in the table's money."""
+        share = np.where(self._is_converted, _SPREAD, 5e-6)
+        return self._cents + share * self._worth * multiplier
+
+    def _unlisted(self, multiplier: float, fees: Floats) -> tuple[Floats, Bools]:
+        """The costs that the column shows beyond the fees, and where it cannot be explained so."""
+        shown, listed_fees = self._points * multiplier - self._stated, self._sum(fees)
+        tight = self._tolerance(abs(multiplier))
+        loose = tight + self._rounding * abs(multiplier)
+        is_gross = (np.abs(shown) <= loose) & (listed_fees != 0)
+        extra = np.where(
+            is_gross | (np.abs(shown - listed_fees) <= tight), 0.0, shown - listed_fees
+        )
+        limit = _MOST_UNLISTED / 2 * self._worth * abs(multiplier)
+        too_large = (extra > limit + loose) & (extra.sum() > limit.sum())
+        return extra, (extra < -loose) | too_large
+
+    def settle_multiplier(self, stated: float | None, fees: Floats) -> float:
+        """The stated multiplier or 1, unless the column follows from another one throughout."""
+        multiplier, at = stated or 1.0, np.abs(self._points).argmax()
+        if not self._points[at] or not self._unlisted(multiplier, fees)[0].any():
+            return multiplier
+        ratios = (self._stated[at] + np.array([0, self._sum(fees)[at]])) / self._points[at]
+        for implied in (float(f"{x:.{digits}g}") for digits in (1, 2, 3) for x in ratios):
+            extra, wrong = self._unlisted(implied, fees)
+            is_close = np.abs(extra).sum() <= 0.2 * np.abs(self._stated).sum()
+            is_round = implied >= 2 or implied in (0.5, 0.2, 0.1, 0.01, 0.001)
+            if implied == -multiplier and not extra.any():
+                cure = f"Name the column of sides with {advice('side')}."
+                raise self._refusal(at, multiplier, f"Shorts seem to be read as longs. {cure}")
+            if is_round and not 0.5 < implied / multiplier < 1.5 and is_close and not wrong.any():
+                name = self._last["instrument"].iloc[at] or "its instrument"
+                if stated is None and self._trades.layout.implied_multiplier:
+                    self._trades.note(f"{self._label} shows a multiplier of {implied:g} for {name}")
+                    return implied
+                cure = f"Say --multiplier {implied:g} (multiplier=), or give it in a contract."
+                why = f"That fits a multiplier of {implied:g} for {name}. {cure}"
+                raise self._refusal(at, multiplier, why)
+        return multiplier
+
+    def settle_fees(self, multiplier: float, fees: Floats) -> Floats:
+        """The fees with which the column holds in every row."""
+        extra, wrong = self._unlisted(multiplier, fees)
+        if extra.any() and not self._unlisted(multiplier, -fees)[0].any():
+            self._trades.note(f"{self._label} shows that its fees were received, as rebates")
+            return -fees
+        # A profit in a pair's first currency is ours over the price, and not ours less costs.
+        in_base = self._points * multiplier / self._last["price"].to_numpy()
+        if extra.any() and np.allclose(self._stated, in_base, rtol=0.01, atol=_CENT):
+            wrong = extra != 0
+        if wrong.any():
+            at = int(np.where(wrong, np.abs(extra), 0).argmax())
+            raise self._refusal(at, multiplier, self._likely_cause(at, multiplier))
+        if extra.sum() <= 0:
+            return fees
+        what = f"{extra.sum():,.2f} of costs in no other column, counted as fees"
+        self._trades.note(f"{self._label} shows {what}")
+        share = np.zeros(len(self.is_checked))
+        share[self.is_checked] = extra / np.where(self._worth > 0, self._worth, np.inf)
+        return fees + share[self._group] * self._each_worth
+
+    def _likely_cause(self, at: int, multiplier: float) -> str:
+        ours, price = self._points[at], self._last["price"].iloc[at]
+        ratio = self._stated[at] / ours if ours else 0.0
+        if ratio < 0:
+            return f"If that is a short, name the column of sides with {advice('side')}."
+        if ratio and abs(np.log10(abs(ratio * price)) % 1 - 0.5) > 0.49:
+            return "It seems to be in another currency than the price, as for USDJPY."
+        return "It may be in another currency, or for another --multiplier (multiplier=)."
+
+    def _refusal(self, at: int | np.integer, multiplier: float, why: str) -> DataError:
+        return DataError(
+            f"{self._trades.source}, row {self._last['row'].iloc[at]}: {self._label} gives "
+            f"{self._stated[at]:,.2f}, but the sizes and prices give "
+            f"{self._points[at] * multiplier:,.2f} before fees. {why} Otherwise correct the row, "
+            f"or say {advice('ignore', self._label)} if that column means something else."
+        )
+
+
+def require_multiplier(trades: TradeList, rows: pd.Series) -> None:
+    """Refuse rows whose kind of asset has a multiplier. Call it where none is known."""
+    for label in (x for x in trades.cells if x not in trades.roles.get("ignore", ())):
+        if re.fullmatch("(asset|security|sec|instrument|symbol)(class|category|type)", key(label)):
+            for kind in as_text(trades.cells[label][rows]).unique():
+                if "derivative" in _meanings(kind):
+                    raise DataError(
+                        f"{trades.source}: {label} says {kind[:40]!r}, and nothing gives the "
+                        "multiplier. Say --multiplier (multiplier=), or give it in a contract. If "
+                        f"it is 1, say {advice('ignore', label)}."
+                    )
+
+
+def check_other_columns(trades: TradeList, fills: pd.DataFrame, *, is_confirmed: bool) -> None:
+    """Refuse a column that has no role, if it could change what a row means."""
+    used = {label for labels in trades.roles.values() for label in labels}
+    used |= {x for label in used for x in currency_columns(trades, label)}
+    entries = fills[fills["size"] != 0].drop_duplicates("row").set_index("row")
+    # A round trip's profit shows its side, but a fill's total need not.
+    lacks_sides = bool((entries["size"] > 0).all()) and not trades.has_sides
+    lacks_sides &= not (is_confirmed and "price" not in trades.roles)
+    strange = []
+    for label in (x for x in trades.cells if x not in used and not trades.layout.ignore_rest):
+        own, role = set(words(label)), None
+        is_named = bool(own & WORDS["harmless"]) or "%" in label or key(label).endswith("id")
+        if own & WORDS["fee"]:  # a rate of fees, say, is harmless only beside the fees
+            is_named = "fee" in trades.roles
+        if not trades.holds_numbers(label):
+            role = _role_of_text(trades, label, is_named=is_named, lacks_sides=lacks_sides)
+        elif lacks_sides and {*as_text(trades.cells[label]).str.removesuffix(".0")} == {"1", "-1"}:
+            role = "side"
+        elif not (is_named or is_confirmed):
+            role = _role_of_numbers(trades, label, entries)
+        if role is not None:
+            raise DataError(
+                f"{trades.source}: the column {label!r} may change what its rows mean, and is not "
+                f"understood. Give it a role, such as {advice(role, label)}, or say "
+                f"{advice('ignore', label)}."
+            )
+        if not is_named and (as_text(trades.cells[label]) != "").any():
+            strange.append(label)
+    if strange:
+        trades.note(f"left out the columns {listed(strange, 200)}")
+    if lacks_sides and len(entries) > 1:
+        trades.note("every size is positive and no column gives a side, so all are purchases")
+
+
+def _role_of_text(
+    trades: TradeList, label: str, *, is_named: bool, lacks_sides: bool
+) -> str | None:
+    """The role that a column's words suggest. Free text has none."""
+    text = as_text(trades.cells[label])
+    values = [cell for cell in text.unique()[:50] if cell]
+    meanings = [_meanings(cell) if len(cell) < 20 else set() for cell in values]
+
+    def holds(some: set[str], rest: set[str]) -> bool:
+        """Whether a cell means one of `some`, and every cell one of those or of the `rest`."""
+        return any(x & some for x in meanings) and all(x & (some | rest) for x in meanings)
+
+    stated = set().union(*map(_meanings, trades.text("side").unique()))
+    lacks_exits = "price" in trades.roles and not stated & {"buy", "sell", "closes"}
+    is_category = not is_named and 1 < len(values) <= 4
+    are_tickers = all(re.fullmatch(r"[A-Z][A-Z0-9./-]{1,11}", cell) for cell in values)
+    signs = [
+        ("side", lacks_sides and (is_category or holds({"sell", "short"}, {"buy", "long"}))),
+        ("side", lacks_exits and (lacks_sides or stated) and holds({"closes"}, {"opens"})),
+        ("side", not is_named and holds({"no_trade"}, {"buy", "sell", "trade"})),
+        (
+            "status",
+            holds({"unfilled", "partly_filled"}, {"filled"}) and holds({"filled"}, {*WORDS}),
+        ),
+        ("instrument", is_category and are_tickers and "instrument" not in trades.roles),
+    ]
+    return next((role for role, is_shown in signs if is_shown), None)
+
+
+def _meanings(cell: str) -> set[str]:
+    own = set(words(cell))
+    return {meaning for meaning, known in WORDS.items() if own & known}
+
+
+def _role_of_numbers(trades: TradeList, label: str, entries: pd.DataFrame) -> str | None:
+    """The role that a column's numbers could have. Counters and indicators' values have none."""
+    try:
+        values = pd.Series(amounts(trades, label), trades.cells.index)[entries.index].to_numpy()
+    except DataError:
+        return None
+    if not (known := ~np.isnan(values) & (values != 0)).any():
+        return None
+    values = values[known]
+    size, price = (entries[name].abs().to_numpy()[known] for name in ("size", "price"))
+    if np.isin(values, (1, -1)).all() and not (known.all() and np.ptp(values) == 0):  # a flag
+        return None
+    steps, amount = np.diff(np.sort(values)), np.abs(values)
+    is_counter = len(values) > 2 and (steps >= 1).all() and np.median(steps) == 1
+    is_like_price = np.ptp(values) > 0 and (np.abs(amount / price - 1) < 0.3).all()
+    follows_size = any(np.ptp(x) <= 0.05 * x.max() for x in (amount / size, amount / size / price))
+    is_rounded = np.allclose(values, np.round(values, 4), rtol=1e-9, atol=0)
+    is_two_signed = 0.2 < (values > 0).mean() < 0.8
+    if is_counter or is_like_price or is_two_signed or not (is_rounded or follows_size):
+        return None
+    if (amount < 0.1 * size * price).mean() > 0.5:
+        return "fee"
+    return "multiplier" if len(set(values)) <= entries["instrument"].nunique() else None
