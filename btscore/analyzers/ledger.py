@@ -66,6 +66,8 @@ class Ledger:
         self.strategies = running_strategies(cerebro)
         self.logs = [log_of(strategy) for strategy in self.strategies]
         self.feeds = list(cerebro.datas)
+        for index in range(len(self.feeds)):
+            self._require_multiplier(index)
         self.values = array("d")  # the account's, after each step
         self.flows = array("d")  # see FLOW_ROW
         self.rows: Any = None  # of each feed at each step, where the lean loop knows them ahead
@@ -121,6 +123,14 @@ class Ledger:
         """The `Market` behind a feed, or None. Importing its class would load the file readers."""
         feed = self.feeds[index]
         return feed.market if type(feed).__module__ == "btscore.data.feed" else None
+
+    def _require_multiplier(self, index: int) -> None:
+        market, scheme = self.market_of(index), self.broker.getcommissioninfo(self.feeds[index])
+        if market and market.contract.multiplier not in (1, scheme.p.mult):
+            raise InputError(
+                f"The contract of {market.name} has a multiplier that the broker lacks. Call "
+                "btscore.set_costs(cerebro) after adding the feed."
+            )
 
     def prices(self) -> Rows:
         """Each feed's datetime, prices and volume, as (steps, feeds); NaN before it starts."""
@@ -203,7 +213,7 @@ class Ledger:
                 self._accept(order)
             elif status in _REFUSED and not order.info.get("before_start"):
                 given_probability(order)
-                self._owner(order).refused += 1
+                self._note_refusal(order)
             elif status == _CANCELLED:
                 self._accepted.pop(order.ref, None)
                 if number >= earlier_notices and order.exectype in STOPS and order.active():
@@ -215,6 +225,12 @@ class Ledger:
             stop = stops.get((id(order.p.data), order.ordtype), math.nan) if stops else math.nan
             self._book(log, order, fill, fee, stop)
 
+    def _note_refusal(self, order: Any) -> None:
+        log, feed = self._owner(order), self._feed_index.get(id(order.p.data), -1)
+        log.refused += 1
+        if order.status == bt.Order.Margin and order.p.parent is None:
+            log.unfilled.append((feed, len(self.values), abs(order.executed.remsize)))
+
     def _book_interest(self, fills: list[tuple[StrategyLog, Any, Any, float]]) -> None:
         """Book each day's interest on its own day, and take it out of the fees of `fills`.
 
@@ -225,7 +241,10 @@ class Ledger:
         for row, (log, order, fill, charged) in enumerate(fills):
             feed = _position_feed(order)
             if fill.closed and self.broker.p.int2pnl and self._bears_interest(feed):
-                fee = order.comminfo.getcommission(fill.closed, fill.price)
+                if hasattr(scheme := order.comminfo, "contract"):  # btscore's own
+                    fee = scheme.fee(fill.closed, fill.price, fill.size)
+                else:
+                    fee = scheme.getcommission(fill.closed, fill.price)
                 interest[feed] = interest.get(feed, 0.0) + charged - fee
                 fills[row] = (log, order, fill, fee)
         for feed, amount in interest.items():
@@ -245,7 +264,8 @@ class Ledger:
         self._accepted[order.ref] = stated_probability(order, log, feed), step - 1, group
 
     def _bears_interest(self, feed: Any) -> bool:
-        return bool(self._accrued.get(feed) or self.broker.getcommissioninfo(feed).p.interest)
+        terms = self.broker.getcommissioninfo(feed).p
+        return bool(self._accrued.get(feed) or terms.interest or terms.interest_long)
 
     def _share_interest(self, data: Any, amount: float) -> None:
         """Among the strategies on the side of the net position, by their size."""

@@ -243,11 +243,15 @@ def _report(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded)
 
 def _costs(broker: Any, feeds: list[Any]) -> dict[str, str]:
     schemes = [broker.getcommissioninfo(feed) for feed in feeds]
-    return {
+    costs = {
         "commission": " or ".join(dict.fromkeys(map(_commission, schemes))),
-        "slippage": _slippage(broker.p),
+        "slippage": _slippage(broker),
         "borrowing": " or ".join(dict.fromkeys(map(_borrowing, schemes))),
     }
+    if leverage := getattr(broker.p, "leverage", None):
+        loans = {scheme.loan_rate.name for scheme in schemes if getattr(scheme, "loan_rate", None)}
+        costs["leverage"] = f"up to {leverage:g}" + "".join(f" with loans at {x}" for x in loans)
+    return costs
 
 
 def _is_custom(scheme: Any, *methods: str) -> bool:
@@ -259,14 +263,24 @@ def _commission(scheme: Any) -> str:
     if _is_custom(scheme, "getcommission", "_getcommission"):
         return f"as set by {type(scheme).__name__}"
     rate = scheme.p.commission
-    if not rate:
-        return "none"
-    return (
-        f"{rate * 1e4:g} bp" if commission_type(scheme) == scheme.COMM_PERC else f"{rate:g} a unit"
-    )
+    is_share = commission_type(scheme) == scheme.COMM_PERC
+    text = f"{rate * 1e4:g} bp" if is_share else f"{rate:g} a unit"
+    if not hasattr(scheme, "contract"):
+        return text if rate else "none"
+    charge, fee = scheme.charge, scheme.contract.fee  # of btscore's own scheme
+    parts = [
+        (rate, text),
+        (charge.per_unit, f"{charge.per_unit:g} a unit"),
+        (charge.minimum, f"a minimum of {charge.minimum:g}"),
+        (fee, f"a fee of {fee:g} a unit"),
+    ]
+    return " with ".join(words for amount, words in parts if amount) or "none"
 
 
-def _slippage(settings: Any) -> str:
+def _slippage(broker: Any) -> str:
+    if ticks := getattr(broker, "slip_ticks", 0):
+        return "1 tick" if ticks == 1 else f"{ticks:g} ticks"
+    settings = broker.p
     if not settings.slip_perc and not settings.slip_fixed:
         return "none"
     rate = settings.slip_perc
@@ -281,7 +295,8 @@ def _borrowing(scheme: Any) -> str:
         return f"as set by {type(scheme).__name__}"
     if not scheme.p.interest:
         return "none"
-    return f"{scheme.p.interest * 100:g}% a year" + (", longs too" * bool(scheme.p.interest_long))
+    has_longs = scheme.p.interest_long and not hasattr(scheme, "contract")
+    return f"{scheme.p.interest * 100:g}% a year" + (", longs too" if has_longs else "")
 
 
 def _remarks(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded) -> list[Note]:

@@ -86,6 +86,7 @@ class StrategyLog:
         self.placeholders: dict[int, tuple[float, int]] = {}  # value and last step, by feed
         self.settings = Settings()
         self.refused = 0
+        self.unfilled: list[tuple[int, int, float]] = []  # feed, step and units, for want of money
         self.notes: Counter[str] = Counter()  # "{count}" in a note becomes its count
         self.next_call: dict[str, Any] | None = None
         self.features: set[str] | None = None  # that a model uses

@@ -20,14 +20,26 @@ from btscore.analyzers.strategy_log import (
     named_rows,
 )
 from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, sum_by
-from btscore.bets.doubts import Doubt, Kind, as_deposits, as_income, doubt_at, mark_fills
+from btscore.bets.building import contract_series
+from btscore.bets.doubts import (
+    Doubt,
+    Kind,
+    as_deposits,
+    as_income,
+    doubt_at,
+    mark_fills,
+    refusal_doubts,
+)
 from btscore.bets.performance import asset_of, warm_up_bars
-from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows, untraded
+from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows, untraded, with_loans
 from btscore.data.clock import from_numbers, period, to_numbers
+from btscore.data.contract import Contract
 from btscore.data.opens import stale_opens
 from btscore.data.soundness import is_interpolated
 from btscore.data.splits import suspected_splits
 from btscore.stats.selection import FEWEST_FEEDS
+
+_SHARE = Contract()
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,9 @@ def to_records(ledger: Ledger) -> list[Recorded]:
         cash_return = settings.risk_free.earned(bars.time)
         flows, universe = paid_in / len(held), bars.universe(settings, instruments)
         record = Record(*account, (*instruments.values(),), cash_return, flows, universe)
+        if (getattr(ledger.broker.p, "leverage", None) or 1) > 1:  # only btscore's broker lends
+            record = with_loans(record)
+        doubts = bars.doubts(instruments) + bars.refusal_doubts(log, record, list(instruments))
         if settings.cash_flows == "income":
             record = as_income(record)
             totals = [0.0, totals[1] + float((record.unassigned - own_unassigned).sum())]
@@ -83,7 +98,6 @@ def to_records(ledger: Ledger) -> list[Recorded]:
         if settings.start is None and not log.declares_start:
             idle = warm_up_bars(record, first_order - first)
             record = record.between(idle, len(record) - 1) if idle else record
-        doubts = bars.doubts(instruments)
         records.append(Recorded(record, list(instruments), doubts, idle, float(start), *totals))
     return records
 
@@ -155,8 +169,18 @@ class _Bars:
         ]
         return [doubt for kind, bars in found.items() for doubt in doubt_at(kind, self.time, bars)]
 
+    def refusal_doubts(self, log: StrategyLog, record: Record, feeds: list[int]) -> list[Doubt]:
+        if not log.unfilled:
+            return []
+        units = np.zeros((len(self._ledger.feeds), len(record)))
+        for feed, step, size in log.unfilled:
+            units[feed, self.of_step[step]] += size
+        items = zip(record.instruments, units[feeds], strict=True)
+        worth = [np.nan_to_num(size * np.abs(x.close) * x.point_value) for x, size in items]
+        return refusal_doubts(record, worth)
+
     def instruments(self, log: StrategyLog) -> dict[int, Instrument]:
-        """The feeds that a strategy traded or forecast, or failing that the first."""
+        """The feeds that a strategy ordered or forecast, or failing that the first."""
         fills, forecasts = named_rows(log.fills, FILL_ROW), named_rows(log.forecasts, FORECAST_ROW)
         for feed, (placeholder, step) in log.placeholders.items():
             early = (forecasts["feed"] == feed) & (forecasts["bar"] <= step)
@@ -172,10 +196,11 @@ class _Bars:
         fills["order"] = np.unique(fills["order"], return_inverse=True)[1]  # refs vary between runs
 
         filled, stated = _by_feed(fills), _by_feed(forecasts)
+        refused = {feed for feed, _, _ in log.unfilled if feed >= 0}
         charged = _by_feed(named_rows(log.interest, INTEREST_ROW))
         return {
             feed: self._instrument(feed, log.settings, filled[feed], stated[feed], charged[feed])
-            for feed in sorted({*filled, *stated}) or [0]
+            for feed in sorted({*filled, *stated, *refused}) or [0]
         }
 
     def universe(self, settings: Settings, used: dict[int, Instrument]) -> tuple[Instrument, ...]:
@@ -197,6 +222,8 @@ class _Bars:
         close = np.where(np.isnan(close), open_, close)
         open_ = np.where(np.isnan(open_), close, open_)
         scheme = self._ledger.broker.getcommissioninfo(feed)
+        market = self._ledger.market_of(index)
+        contract = _contract_in_force(scheme, market)
         charged = self.of_step[interest["bar"].astype(np.int64)]
         item = Instrument(
             name=str(feed_name(feed) or f"data{index}"),
@@ -212,7 +239,6 @@ class _Bars:
         padding[item.fills["bar"]] = False
         is_new = _is_new(prices) & ~np.isnan(close) & ~padding
         own, stale = np.flatnonzero(is_new), np.zeros(len(close), dtype=np.bool_)
-        market = self._ledger.market_of(index)
         opens = settings.opens or (market and "real")  # a Market has cut its stale bars
         stale[own] = stale_opens(self.time[own], open_[own], close[own], opens, strict=False)
         splits = {}
@@ -224,10 +250,15 @@ class _Bars:
             **{name: np.where(is_new, values, np.nan) for name, values in ranges.items()},  # type: ignore[arg-type]
             close=latest(close, is_new),
             forecasts=self._last_forecasts(index, item.forecasts, is_new),
-            asset=asset_of(self.time[own], close[own], is_future=not scheme.stocklike),
+            asset=asset_of(self.time[own], close[own], is_future=not contract.is_funded),
+            terms=contract.terms,
+            currency=(market and market.currency) or "",
             stale=stale,
             splits={int(own[bar]): ratio for bar, ratio in splits.items()},
         )
+        if hasattr(scheme.p, "feed") and len(own):  # a scheme that follows the feed's market
+            times = np.nan_to_num(prices["datetime"], nan=prices["datetime"][own[0]])
+            item = replace(item, **contract_series(market, from_numbers(times)))
         made = fills["made"].astype(np.int64)
         passed = (made >= 0) & (self.of_step[made] == item.fills["bar"])
         return mark_fills(item, self.time, fills["limit"], passed | (index in self._slow_feeds))
@@ -252,6 +283,19 @@ class _Bars:
             rows[name] = logged[name]
         rows["bar"] = self.of_step[rows["bar"]]
         return rows
+
+
+def _contract_in_force(scheme: Any, market: Any) -> Contract:
+    """What the broker's scheme states, or else the kind and currency of the feed's market."""
+    stated = market.contract if market else _SHARE
+    if getattr(scheme, "contract", _SHARE) != _SHARE:
+        return scheme.contract
+    if scheme.stocklike:
+        return Contract(kind=stated.kind, multiplier=scheme.p.mult, currency=stated.currency)
+    margin = None if scheme.p.automargin else scheme.p.margin
+    return Contract(
+        kind="future", multiplier=scheme.p.mult, margin=margin, currency=stated.currency
+    )
 
 
 def _by_feed(rows: Rows) -> dict[int, Rows]:

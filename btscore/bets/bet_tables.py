@@ -134,13 +134,14 @@ def _trades(record: Record, index: int, instrument: Instrument) -> Bets:
 
     # A reversal's fee is split by size. Each position earns the move up to the next fill.
     opening_share = np.divide(after, after - before, out=np.zeros(len(after)), where=opens)
-    next_price = np.append(price[1:], instrument.close[-1:])[: len(price)]
-    gain = after * instrument.multiplier * (next_price - price)
+    last_close = instrument.converted(instrument.close)[-1:]
+    levels = np.append(instrument.converted(price, bar), last_close)
+    gain = after * instrument.multiplier * np.diff(levels)
     pnl = sum_by(new, gain - fills["fee"] * opening_share, slots)
     pnl -= sum_by(old, fills["fee"] * (1 - opening_share), slots)
     charged = np.flatnonzero(instrument.interest)
     pnl -= sum_by(np.searchsorted(bar[opens], charged), instrument.interest[charged], slots)
-    unit_value = np.abs(price * instrument.multiplier)
+    unit_value = np.abs(price * instrument.point_value[bar])
     pnl = without_noise(pnl, sum_by(new, np.abs(after) * unit_value, slots))[1:]
 
     opening_order = np.concatenate([[0], fills["order"][opens]])[new]

@@ -5,7 +5,7 @@ a market on the account's clock, the caller adds fills, and `record_from_fills` 
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,9 +22,25 @@ def bar_times(market: "Market") -> Times:
     return market.prices.index.round("ms").to_numpy().astype("datetime64[ms]")
 
 
+def contract_series(market: "Market", latest_bars: Times) -> dict[str, Any]:
+    """An instrument's exchange rate and carry, given the time of its latest bar on each row."""
+    series = {}
+    if (rates := market.exchange_rate) is not None:
+        rows = rates.index.to_numpy().searchsorted(latest_bars, side="right") - 1
+        series["exchange_rate"] = rates.to_numpy()[rows.clip(min=0)]
+    if market.contract.carry:
+        series["carry_return"] = market.contract.carry.earned(latest_bars)
+    return series
+
+
 def instrument_of(market: "Market", time: Times, multiplier: float = 1.0) -> Instrument:
-    """A market with no fills yet, on a clock that has all its bars from some date on."""
-    own_time, prices = bar_times(market), market.prices
+    """A market with no fills yet, on a clock that has all its bars from some date on.
+
+    A `multiplier` other than 1 stands in for that of the market's contract.
+    """
+    own_time, prices, contract = bar_times(market), market.prices, market.contract
+    if multiplier != 1:
+        contract = contract.updated({"multiplier": multiplier})
     rows = np.searchsorted(own_time, time, "right") - 1
     open_, high, low, _, volume = np.where(
         own_time[rows] == time, prices.to_numpy()[rows].T, np.nan
@@ -32,7 +48,7 @@ def instrument_of(market: "Market", time: Times, multiplier: float = 1.0) -> Ins
     close = prices["close"].to_numpy()
     return Instrument(
         name=market.name,
-        multiplier=float(multiplier),
+        multiplier=float(contract.multiplier),
         open=open_,
         close=np.where(rows >= 0, close[rows], np.nan),
         interest=np.zeros(len(time)),
@@ -41,7 +57,10 @@ def instrument_of(market: "Market", time: Times, multiplier: float = 1.0) -> Ins
         high=high,
         low=low,
         volume=volume,
-        asset=asset_of(own_time, close, is_future=multiplier != 1),
+        asset=asset_of(own_time, close, is_future=not contract.is_funded),
+        terms=contract.terms,
+        currency=market.currency or "",
+        **contract_series(market, own_time[rows.clip(min=0)]),
     )
 
 

@@ -1,19 +1,21 @@
 """Doubts: what in a run may be unreal, and the same run with the doubt read against it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats, Ints, Times, previous
+from btscore.arrays import Bools, Floats, Ints, Times, latest, previous
 from btscore.bets.record import FILL, Instrument, Phase, Record
 from btscore.data.clock import time_labels
 from btscore.data.opens import SAME_PRICE
 from btscore.data.soundness import filler_bars, mismatched_bars, rangeless_bars
 from btscore.data.splits import shares_today
 from btscore.text import counted
+
+MATERIAL_REFUSALS = 0.2  # of the exposure held, summed over the bars
 
 
 class Kind(StrEnum):
@@ -37,6 +39,7 @@ class Kind(StrEnum):
     SYNTHETIC = "synthetic bars"
     DISORDER = "out of order"
     UNRECORDED = "unrecorded"
+    REFUSED = "refused orders"
 
 
 # A fill's `doubt` is its place here, counted from 1. Reports store it, so only ever append.
@@ -154,6 +157,12 @@ _WORDS = {
         "it may have filled at prices that nobody could get, which a format-1 report cannot show",
         "Run it again",
     ),
+    Kind.REFUSED: (
+        "order",
+        "the broker refused orders that the account could not carry, so it held much less than "
+        "the strategy meant to",
+        "Order less, with room for costs and gaps, or give it more cash or leverage (--leverage)",
+    ),
 }
 
 
@@ -179,6 +188,21 @@ def doubt_at(kind: Kind, time: Times, bars: Iterable[int]) -> list[Doubt]:
 
 def doubt_code(kind: Kind) -> int:
     return FILL_DOUBTS.index(kind) + 1
+
+
+def refusal_doubts(record: Record, refused: Sequence[Floats]) -> list[Doubt]:
+    """A doubt if the positions that the broker refused are a material part of those held.
+
+    `refused` has their worth by instrument and bar. Each is missed until the next fill or refusal.
+    """
+    missed = held = 0.0
+    for item, worth in zip(record.instruments, refused, strict=True):
+        is_event = worth > 0
+        is_event[item.fills["bar"]] = True
+        missed += np.nansum(latest(record.on_account(worth), is_event))
+        held += np.nansum(record.on_account(np.abs(item.notional)))
+    bars = np.nonzero(refused)[1].tolist() if missed > MATERIAL_REFUSALS * held else []
+    return doubt_at(Kind.REFUSED, record.time, bars)
 
 
 def price_steps(open: Floats, high: Floats, low: Floats, close: Floats) -> Floats:

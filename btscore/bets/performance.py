@@ -41,7 +41,7 @@ def curve_of(record: Record) -> Curve:
         pnl += instrument.pnl
         notional += instrument.notional
         gross += np.abs(instrument.notional)
-        carry += instrument.overnight * instrument.multiplier * record.carry(instrument)
+        carry += record.interest_forgone(instrument)
     value, value_after = record.value_before, record.value_before + pnl
     # Dividing by the signed value keeps growth equal to the account's, even below zero.
     growth = np.divide(value_after, value, out=np.ones(len(pnl)), where=value != 0).cumprod()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum, StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,9 @@ FILL = np.dtype(
 FORECAST = np.dtype([("bar", np.int64), ("p_up", np.float64), ("horizon", np.int64)])
 Rows = NDArray[np.void]
 # Series that may be left out, and the value that they then have on every bar.
+CONTRACT_SERIES = {"exchange_rate": 1.0, "carry_return": 0.0, "borrowed": 0.0}
 _OPTIONAL_PRICES = {"high": np.nan, "low": np.nan, "volume": np.nan, "stale": False}
+_OPTIONAL_PRICES |= CONTRACT_SERIES
 _OPTIONAL_CASH = {"cash_return": 0.0, "flows": 0.0}
 
 
@@ -58,10 +60,15 @@ def _unrecorded() -> Any:
     return np.empty(0)
 
 
+@lru_cache(64, typed=True)
+def _constant(value: Any, bars: int) -> Any:
+    return np.broadcast_to(value, bars)
+
+
 def _fill_in(owner: Any, defaults: dict[str, Any], bars: int) -> None:
     for name, value in defaults.items():
         if len(getattr(owner, name)) != bars or not bars:
-            object.__setattr__(owner, name, np.broadcast_to(value, bars))
+            object.__setattr__(owner, name, _constant(value, bars))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +88,57 @@ class Instrument:
     stale: Bools = field(default_factory=_unrecorded)  # the bar's open is not a real price
     splits: dict[int, float] = field(default_factory=dict)  # ratios of gaps in doubt, by bar
     asset: Asset = Asset.STOCK
+    terms: str = ""  # of its contract, in words; empty for a plain share
+    currency: str = ""  # of the account, and so of its fees and interest; empty if unknown
+    # What one of the currency of its prices is worth in the account's.
+    exchange_rate: Floats = field(default_factory=_unrecorded)
+    carry_return: Floats = field(default_factory=_unrecorded)  # of a long; part of `interest`
+    borrowed: Floats = field(
+        default_factory=_unrecorded
+    )  # the share of a long that paid for a loan
 
     def __post_init__(self) -> None:
         _fill_in(self, _OPTIONAL_PRICES, len(self.close))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(self)}  # no caches
+        """Its fields, less cached values and the series that were left out."""
+        state = {item.name: getattr(self, item.name) for item in fields(self)}
+        return state | {x: _unrecorded() for x in CONTRACT_SERIES if state[x].strides == (0,)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    @cached_property
+    def is_converted(self) -> bool:
+        return bool((self.exchange_rate != 1).any())
+
+    @cached_property
+    def point_value(self) -> Floats:
+        """What a unit gains on a rise of 1 in each bar, in the account's currency."""
+        return self.multiplier * self.exchange_rate
+
+    def converted(self, prices: Floats, bars: Ints | slice = slice(None)) -> Floats:
+        """Prices in those bars, such that their changes times `multiplier` are a unit's gains.
+
+        A share's whole price is exposed to the exchange rate, but only a future's gains are.
+        """
+        if not self.is_converted:
+            return prices
+        rate = self.exchange_rate
+        if self.asset != Asset.FUTURE:
+            return prices * rate[bars]
+        revalued = np.nan_to_num(previous(self.close) * np.diff(rate, prepend=rate[:1]))
+        return prices * rate[bars] - np.cumsum(revalued)[bars]
+
+    @property
+    def added_return(self) -> Floats:
+        """What carry and the exchange rate add to a long's return on each bar."""
+        before, rate = previous(self.close, np.nan), self.exchange_rate
+        exposed = self.close - before if self.asset == Asset.FUTURE else self.close
+        growth = rate / previous(rate, *rate[:1])
+        gain = exposed * (growth - 1) / np.where(before > 0, before, np.nan)
+        return np.nan_to_num(gain) + self.carry_return * growth
 
     @cached_property
     def after_fills(self) -> Floats:
@@ -113,7 +165,7 @@ class Instrument:
     def largest_notional(self) -> Floats:
         """The signed worth of the largest position in each bar: carried in, or after a fill."""
         fills = self.fills
-        filled = self.after_fills * np.abs(fills["price"]) * self.multiplier
+        filled = self.after_fills * np.abs(fills["price"]) * self.point_value[fills["bar"]]
         longest = previous(self.notional)
         shortest = longest.copy()
         np.maximum.at(longest, fills["bar"], filled)
@@ -123,7 +175,7 @@ class Instrument:
     @cached_property
     def notional(self) -> Floats:
         """The signed worth of the position at each close."""
-        worth = self.position * np.abs(self.close) * self.multiplier
+        worth = self.position * np.abs(self.close) * self.point_value
         return np.where(self.position != 0, worth, 0.0)
 
     @cached_property
@@ -134,9 +186,10 @@ class Instrument:
     @cached_property
     def pnl(self) -> Floats:
         """P&L after costs on every bar."""
-        fills, close, held = self.fills, self.close, previous(self.position)
+        fills, close, held = self.fills, self.converted(self.close), previous(self.position)
+        price = self.converted(fills["price"], fills["bar"])
         carried = np.where(held != 0, held * (close - previous(close)), 0.0)
-        fresh = self.per_bar(self.traded * (close[fills["bar"]] - fills["price"]))
+        fresh = self.per_bar(self.traded * (close[fills["bar"]] - price))
         return (carried + fresh) * self.multiplier - self.per_bar(fills["fee"]) - self.interest
 
     def per_bar(self, values: Floats) -> Floats:
@@ -154,6 +207,8 @@ class Instrument:
                 held = np.zeros(1, dtype=FILL)
                 held["bar"], held["order"], held["size"] = 1, -1, self.position[first]
                 held["price"] = held["quote"] = self.close[first]
+                if self.asset != Asset.FUTURE:  # bought at that close's exchange rate
+                    held["price"] *= self.exchange_rate[first] / self.exchange_rate[first + 1]
                 held["fee"], held["probability"], interest[1] = interest[1], np.nan, 0.0
                 earlier = self.fills[: np.searchsorted(self.fills["bar"], first + 1)]
                 held["phase"], held["group"] = Phase.PREVIOUS_CLOSE, earlier["group"][-1]
@@ -203,6 +258,11 @@ class Record:
         carry = instrument.close - before if is_cash else before * self.cash_return
         return np.where(np.isnan(carry), 0.0, carry)
 
+    def interest_forgone(self, instrument: Instrument) -> Floats:
+        """What the account's own money in a position would have earned as cash, on each bar."""
+        own = instrument.overnight * (1 - instrument.borrowed)
+        return own * instrument.point_value * self.carry(instrument)
+
     def __len__(self) -> int:
         return len(self.time)
 
@@ -228,6 +288,19 @@ class Record:
         """Money as a share of the account before those bars; NaN once nothing is left of it."""
         value = self.value_before[bars]
         return amounts / np.where(value > 0, value, np.nan)
+
+
+def with_loans(record: Record) -> Record:
+    """The record of an account whose longs have paid interest on the cash that they borrowed."""
+    funded = [item for item in record.instruments if item.asset != Asset.FUTURE]
+    held = np.array([previous(item.notional) for item in funded]).reshape(len(funded), len(record))
+    longs, loan = held.clip(min=0).sum(axis=0), held.sum(axis=0) - record.value_before
+    share = (loan / np.where(longs > 0, longs, np.inf)).clip(0, 1)
+    instruments = (
+        replace(item, borrowed=share * (previous(item.position) > 0)) if item in funded else item
+        for item in record.instruments
+    )
+    return replace(record, instruments=tuple(instruments))
 
 
 def _rows_between(rows: Rows, first: int, last: int) -> Rows:

@@ -44,7 +44,8 @@ def largest_exposure(record: Record, curve: Curve) -> Floats:
     """On each bar, all positions at the close without netting, or one at a fill if that is more."""
     largest = np.nan_to_num(np.abs(exposures(record, curve)).sum(axis=0))
     for item in record.instruments:
-        bars, worth = item.fills["bar"], item.after_fills * item.fills["price"] * item.multiplier
+        bars = item.fills["bar"]
+        worth = item.after_fills * item.fills["price"] * item.point_value[bars]
         np.fmax.at(largest, bars, record.on_account(np.abs(worth), bars))
     return largest
 
@@ -53,7 +54,8 @@ def traded_worth(instrument: Instrument) -> Floats:
     """The notional of each fill. A position carried in from an earlier period was not traded."""
     fills = instrument.fills
     carried = (fills["order"] < 0) & (fills["bar"] == 1) & (fills["phase"] == Phase.PREVIOUS_CLOSE)
-    return np.abs(instrument.traded * fills["price"]) * instrument.multiplier * ~carried
+    worth = np.abs(instrument.traded * fills["price"]) * instrument.point_value[fills["bar"]]
+    return np.where(carried, 0.0, worth)
 
 
 def turnover(record: Record) -> Floats:

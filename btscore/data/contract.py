@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -50,9 +51,12 @@ class Contract:
 
     def __post_init__(self) -> None:
         for name in _AMOUNTS:
+            if isinstance(text := getattr(self, name), str):
+                with suppress(ValueError):
+                    object.__setattr__(self, name, float(text))
             if (amount := getattr(self, name)) is not None or name in ("multiplier", "fee"):
                 check_range(f"A contract's {name}", amount, 0 if name == "fee" else 1e-12, 1e12)
-        kind = str(self.kind).lower() or ("future" if self.has_size else "share")
+        kind = str(self.kind).strip().lower() or ("future" if self.has_size else "share")
         if kind not in KINDS:
             raise unknown("kind of contract", self.kind, KINDS)
         object.__setattr__(self, "kind", kind)
@@ -97,13 +101,24 @@ class Contract:
         return self.kind in ("share", "index")
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it trades in fractions, at its price, with no fee or carry."""
+        return not (self.has_size or self.fee or self.lot or self.carry)
+
+    @property
     def lot_size(self) -> float:
         """The units in one lot; 0 if it trades in fractions."""
         return self.lot or (1.0 if self.kind == "future" and self.has_size else 0.0)
 
     @property
     def has_size(self) -> bool:
+        """Whether it states a multiplier or a margin."""
         return self.multiplier != 1 or self.margin is not None
+
+    @property
+    def terms(self) -> str:
+        """What a report says of it: nothing for a share of which nothing is stated."""
+        return "" if self == Contract() else str(self)
 
     def whole_lots(self, units: float) -> float:
         """Signed units, rounded towards zero to whole lots."""
@@ -140,8 +155,5 @@ def _parse_terms(text: str) -> dict[str, Any]:
                 "Write a contract as kind=future,multiplier=50,margin=12000, with no commas in "
                 f"its numbers, not as {text!r:.80}."
             )
-        try:
-            terms[name.lower()] = float(value)
-        except ValueError:
-            terms[name.lower()] = value
+        terms[name.lower()] = value
     return terms

@@ -45,6 +45,8 @@ class Market:
 
     Attributes:
         contract: its `Contract`.
+        exchange_rate: for an account in another currency, what one of its own is worth there, by
+            the time from which that was known; otherwise None.
         prices: open, high, low, close and volume. `open` is where a market order fills.
         features: row t holds what was public for the decision after bar t; NaN if missing.
         extras: the further columns of numbers that came with the prices, as given.
@@ -68,6 +70,9 @@ class Market:
         >>> Market(closes, {"rate": rate}).features["rate change"].tolist()  # a day late
         [nan, nan, 0.5, -0.25]
     """
+
+    exchange_rate: pd.Series | None = None
+    account_currency: str | None = None  # where a run has stated one
 
     def __init__(
         self,
@@ -153,6 +158,11 @@ class Market:
         from btscore.data.feed import feed_of
 
         return feed_of(self, extra_lines, **params)
+
+    @property
+    def currency(self) -> str | None:
+        """That in which an account holds it, if known."""
+        return self.account_currency or self.contract.currency
 
     def with_contract(self, contract: Contract | Mapping[str, Any] | str) -> "Market":
         """A copy that trades on another `Contract`, or with some terms of its own changed."""

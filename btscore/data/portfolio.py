@@ -14,7 +14,7 @@ from btscore.data.market import Market
 from btscore.data.readers.prices import by_ticker, prices_of
 from btscore.data.readers.rows import Origin, from_frame
 from btscore.data.sample import load_sample
-from btscore.errors import DataError, InputError, unknown
+from btscore.errors import DataError, InputError
 from btscore.text import Note, counted, data_note, listed, numbered
 
 _NO_LISTS = (str, pd.DataFrame, pd.Series)
@@ -91,13 +91,20 @@ class Portfolio:
 
         Each is a `Contract` or some terms of one, as for `Market.with_contract`.
         """
-        markets = {market.name: market.with_contract(contract or {}) for market in self}
-        for name, terms in (contracts or {}).items():
-            if name not in markets:
-                raise unknown("instrument", name, markets)
-            markets[name] = markets[name].with_contract(terms)
+        named = {str(name).casefold(): terms for name, terms in (contracts or {}).items()}
+        own = {market.name.casefold(): market.name for market in self}
+        if named.keys() - own.keys() and (unnamed := own.keys() - named.keys()):  # a likely typo
+            raise InputError(
+                f"The contracts name {listed(map(str, contracts or ()))}, but not "
+                f"{listed(sorted(own[name] for name in unnamed))}. Give each instrument one."
+            )
         portfolio = copy.copy(self)
-        portfolio.markets = tuple(markets.values())
+        portfolio.markets = tuple(
+            market.with_contract(contract or {}).with_contract(
+                named.get(market.name.casefold(), {})
+            )
+            for market in self
+        )
         return portfolio
 
     @cached_property

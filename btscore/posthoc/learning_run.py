@@ -25,7 +25,7 @@ from btscore.storage import write_new
 from btscore.text import file_stem
 
 _OF_A_RUN = [option.name for option in (*SHORTCUTS, *ACCOUNT) if "learn" in option.commands]
-_OF_A_RUN += ["params", "p_up", "script", "contract", "contracts"]
+_OF_A_RUN += ["params", "p_up", "script", "contract", "contracts", "currency", "exchange_rates"]
 
 
 @takes_options("learn")

@@ -66,7 +66,7 @@ def resized(report: Report, steps: np.ndarray, shares: Floats, first: int) -> Re
     record = report.record
     start = float(record.value_before[min(first + 1, len(record) - 1)])
     # A fee that does not follow the size, such as a minimum, is paid in full.
-    has_fixed_fees = "as set by" in report.costs["commission"]
+    has_fixed_fees = any(word in report.costs["commission"] for word in ("as set by", "minimum"))
     sizes, fees = _traded(record, steps, shares, start, has_fixed_fees)
     instruments = [
         _refilled(item, steps["fill"][own], sizes[own], fees[own])
@@ -102,12 +102,15 @@ def _traded(
     # A unit is worth its price, less all that holding it has cost so far.
     carry = np.cumsum([_part(x.interest, previous(x.position)) for x in charged], axis=1).T
     multiplier = np.array([item.multiplier for item in charged])
-    worth = np.nan_to_num([item.close for item in charged]).T * multiplier - carry
-    bar, feed = steps["bar"], steps["feed"]
+    worth = np.nan_to_num([item.converted(item.close) for item in charged]).T * multiplier - carry
+    bar, feed, price = steps["bar"], steps["feed"], steps["price"].copy()
+    for index, item in enumerate(charged):
+        if item.is_converted:
+            price[feed == index] = item.converted(price[feed == index], bar[feed == index])
     columns = (
         *(steps[name] for name in ("bar", "feed", "part", "before", "after", "fee")),
         np.append(shares, 0.0)[steps["trade"]],
-        steps["price"] * multiplier[feed] - carry[bar, feed],
+        price * multiplier[feed] - carry[bar, feed],
         record.value_before[bar],
     )
     units, held = np.zeros(len(charged)), dict[int, float]()

@@ -17,7 +17,17 @@ from btscore.arrays import Floats, Times, previous
 from btscore.bets.bet_tables import VIEWS
 from btscore.bets.doubts import FILL_DOUBTS, Doubt, Kind, doubt_at, doubt_code
 from btscore.bets.performance import asset_of
-from btscore.bets.record import FILL, FORECAST, Asset, Instrument, Phase, Record, Rows, untraded
+from btscore.bets.record import (
+    CONTRACT_SERIES,
+    FILL,
+    FORECAST,
+    Asset,
+    Instrument,
+    Phase,
+    Record,
+    Rows,
+    untraded,
+)
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import time_labels
 from btscore.data.opens import copied_opens
@@ -28,7 +38,7 @@ from btscore.reports.report import Accounting, Report
 from btscore.stats.multiple_testing import SIGN_DRAWS
 from btscore.text import Note, NoteKind
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES, _SMALL = 4 * 2**30, 2**25
 
 _KEPT = {
@@ -92,6 +102,9 @@ def encode(report: Report) -> bytes:
                     "multiplier": item.multiplier,
                     **{key: getattr(item, key) for key in _INSTRUMENT_SERIES},
                     "asset": item.asset,
+                    "terms": item.terms,
+                    "currency": item.currency,
+                    **_contract_series(item),
                     "stale": np.flatnonzero(item.stale),
                     "splits": list(item.splits.items()),
                     "fills": _columns(item.fills),
@@ -217,6 +230,9 @@ def _decode(content: dict[str, Any]) -> Report:
             name=str(item["name"]),
             multiplier=float(item["multiplier"]),
             asset=Asset(item["asset"]),
+            terms=str(item.get("terms", "")),
+            currency=str(item.get("currency", "")),
+            **{key: _series(item, key, bars) for key in CONTRACT_SERIES if key in item},
             stale=np.isin(np.arange(bars), np.array(item["stale"], dtype=np.int64)),
             splits=_splits(item, bars),
             fills=_rows(item["fills"], FILL, bars),
@@ -306,6 +322,12 @@ def _from_format_1(content: dict[str, Any]) -> Report:
         record=replace(record, instruments=tuple(instruments)),
         fatal_doubts=doubt_at(Kind.UNRECORDED, record.time, unrecorded),
     )
+
+
+def _contract_series(item: Instrument) -> dict[str, Floats]:
+    """Those that differ from their default, which is what a missing one means in every format."""
+    series = {key: getattr(item, key) for key in CONTRACT_SERIES}
+    return {key: x for key, x in series.items() if (x != CONTRACT_SERIES[key]).any()}
 
 
 def _rate(rate: Rate) -> dict[str, Any]:

@@ -118,12 +118,13 @@ def _earned(record: Record, instruments: Iterable[Instrument]) -> Floats:
     """Two rows: what those positions returned on the account on each bar, and that over cash."""
     totals = np.zeros((2, len(record)))
     for item in instruments:
-        totals += item.pnl, item.pnl - item.overnight * item.multiplier * record.carry(item)
+        totals += item.pnl, item.pnl - record.interest_forgone(item)
     return record.on_account(totals)
 
 
 def _costs(instrument: Instrument) -> Floats:
-    slipped = slippage(instrument) * instrument.traded * instrument.multiplier
+    point_value = instrument.point_value[instrument.fills["bar"]]
+    slipped = slippage(instrument) * instrument.traded * point_value
     return instrument.fills["fee"] + slipped
 
 

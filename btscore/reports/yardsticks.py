@@ -89,6 +89,7 @@ def holding_of(record: Record, benchmark: Benchmark | None = None) -> Holding | 
             return None
         close = latest(item.close, item.close > 0)
         moves = np.array([np.diff(close), np.diff(close) - record.carry(item)[1:], close[:-1]])
+        moves[:2] += item.added_return[1:] * close[:-1]
         totals += weight * np.nan_to_num(moves / close[:-1])
     returns, excess = totals[:2] / np.where(totals[2] > 0, totals[2], 1.0)
     return Holding("holding", returns, excess, every_bar)

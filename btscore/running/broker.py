@@ -8,11 +8,21 @@ from typing import Any
 import backtrader as bt
 import numpy as np
 
-from btscore._backtrader import STOPS, HookedBroker, cursor, line_values, running_strategies
+from btscore._backtrader import (
+    STOPS,
+    cursor,
+    line_values,
+    running_strategies,
+)
+from btscore._backtrader.terms import LendingBroker, resize
+from btscore.analyzers.strategy_log import log_of
 from btscore.arrays import Floats
 from btscore.bets.doubts import price_steps, trades_through
+from btscore.running.limits import Exposure, borrowed_share
+from btscore.strategies.costs import ContractScheme, Scheme, contract_of, point_value
 
 _AT_THE_OPEN, _STOP, _LIMIT, _AT_THE_CLOSE = range(4)
+_UNDER_A_LOT = "Rejected {count} orders for less than one lot"
 
 
 class Clock:
@@ -32,20 +42,20 @@ class Clock:
         """The present row; -1 before the first."""
         for at in self._whole:  # a feed with a bar on every row
             return cursor(self._lines[at])
-        line, bar = self._signs[self._row + 1]
+        line, bar = self._row_markers[self._row + 1]
         while cursor(line) >= bar:
             self._row += 1
-            line, bar = self._signs[self._row + 1]
+            line, bar = self._row_markers[self._row + 1]
         return self._row
 
     @cached_property
-    def _signs(self) -> list[tuple[Any, int]]:
-        """A row has come once one feed that has a bar on it has that many bars."""
+    def _row_markers(self) -> list[tuple[Any, int]]:
+        """For each row, the time line of a feed with a bar on it, and that bar's number."""
         own, first = self._own, np.unique(np.concatenate(self._own), return_index=True)[1]
         owners = np.repeat(np.arange(len(own)), list(map(len, own)))[first].tolist()
         bars = np.concatenate([np.arange(len(item)) for item in own])[first].tolist()
-        signs = [(self._lines[at], bar) for at, bar in zip(owners, bars, strict=True)]
-        return [*signs, (self._lines[0], len(self.times))]  # which never comes
+        markers = [(self._lines[at], bar) for at, bar in zip(owners, bars, strict=True)]
+        return [*markers, (self._lines[0], len(self.times))]  # a last marker, never reached
 
     def has_new_bar(self, feed: Any) -> bool:
         line = feed.lines.datetime
@@ -53,16 +63,18 @@ class Clock:
         return bar >= 0 and line_values(line)[bar] == self.times.item(self.row)
 
 
-class Broker(HookedBroker):
+class Broker(LendingBroker):
     """An order fills only in a new bar of its feed, a limit needs a trade through its price, and a
     stop comes before a limit in the same bar.
 
     Orders made before row `start_row` of the clock are rejected, and counted in `turned_away`.
     Those for a feed that has not begun or has ended are counted in `unlisted`. On the first row
     after a feed's last, its orders are cancelled and its position is closed at its last price.
+
+    Orders are rounded down to whole lots. What a fill opens must fit; see `Exposure`.
     """
 
-    params = (("start_row", 0),)
+    params = (("start_row", 0), ("leverage", None))
     hides_unlisted = True  # a feed that has not begun reads as NaN; see `LookAheadWatch.blank`
 
     def init(self) -> None:
@@ -72,7 +84,9 @@ class Broker(HookedBroker):
         self.closed_out: list[Any] = []  # feeds that ended with a position
         self._ticks: dict[int, Any] = {}
         self._ended: set[int] = set()
-        for name in ("clock", "endings"):
+        self._exposure: tuple[int, Any] = (-1, None)  # with its row
+        self._borrowed = (-1, 0.0)  # likewise
+        for name in ("clock", "endings", "tries_new_orders"):
             self.__dict__.pop(name, None)
 
     @cached_property
@@ -96,12 +110,68 @@ class Broker(HookedBroker):
             self.turned_away += 1
         elif cursor(feed.lines.datetime) < 0 or id(feed) in self._ended:
             self.unlisted += 1
-        else:
+        elif self.tries_new_orders or self._round_to_lots(order):
             return super().submit(order, check)
         order.addinfo(before_start=True)
         order.reject()
         self.notify(order)
         return order
+
+    @cached_property
+    def tries_new_orders(self) -> bool:
+        """Only an account of plain shares and no leverage is limited by its cash."""
+        has_contracts = any(isinstance(x, ContractScheme) for x in self.comminfo.values())
+        return self.p.leverage is None and not has_contracts
+
+    def _round_to_lots(self, order: Any) -> bool:
+        """False if less than one lot is left of the order."""
+        size = order.created.size
+        whole = contract_of(self.getcommissioninfo(order.p.data)).whole_lots(size)
+        if abs(whole - size) > 1e-9 * abs(size):
+            fate = "Rounded {count} orders down to whole lots" if whole else _UNDER_A_LOT
+            log_of(order.p.owner).notes[f"{fate}."] += 1
+            resize(order, whole or size)
+        return bool(whole)
+
+    def credit(self, order: Any, price: float) -> float:
+        """Backtrader refuses a fill that leaves cash negative. This makes `Exposure` decide."""
+        feed, size = order.p.data, order.executed.remsize
+        if self.tries_new_orders and size > 0:
+            return 0.0
+        scheme, held = self.getcommissioninfo(feed), self.positions[feed].size
+        is_users_rule = scheme.get_leverage() != 1 or not (
+            scheme.stocklike or isinstance(scheme, Scheme)
+        )
+        if (held + size) * size <= 0 or is_users_rule or not self.p.shortcash:
+            return 0.0
+        if self._exposure[0] != self.clock.row:
+            self._exposure = self.clock.row, Exposure(self, self.p.leverage)
+        fee = scheme.getcommission(size, price)
+        worth = abs(size * price * point_value(scheme)) + abs(scheme.getvaluesize(size, price))
+        ample = 2 * (abs(self.cash) + worth + fee)
+        if not self._exposure[1].allows(feed, price, held + size, fee):
+            return -ample
+        return 0.0 if self.tries_new_orders else ample
+
+    def note_fill(self, feed: Any, price: float) -> None:
+        row, exposure = self._exposure
+        if exposure and row == self.clock.row:
+            exposure.update(feed, price, self.positions[feed].size)
+
+    def borrowed_share(self) -> float:
+        if self._borrowed[0] != self.clock.row:
+            self._borrowed = self.clock.row, borrowed_share(self)
+        return self._borrowed[1]
+
+    def get_value(self, datas: Any = None, mkt: bool = False, lever: bool = False) -> float:
+        """Backtrader gives a short future a positive value, which misleads `order_target_value`."""
+        if datas and len(datas) == 1:
+            scheme = self.getcommissioninfo(feed := datas[0])
+            if isinstance(scheme, ContractScheme):
+                return self.positions[feed].size * scheme.stake(feed.close[0])
+        return super().get_value(datas, mkt, lever)
+
+    getvalue = get_value
 
     def has_ending(self) -> bool:
         return self.endings[-1][0] < self.clock.row
@@ -124,8 +194,8 @@ class Broker(HookedBroker):
     def can_trade(self, feed: Any) -> bool:
         return self.clock.has_new_bar(feed)
 
-    def turn(self, order: Any) -> tuple[int, int]:
-        return _turn(order), order.ref
+    def turn(self, order: Any) -> tuple[int, bool, int]:
+        return _turn(order), self.is_bought(order.p.data), order.ref
 
     def can_fill(self, order: Any, high: float, low: float, limit: float) -> bool:
         beyond = limit - low if order.isbuy() else high - limit

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from btscore.analyzers.strategy_log import Settings
+from btscore.data.currencies import in_one_currency
 from btscore.data.portfolio import Portfolio
+from btscore.data.readers.contracts import contracts_by_name
 from btscore.errors import InputError
 from btscore.loading.specs import StrategySpec, spec_of, with_settings
 from btscore.options import DATA, SHORTCUTS, given_options, options_of
@@ -117,10 +119,11 @@ class Request:
     ) -> Portfolio:
         """The markets on their contracts: a script's own, unless they or the options state one.
 
+        Those in another currency than the account's get their exchange rates.
         Refuses a strategy whose file leaves open what it is to run with, but for `swept` names.
         """
-        portfolio = Portfolio.of(market)
-        stated = portfolio.with_contracts(self["contract"], self["contracts"])
+        portfolio, contracts = Portfolio.of(market), contracts_by_name(self["contracts"])
+        stated = portfolio.with_contracts(self["contract"], contracts)
         has_contract = self["contract"] is not None or all(x.contract.has_size for x in stated)
         from_scripts: dict[str, Any] = {}
         for spec in specs:
@@ -129,7 +132,10 @@ class Request:
                 if from_scripts.setdefault(name, terms) != terms:
                     raise InputError(f"The scripts give {name} two contracts. Say --contract.")
         portfolio = portfolio.with_contracts(None, from_scripts)
-        return portfolio.with_contracts(self["contract"], self["contracts"])
+        portfolio = portfolio.with_contracts(self["contract"], contracts)
+        if rates := self["exchange_rates"]:  # which need not go on past the end
+            portfolio = until(portfolio, self["end"])
+        return in_one_currency(portfolio, self["currency"], rates)
 
     def portfolio(self, market: Any, specs: Sequence[StrategySpec]) -> Portfolio:
         """What the strategies are to trade, up to `end`."""

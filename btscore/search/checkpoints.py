@@ -115,6 +115,7 @@ def _fingerprint(job: Job) -> str | None:
             name,
             m.name,
             m.contract,
+            m.exchange_rate,
             m.stale,
             [*m.features, *m.extras],
             *(x.to_numpy() for x in frames),

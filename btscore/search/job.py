@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, tee
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from btscore._backtrader.fallback import stock_loop
 from btscore.analyzers.strategy_log import Settings
 from btscore.arrays import Floats
-from btscore.bets.doubts import as_income, may_be_fees
+from btscore.bets.doubts import MATERIAL_REFUSALS, as_income, may_be_fees
 from btscore.bets.record import Record, Rows
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
@@ -76,8 +77,15 @@ class Job:
     @cached_property
     def is_simulated(self) -> bool:
         allocates = not self.grid.values.keys().isdisjoint(allocation.DEFAULTS)
-        alone = all(isinstance(market, Market) for market in self.markets.values())
-        return self.spec.strategy is BayesStrategy and alone and not allocates
+        alone = all(
+            isinstance(x, Market) and x.contract.is_plain and x.exchange_rate is None
+            for x in self.markets.values()
+        )
+        if self.spec.strategy is not BayesStrategy or allocates or not alone:
+            return False
+        return all(
+            _can_simulate(key, x) for key, values in self.grid.values.items() for x in values
+        )
 
     @cached_property
     def fold_rankings(self) -> list[str]:
@@ -194,6 +202,15 @@ def span_starts(job: Job, numbers: Task) -> list[np.datetime64]:
     return times
 
 
+def _can_simulate(key: str, value: Any) -> bool:
+    """The simulator knows only fully paid positions, and costs that are shares of their value."""
+    if key in ("commission", "slippage"):
+        return not isinstance(getattr(Account(**{key: value}), key), str)
+    if key == "max_exposure":
+        return not isinstance(value, Real) or float(value) <= 1
+    return key != "leverage" or value is None
+
+
 def _simulated(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run]:
     from btscore.search.simulator import Plan, Simulator
 
@@ -214,8 +231,16 @@ def _simulated(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run]
     paths = simulator.run(plan for *_, plan in theirs)
     for (number, p_up, horizon, _), path in zip(ours, paths, strict=True):
         record = simulator.record(path, p_up, horizon)
+        # Each refusal misses at most the account for a bar. Only a backtest can tell how much.
+        if path.refused and path.refused > MATERIAL_REFUSALS * _exposure(record):
+            yield from _backtested(job, [number], errors)
+            continue
         forecasts_key = (job.grid.forecasts_of(number), path.decisions)
         yield Run(number, record, timing_test(record), path.refused, False, forecasts_key)
+
+
+def _exposure(record: Record) -> float:
+    return float(np.nansum(record.on_account(np.abs(record.instruments[0].notional))))
 
 
 def _backtested(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run]:

@@ -20,6 +20,7 @@ from btscore.bets.performance import asset_of
 from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record
 from btscore.data.market import Market
 from btscore.data.rates import NO_RATE, Rate
+from btscore.running.limits import ROUNDING
 from btscore.strategies import sizing as sizing_module
 from btscore.strategies.account import Account
 from btscore.strategies.sizing import Sizing, order_units
@@ -66,7 +67,9 @@ class Simulator:
         days = self.time.astype("datetime64[D]").astype(np.float64)
         self._days = np.diff(days, prepend=days[0])
         self._cash_return = risk_free.earned(self.time)
-        self._asset = asset_of(market.prices.index.to_numpy(), market.prices["close"].to_numpy())
+        self._is_funded = market.contract.is_funded
+        times, closes = market.prices.index.to_numpy(), market.prices["close"].to_numpy()
+        self._asset = asset_of(times, closes, is_future=not self._is_funded)
 
     def run(self, plans: Iterable[Plan]) -> Iterator[Path]:
         """A path for each plan, in order."""
@@ -76,7 +79,8 @@ class Simulator:
             state = np.zeros((_STATES, _LANES))
             for lane, (targets, sizing, account) in enumerate(batch):
                 weights[lane] = targets[self.first :]
-                costs = (account.commission, account.slippage, account.borrowing / 365.0)
+                daily_rate = account.borrowing / 365.0 if self._is_funded else 0.0
+                costs = (account.commission, account.slippage, daily_rate)
                 state[_CASH // _LANES :, lane] = (
                     account.cash,
                     *costs,
@@ -149,7 +153,10 @@ def _trade(
             cash -= interest + reducing * price + abs(reducing) * fee
             position += reducing
             adding = order - reducing
-            short_of_cash = (adding != 0) & (cash < adding * price + abs(adding) * fee)
+            # Cash must pay for a long, and the account must be worth as much as a short.
+            left, held = cash - (adding * price + abs(adding) * fee), position + adding
+            is_too_short = -held * abs(price) > (left + held * price) * (1 + ROUNDING)
+            short_of_cash = (adding != 0) & ((left < 0) | ((adding < 0) & is_too_short))
             adding = 0.0 if short_of_cash else adding  # a reversal then stops at flat
             cash -= adding * price + abs(adding) * fee
             averaged = (spec * position + adding * price) / (position + adding)

@@ -1,13 +1,15 @@
 """One account that follows several runs in turn, and pays for each switch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from btscore.arrays import Floats, Ints, Times, sum_by
 from btscore.bets.building import record_from_fills
-from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, Rows
+from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, Rows, with_loans
+from btscore.data.contract import Contract
 from btscore.data.rates import Rate
 from btscore.search.folds import bar_at
 from btscore.strategies.account import Account
@@ -23,7 +25,7 @@ class _Dealings:
     fills: Rows  # after those
     forecasts: Rows
     interest: Floats  # from its first open to the one after the stint, when it is switched
-    commission: float
+    commission: float  # what it had paid before the stint, as a share of what it traded
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,8 @@ class Stint:
             interest = item.interest[first : leave + 1].copy()
             interest[: enter + 1 - first] = 0.0
             paid = item.fills[bar < start]  # a strategy may set a commission of its own
-            traded = np.abs(paid["size"] * paid["price"]).sum() * item.multiplier
-            commission = max(account.commission, paid["fee"].sum() / traded if traded else 0.0)
+            traded = np.abs(paid["size"] * paid["price"] * item.point_value[paid["bar"]]).sum()
+            commission = paid["fee"].sum() / traded if traded else 0.0
             dealings[item.name] = _Dealings(target, fills, stated, interest, commission)
         cash = [series[first:reach].copy() for series in (record.unassigned, record.flows)]
         for series in cash:
@@ -84,14 +86,16 @@ def stitched(
     instruments: Sequence[Instrument],
     cash: float,
     risk_free: Rate,
+    contracts: Mapping[str, Contract],
 ) -> Record:
     """The record of an account that starts with `cash` and follows each stint in turn.
 
     At each switch it trades, at the next open and at the stint's costs, from what it holds to the
     share of the account that the next run holds. It then copies that run's fills in proportion.
     `instruments` have prices and no fills, on the clock `time`, which starts with the first stint.
+    A position in lots is rounded to the nearest.
     """
-    books = [_Book(item) for item in instruments]
+    books = [_Book(item, contracts[item.name]) for item in instruments]
     unassigned, flows, value = np.zeros(len(time)), np.zeros(len(time)), cash
     for number, stint in enumerate(stints):
         scale, bars = max(value, 0.0) / stint.value, np.searchsorted(time, stint.time)
@@ -107,13 +111,16 @@ def stitched(
     record = record_from_fills(
         time, used, cash, universe=universe, unassigned=unassigned, flows=flows
     )
+    if any(stint.account.may_borrow for stint in stints):
+        record = with_loans(record)
     return replace(record, cash_return=risk_free.earned(time))
 
 
 class _Book:
     """The stitched account's dealings in one instrument."""
 
-    def __init__(self, prices: Instrument) -> None:
+    def __init__(self, prices: Instrument, contract: Contract) -> None:
+        self._contract = contract
         self._prices, self._interest = prices, np.zeros(len(prices.close))
         self._fills, self._forecasts = [np.empty(0, FILL)], [np.empty(0, FORECAST)]
         self._held: dict[int, float] = {}
@@ -123,14 +130,20 @@ class _Book:
         item, dealings = self._prices, stint.dealings.get(self._prices.name)
         enter = _next_bar(item, first + 1)
         if enter < len(item.open):
-            target = {key: scale * x for key, x in dealings.target.items()} if dealings else {}
-            commission = dealings.commission if dealings else stint.account.commission
-            self._switch(target, enter, stint.account.slippage, commission, order)
+            target = dealings.target if dealings else {}
+            target = {key: self._in_lots(scale * units) for key, units in target.items()}
+            self._switch(
+                target, enter, stint.account, dealings.commission if dealings else 0, order
+            )
         if dealings is not None:
             fills, stated = dealings.fills.copy(), dealings.forecasts.copy()
             fills["bar"], stated["bar"] = bars[fills["bar"]], bars[stated["bar"]]
-            fills["size"] *= scale
-            fills["fee"] *= scale
+            sizes = fills["size"] * scale
+            for group in np.unique(fills["group"]) if self._contract.lot_size else ():
+                own = fills["group"] == group
+                held = np.cumsum(np.append(dealings.target.get(group, 0.0), fills["size"][own]))
+                sizes[own] = np.diff(self._in_lots(scale * held))
+            fills["size"], fills["fee"] = sizes, fills["fee"] * (sizes / fills["size"])
             fills["order"] += order + 2
             self._add(fills[fills["size"] != 0])
             self._forecasts.append(stated[stated["bar"] >= first])
@@ -141,8 +154,12 @@ class _Book:
         fills = fills[np.argsort(fills["bar"], kind="stable")]
         return replace(self._prices, interest=self._interest, fills=fills, forecasts=forecasts)
 
+    def _in_lots(self, units: Any) -> Any:
+        lot = self._contract.lot_size
+        return np.round(units / lot) * lot if lot else units
+
     def _switch(
-        self, target: dict[int, float], bar: int, slippage: float, commission: float, order: int
+        self, target: dict[int, float], bar: int, account: Account, commission: float, order: int
     ) -> None:
         groups, opened_at = sorted({*target, *self._held}), self._prices.open[bar]
         fills = np.zeros(len(groups), FILL)
@@ -153,10 +170,14 @@ class _Book:
             order,
         )
         fills["size"] = [target.get(group, 0.0) - self._held.get(group, 0.0) for group in groups]
-        fills["price"] = fills["quote"] = opened_at + np.sign(fills["size"]) * slippage * abs(
-            opened_at
-        )
-        fills["fee"] = commission * np.abs(fills["size"] * fills["price"]) * self._prices.multiplier
+        item, charge, slip = self._prices, account.commission_charge, account.slippage_charge
+        slipped = slip.share * abs(opened_at) + slip.price_step(self._contract.tick, item.name)
+        fills["price"] = fills["quote"] = opened_at + np.sign(fills["size"]) * slipped
+        units = np.abs(fills["size"])
+        worth = units * np.abs(fills["price"]) * item.point_value[bar]
+        quoted = np.maximum(worth * charge.share + units * charge.per_unit, charge.minimum)
+        quoted += units * self._contract.fee * item.exchange_rate[bar]
+        fills["fee"] = np.maximum(quoted, commission * worth)
         fills["probability"] = np.nan
         self._add(fills[np.abs(fills["size"] * opened_at) > 1e-6])  # else it is rounding error
 

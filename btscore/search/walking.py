@@ -12,6 +12,7 @@ from btscore.bets.building import bar_times, instrument_of
 from btscore.bets.doubts import Doubt, Kind
 from btscore.bets.record import Instrument, Record, Rows
 from btscore.data.clock import time_labels
+from btscore.data.contract import Contract
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
@@ -88,8 +89,8 @@ def out_of_sample(
     for number, error in errors.items():
         raise InputError(f"{job.grid.describe(number)} failed when it was run again: {error}")
     stints.sort(key=lambda stint: stint.since)
-    time, instruments = _prices(job, chosen or [best], recorded, stints[0].since)
-    record = stitched(stints, time, instruments, account.cash, job.settings.risk_free)
+    time, instruments, contracts = _prices(job, chosen or [best], recorded, stints[0].since)
+    record = stitched(stints, time, instruments, account.cash, job.settings.risk_free, contracts)
 
     failed = int(np.isnan(rows["final_value"]).sum())
     remarks = [note for note in winner.remarks if getattr(note, "kind", None) == NoteKind.DATA]
@@ -143,7 +144,7 @@ def _name(job: Job, number: int, instrument: str) -> str:
 
 def _prices(
     job: Job, numbers: list[int], recorded: dict[str, Instrument], since: np.datetime64
-) -> tuple[Times, list[Instrument]]:
+) -> tuple[Times, list[Instrument], dict[str, Contract]]:
     """One clock from `since`, and on it the markets of those settings: a record may stop early."""
     markets = {
         _name(job, number, market.name): market
@@ -156,7 +157,7 @@ def _prices(
         item = instrument_of(market, time)
         like = recorded.get(name, item)
         instruments.append(replace(item, name=name, multiplier=like.multiplier, asset=like.asset))
-    return time, instruments
+    return time, instruments, {name: market.contract for name, market in markets.items()}
 
 
 def _costs(job: Job, winner: Report) -> dict[str, str]:

@@ -128,7 +128,7 @@ def night_and_day(record: Record, instrument: Instrument) -> tuple[Leg, Leg]:
     np.maximum.at(highest, bar, reached)
     np.add.at(inside_gain, bar, sizes * (close[bar] - fills["quote"][inside]))
 
-    per_unit = record.on_account(np.full(len(close), instrument.multiplier))
+    per_unit = record.on_account(instrument.point_value)
 
     def leg(start: Floats, change: Floats, gain: Floats, *units: Floats) -> Leg:
         price = np.abs(start)  # a leg that starts at a price of zero has no return

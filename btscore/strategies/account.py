@@ -2,29 +2,111 @@
 
 import re
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from btscore.errors import InputError, check_range
+
+_NUMBER = r"(\d*\.?\d+(?:e-?\d+)?)"
+_QUOTE = re.compile(
+    rf"{_NUMBER} ?(%|bps?|ticks?|(?:/|a |per )(?:unit|share|contract)|)"
+    rf"(?:[ ,;]*min(?:imum)?[ =]*{_NUMBER})?"
+)
+# For each cost: the largest share that it can be, the parts that it may have, and its forms.
+_FORMS = {
+    "commission": (
+        0.1,
+        {"share", "per_unit", "minimum"},
+        "a share of each fill's value (0.001, 0.1% or 10bp) or money for each unit (0.005/unit), "
+        "with any minimum for an order after it ('0.005/unit min 1')",
+    ),
+    "slippage": (
+        0.1,
+        {"share", "per_unit", "ticks"},
+        "a share of the price (0.0005, 0.05% or 5bp), an amount of it (0.01/unit) or ticks (1tick)",
+    ),
+    "borrowing": (1, {"share"}, "a yearly share (0.01, 1% or 100bp)"),
+    "loan_rate": (0.99, {"share"}, "a yearly share (0.06, 6% or 600bp)"),
+}
+
+
+class Charge(NamedTuple):
+    """A cost as a broker quotes it."""
+
+    share: float = 0.0  # of the value
+    per_unit: float = 0.0
+    ticks: float = 0.0
+    minimum: float = 0.0  # for an order
+
+    def price_step(self, tick: float | None, instrument: str) -> float:
+        """As slippage, the part that is a fixed amount of the price."""
+        if self.ticks and not tick:
+            raise InputError(
+                f"Slippage in ticks needs the tick of {instrument}: --contract tick=0.25, or "
+                "btscore.Contract(tick=0.25) on its Market."
+            )
+        return self.per_unit + self.ticks * (tick or 0.0)
 
 
 @dataclass(frozen=True)
 class Account:
+    """A cost that is only a share becomes that number. Any other stays text; see `charge_of`."""
+
     cash: float = 100_000.0
-    commission: float = 0.0001
-    slippage: float = 0.0001
-    borrowing: float = 0.01
+    commission: Any = 0.0001
+    slippage: Any = 0.0001
+    borrowing: Any = 0.01
     sizer: Any = None  # for orders that state no size; see `sizer_rule`
+    leverage: float | None = None  # the most that longs plus shorts may be, in accounts
+    loan_rate: Any = None  # on borrowed cash; by default the US short rate plus `borrowing`
 
     def __post_init__(self) -> None:
         check_range("cash", self.cash, 0.01, 1e15)
-        check_range("commission (a share: 0.0001 is 1 bp)", self.commission, 0, 0.1)
-        check_range("slippage (a share: 0.0001 is 1 bp)", self.slippage, 0, 0.1)
-        check_range("borrowing (a share a year: 0.01 is 1%)", self.borrowing, 0, 1)
+        for name in _FORMS:
+            if (given := getattr(self, name)) is not None or name != "loan_rate":
+                charge = charge_of(name, str(given))
+                if charge == Charge(charge.share):
+                    object.__setattr__(self, name, charge.share)
+        if self.leverage is not None:
+            check_range("leverage", self.leverage, 1, 1000)
         sizer_rule(self.sizer)
+
+    @property
+    def commission_charge(self) -> Charge:
+        return charge_of("commission", str(self.commission))
+
+    @property
+    def slippage_charge(self) -> Charge:
+        return charge_of("slippage", str(self.slippage))
+
+    @property
+    def may_borrow(self) -> bool:
+        return (self.leverage or 1) > 1
 
 
 ACCOUNT_KEYS = tuple(field.name for field in fields(Account))
+
+
+@lru_cache(256)
+def charge_of(name: str, text: str) -> Charge:
+    """What the text of a cost means.
+
+    >>> charge_of("commission", "5bp").share, charge_of("commission", "0.005/unit min 1")
+    (0.0005, Charge(share=0.0, per_unit=0.005, ticks=0.0, minimum=1.0))
+    """
+    largest, allowed, forms = _FORMS[name]
+    if quote := _QUOTE.fullmatch(text.strip().lower()):
+        amount, unit, minimum = quote.groups()
+        if divisor := {"": 1, "%": 100, "bp": 10_000, "bps": 10_000}.get(unit):
+            parts = {"share": float(amount) / divisor}
+        else:
+            parts = {"ticks" if unit.startswith("tick") else "per_unit": float(amount)}
+        if minimum:
+            parts["minimum"] = float(minimum)
+        if parts.keys() <= allowed and parts.get("share", 0) <= largest:
+            return Charge(**parts)
+    raise InputError(f"{name} must be {forms}, not {text:.60}. A share is at most {largest:g}.")
 
 
 def sizer_rule(sizer: Any) -> tuple[str, Any]:
@@ -40,7 +122,7 @@ def sizer_rule(sizer: Any) -> tuple[str, Any]:
     if sizer == "probability":
         return "probability", None
     if isinstance(sizer, str) and (percent := re.fullmatch(r"(\d*\.?\d+) ?%", sizer)):
-        check_range("sizer's percentage", float(percent[1]), 0.0001, 100)
+        check_range("sizer's percentage", float(percent[1]), 0.0001, 100_000)
         return "share", float(percent[1]) / 100
     if isinstance(sizer, str) and (units := re.fullmatch(r"(\d*\.?\d+) ?units?", sizer)):
         check_range("sizer's units", float(units[1]), 1e-12, 1e15)

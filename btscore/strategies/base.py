@@ -1,26 +1,61 @@
 """What the built-in strategies share: a first trading date, and trading to target weights."""
 
+import math
 from typing import Any
 
 import backtrader as bt
 import numpy as np
 
-from btscore._backtrader import UNCHECKED, new_fills
+from btscore._backtrader import UNCHECKED, feed_name, new_fills
 from btscore.analyzers.strategy_log import log_of
 from btscore.data.clock import period, to_numbers
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio, bar_length
 from btscore.errors import InputError
 from btscore.strategies.allocation import portfolio_orders
+from btscore.strategies.costs import contract_of, point_value
 from btscore.strategies.sizing import order_units
 
 _FILLED = (bt.Order.Partial, bt.Order.Completed)
 _MILLISECOND = 1 / 86_400_000
+_TOO_SMALL = "On {count} occasions the position wanted was under one lot, so none was held."
 
 
 def unit_value(broker: Any, feed: Any) -> float:
-    """The notional of one unit at the latest close."""
-    return abs(feed.close[0]) * broker.getcommissioninfo(feed).p.mult
+    """The notional of one unit at the latest close, in the account's currency."""
+    return abs(feed.close[0]) * point_value(broker.getcommissioninfo(feed))
+
+
+def in_lots(strategy: Any, feed: Any, held: float, order: float) -> float:
+    """A signed order, cut so that it leaves whole lots. One that leaves none is noted."""
+    contract = contract_of(strategy.broker.getcommissioninfo(feed))
+    if not (order and contract.lot_size):
+        return order
+    target = contract.whole_lots(held + order)
+    if held + order and not target:
+        log_of(strategy).notes[_TOO_SMALL] += 1
+    return contract.whole_lots(target - held)
+
+
+def require_capacity(broker: Any, feeds: list[Any], exposure: float) -> None:
+    """Refuse positions of that share of the account, if leverage is known to forbid them."""
+    most = getattr(broker.p, "leverage", math.inf) or 1  # only btscore's broker has a limit
+    if exposure > most and not any(broker.getcommissioninfo(feed).p.margin for feed in feeds):
+        raise InputError(
+            f"Positions of {exposure:g} times the account are more than it can carry. Lower them, "
+            f"or say --leverage {math.ceil(exposure * 1.05)} (leverage=), with room for costs."
+        )
+
+
+def require_one_lot(broker: Any, feed: Any, share: float, price: float, cure: str) -> None:
+    """Refuse an account in which `share` does not buy one lot of the feed at that price."""
+    scheme = broker.getcommissioninfo(feed)
+    worth = contract_of(scheme).lot_size * price * point_value(scheme)
+    if worth > share * broker.getvalue() > 0:
+        raise InputError(
+            f"The account is too small for {feed_name(feed)}: one lot is worth {worth:,.0f}, and "
+            f"a full position is {share * broker.getvalue():,.0f}. Give it more --cash, or {cure}."
+        )
 
 
 class WeightStrategy(bt.Strategy):
@@ -69,8 +104,19 @@ class WeightStrategy(bt.Strategy):
         self._rows = {time: row for row, time in enumerate(times.tolist()) if time >= start}
         self._log = log_of(self)
         self._log.declares_start = True
-        self._decided = -1
+        self._decided, self._has_lots = -1, False
         self.first_row = 0  # on which it can decide
+
+    def start(self) -> None:
+        """Refuse a size that the account is known not to carry, or that buys no lot."""
+        broker, cap = self.broker, self._cap
+        contracts = [contract_of(broker.getcommissioninfo(feed)) for feed in self.feeds]
+        self._has_lots = any(contract.lot_size for contract in contracts)
+        require_capacity(broker, self.feeds, cap)
+        if len(self.feeds) == 1 and self._has_lots:
+            closes = self.portfolio.markets[0].prices["close"].to_numpy()[list(self._rows.values())]
+            lowest = np.abs(closes).min() if len(closes) else 0.0
+            require_one_lot(broker, self.feeds[0], cap, lowest, "a larger exposure")
 
     def decide(self, row: int) -> None:
         raise NotImplementedError
@@ -106,13 +152,18 @@ class WeightStrategy(bt.Strategy):
         broker, value = self.broker, self.broker.getvalue()
         if len(self.feeds) == 1:
             price, held = unit_value(broker, self.feeds[0]), self.units[0]
-            return {0: order_units(targets[0], value, price, held, self._band, self._whole)}, False
+            size = order_units(targets[0], value, price, held, self._band, self._whole)
+            return {0: self._in_lots(0, size)}, False
         prices = [
             unit_value(broker, feed) if held or targets.get(at) else 0.0
             for at, (feed, held) in enumerate(zip(self.feeds, self.units, strict=True))
         ]
         rules = {"cap": self._cap, "band": self._band, "whole": self._whole}
-        return portfolio_orders(targets, value, prices, self.units, **rules)  # type: ignore[arg-type]
+        orders, shrunk = portfolio_orders(targets, value, prices, self.units, **rules)  # type: ignore[arg-type]
+        return {at: self._in_lots(at, size) for at, size in orders.items()}, shrunk
+
+    def _in_lots(self, at: int, size: float) -> float:
+        return in_lots(self, self.feeds[at], self.units[at], size) if self._has_lots else size
 
     def order_keywords(self, at: int, row: int, size: float) -> dict[str, Any]:
         return {}

@@ -1,71 +1,240 @@
-"""The costs that `btscore run` charges."""
+"""Contracts and costs as Backtrader's commission schemes."""
 
+from bisect import bisect_right
+from dataclasses import replace
 from typing import Any
 
 import backtrader as bt
+import numpy as np
 
-from btscore._backtrader import SlippingBroker, feed_name
+from btscore._backtrader import feed_name, parameters_of
+from btscore._backtrader.terms import QuotingBroker
+from btscore.data.clock import to_numbers
 from btscore.data.contract import Contract
+from btscore.data.rates import Rate, short_rate
+from btscore.errors import InputError
 from btscore.strategies.account import Account
 
+_SHARE = Contract()
+_SIZE_PARAMETERS = ("mult", "margin", "leverage", "automargin")
+_SIZE_METHODS = "get_margin getsize getoperationcost getvaluesize getvalue profitandloss cashadjust"
+_EPOCH = 719_163  # the ordinal of 1970-01-01
 
-class _Scheme(bt.CommissionInfo):
-    """Backtrader's stock scheme, except that a negative price turns no cost into income."""
 
-    params = (("fee", 0.0),)
+class Scheme(bt.CommissionInfo):
+    """Backtrader's scheme with an account's costs. A negative price turns no cost into income."""
+
+    params: Any = (("contract", _SHARE), ("account", None))
+    order_size = 0.0  # of the order that the broker is filling, which may be charged in two parts
+
+    def __init__(self, **_: Any) -> None:
+        super().__init__()
+        self.contract: Contract = self.p.contract
+        self.charge = self.p.account.commission_charge
+
+    def exchange_rate(self) -> float:
+        """What one of the contract's currency is worth in the account's, on the present bar."""
+        return 1.0
+
+    def fee(self, size: float, price: float, order_size: float = 0.0) -> float:
+        """The cost of filling `size` of an order. Its parts share the minimum."""
+        size, charge, rate = abs(size), self.charge, self.exchange_rate()
+        fee = size * self.p.commission * abs(price) * self.p.mult * rate + size * charge.per_unit
+        if charge.minimum and size:
+            fee = max(fee, charge.minimum * size / abs(order_size or size))
+        return fee + size * self.contract.fee * rate
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
-        return abs(size) * self.p.commission * abs(price) * self.p.mult + abs(size) * self.p.fee
+        return self.fee(size, price, self.order_size)
 
     def _get_credit_interest(self, *args: Any) -> float:
         return abs(super()._get_credit_interest(*args))
 
 
+class ContractScheme(Scheme):
+    """Also values a feed by its multiplier and exchange rate, and charges carry and loans.
+
+    With a margin, or a future's gains in another currency, cash is settled at each close.
+    Otherwise cash pays for the position's whole value, as in Backtrader's scheme for shares.
+    """
+
+    params: Any = (("feed", None), ("broker", None))
+
+    def __init__(self, **_: Any) -> None:
+        super().__init__()
+        rates, carry = self.p.feed.market.exchange_rate, self.contract.carry
+        self._known_from = [] if rates is None else to_numbers(rates.index.to_numpy()).tolist()
+        self._rates = [1.0] if rates is None else rates.tolist()
+        self._carry = carry and _Accrual(carry, self.p.feed.market)
+        borrows = self.p.account.may_borrow and self.contract.is_funded
+        self.loan_rate = _loan_rate(self.p.account) if borrows else None
+        self._loan = self.loan_rate and _Accrual(self.loan_rate, self.p.feed.market)
+
+    def exchange_rate(self) -> float:
+        if not self._known_from or not len(self.p.feed):
+            return self._rates[0]
+        return self._rates[max(bisect_right(self._known_from, self.p.feed.datetime[0]) - 1, 0)]
+
+    def stake(self, price: float) -> float:
+        """What `order_target_value` counts for a unit: as in Backtrader, any margin it has."""
+        return (self.contract.margin or abs(price) * self.p.mult) * self.exchange_rate()
+
+    def getsize(self, price: float, cash: float) -> float:
+        units = cash / self.stake(price)
+        return self.contract.whole_lots(units) if self.contract.lot_size else int(units)
+
+    def get_margin(self, price: float) -> float:
+        """Backtrader returns at an exit what this says then, so it cannot follow a rate."""
+        return 0.0 if self._known_from else self.contract.margin or 0.0
+
+    def getvaluesize(self, size: float, price: float) -> float:
+        return super().getvaluesize(size, price * point_value(self))
+
+    def getoperationcost(self, size: float, price: float) -> float:
+        return super().getoperationcost(size, price * point_value(self))
+
+    def getvalue(self, position: Any, price: float) -> float:
+        return super().getvalue(position, price) * (point_value(self) if self.stocklike else 1)
+
+    def profitandloss(self, size: float, price: float, newprice: float) -> float:
+        return size * (newprice - price) * point_value(self)
+
+    def cashadjust(self, size: float, price: float, newprice: float) -> float:
+        return 0.0 if self.stocklike else self.profitandloss(size, price, newprice)
+
+    def get_credit_interest(self, data: Any, pos: Any, dt: Any) -> float:
+        """Interest on a short, less carry, and a long's part of the interest on borrowed cash."""
+        charge = super().get_credit_interest(data, pos, dt) if pos.size < 0 else 0.0
+        worth = pos.size * abs(pos.adjbase)  # at the previous close
+        if self._carry:
+            charge -= worth * self._carry.between(pos.datetime, dt)
+        if self._loan and worth > 0:
+            charge += worth * self.p.broker.borrowed_share() * self._loan.between(pos.datetime, dt)
+        return charge * point_value(self)
+
+
+class _Accrual:
+    """What a yearly rate earns between two dates of a market, looked up quickly."""
+
+    def __init__(self, rate: Rate, market: Any) -> None:
+        first, last = market.prices.index.to_numpy()[[0, -1]].astype("datetime64[D]")
+        self._first = int(first.astype(np.int64)) + _EPOCH
+        days = np.arange(first, last + np.timedelta64(1, "D"))
+        self._totals: list[float] = np.cumsum(rate.earned(days)).tolist()
+
+    def between(self, earlier: Any, later: Any) -> float:
+        totals, first = self._totals, self._first
+        return totals[later.toordinal() - first] - totals[earlier.toordinal() - first]
+
+
+def point_value(scheme: Any) -> float:
+    """What a unit gains on a rise of 1, in the account's currency, under any scheme."""
+    return scheme.p.mult * scheme.exchange_rate() if isinstance(scheme, Scheme) else scheme.p.mult
+
+
+def contract_of(scheme: Any) -> Contract:
+    """That of any scheme. One of the user's own is taken to trade in fractions."""
+    return scheme.contract if isinstance(scheme, Scheme) else _SHARE
+
+
+def _loan_rate(account: Account) -> Rate:
+    """The yearly interest on borrowed cash."""
+    if account.loan_rate is not None:
+        return short_rate(account.loan_rate)
+    base = short_rate()
+    name = f"{base.name} plus {account.borrowing * 100:g}%"
+    return replace(base, name=name, yearly=base.yearly + account.borrowing)
+
+
 def set_costs(
     cerebro: Any,
     *,
-    commission: float = Account.commission,
-    slippage: float = Account.slippage,
-    borrowing: float = Account.borrowing,
+    commission: float | str = Account.commission,
+    slippage: float | str = Account.slippage,
+    borrowing: float | str = Account.borrowing,
 ) -> None:
-    """Charge commission and slippage, as shares of each fill, and yearly interest on shorts.
+    """Charge commission and slippage on each fill, and yearly interest on shorts.
 
-    This replaces the broker's default commission scheme; those set for named feeds remain.
+    The broker's multiplier, margin and leverage stay, as do schemes set for named feeds. A feed
+    that is already added gets the `Contract` of its `Market`.
 
     Args:
         cerebro: the Cerebro whose broker is to charge them.
-        commission: a share of each fill's value; 0.0001 is 1 bp.
-        slippage: a share of the price, charged even beyond the bar's high or low.
-        borrowing: yearly interest on a short's entry value; 0.01 is 1%.
+        commission: a share of each fill's value, as 0.001, "0.1%" or "10bp", or money for each
+            unit, as "0.005/unit". Add " min 1" for a minimum on each order.
+        slippage: a share of the price, "0.01/unit" or "1tick". It is charged even beyond the
+            bar's high or low.
+        borrowing: yearly interest on the entry value of shares sold short: 0.01 or "1%".
 
     Example:
         >>> cerebro = bt.Cerebro()
-        >>> set_costs(cerebro, commission=0.001)
+        >>> set_costs(cerebro, commission="0.1%")
         >>> cerebro.broker.comminfo[None].getcommission(size=10, price=200)
         2.0
     """
-    install_schemes(cerebro, Account(commission=commission, slippage=slippage, borrowing=borrowing))
+    costs: dict[str, Any] = {"commission": commission, "slippage": slippage, "borrowing": borrowing}
+    if type(cerebro.broker) is bt.brokers.BackBroker:
+        cerebro.broker.__class__ = QuotingBroker
+    install_schemes(cerebro, Account(**costs))
 
 
 def install_schemes(cerebro: Any, account: Account) -> None:
     """Give the broker the account's costs, and a scheme for each feed's contract."""
-    if type(cerebro.broker) is bt.brokers.BackBroker:
-        cerebro.broker.__class__ = SlippingBroker
-    cerebro.broker.addcommissioninfo(_scheme_for(Contract(), account))
-    for feed in cerebro.datas:
-        if (market := vars(feed).get("market")) and market.contract != Contract():
-            cerebro.broker.addcommissioninfo(_scheme_for(market.contract, account), feed_name(feed))
+    broker, slip = cerebro.broker, account.slippage_charge
+    default = _with_costs(broker.comminfo[None], account)
+    broker.addcommissioninfo(default)
+    markets = [(feed, market) for feed in cerebro.datas if (market := vars(feed).get("market"))]
+    for feed, market in markets:
+        is_plain = (
+            market.contract.is_plain and market.contract.is_funded and market.exchange_rate is None
+        )
+        is_users = not isinstance(broker.getcommissioninfo(feed), Scheme)
+        is_users |= not default.stocklike and market.contract.multiplier == 1
+        if not is_users and (account.may_borrow or slip.ticks or not is_plain):
+            broker.addcommissioninfo(_scheme_for(feed, account, broker), feed_name(feed))
     # Without slip_out, a bar whose high equals its low (any closes-only series) would slip free.
-    cerebro.broker.set_slippage_perc(account.slippage, slip_out=True)
+    broker.set_slippage_perc(slip.share, slip_out=True)
+    broker.p.slip_fixed, broker.slip_ticks = slip.per_unit, slip.ticks
+    broker.has_minimum_fee = bool(account.commission_charge.minimum)
+    if (slip.ticks or broker.has_minimum_fee) and not isinstance(broker, QuotingBroker):
+        raise InputError(f"Ticks and minimum fees need BackBroker, not {type(broker).__name__}.")
+    for _, market in markets:
+        slip.price_step(market.contract.tick, market.name)  # refuses ticks where there is no tick
 
 
-def _scheme_for(contract: Contract, account: Account) -> _Scheme:
-    return _Scheme(
-        commission=account.commission,
-        commtype=_Scheme.COMM_PERC,
-        fee=contract.fee,
-        interest=account.borrowing if contract.is_funded else 0.0,
+def _with_costs(scheme: Any, account: Account) -> Scheme:
+    """A scheme that values positions as `scheme` does."""
+    for name in _SIZE_METHODS.split():
+        if getattr(type(scheme), name) is not getattr(bt.CommInfoBase, name):
+            raise InputError(
+                f"set_costs would lose the {name} of {type(scheme).__name__}. Keep the costs in "
+                "that scheme, and leave set_costs out."
+            )
+    sizes = {name: parameters_of(scheme)[name] for name in _SIZE_PARAMETERS}
+    return Scheme(stocklike=scheme.stocklike, **sizes, **_costs(account, scheme.stocklike))
+
+
+def _scheme_for(feed: Any, account: Account, broker: Any) -> Scheme:
+    contract, is_converted = feed.market.contract, feed.market.exchange_rate is not None
+    terms = _costs(account, contract.is_funded) | {"contract": contract}
+    accrues = bool(contract.carry) or (account.may_borrow and contract.is_funded)
+    if not (accrues or is_converted or contract.lot or contract.has_size):
+        return Scheme(stocklike=True, **terms)  # which the lean loop values faster
+    return ContractScheme(
+        stocklike=contract.is_funded or not (contract.margin or is_converted),
         mult=contract.multiplier,
         margin=contract.margin,
-        stocklike=not contract.margin and contract.multiplier == 1,
+        interest_long=accrues,
+        feed=feed,
+        broker=broker,
+        **terms,
     )
+
+
+def _costs(account: Account, is_funded: bool) -> dict[str, Any]:
+    return {
+        "account": account,
+        "commission": account.commission_charge.share,
+        "commtype": bt.CommInfoBase.COMM_PERC,
+        "interest": account.borrowing if is_funded else 0.0,
+    }

@@ -8,7 +8,8 @@ import backtrader as bt
 from btscore._backtrader import order_arguments, parameters_of
 from btscore.analyzers.strategy_log import log_of
 from btscore.strategies.account import sizer_rule
-from btscore.strategies.base import unit_value
+from btscore.strategies.base import in_lots, require_capacity, require_one_lot, unit_value
+from btscore.strategies.costs import contract_of, point_value
 from btscore.strategies.sizer import ProbabilitySizer, committed, live_orders
 from btscore.strategies.sizing import order_units
 
@@ -41,15 +42,19 @@ class ShareSizer(bt.sizers.FixedSize):
             return 0
         value, share, price = broker.getvalue(), self.p.share, unit_value(broker, data)
         if isinstance(level := given.get("price"), int | float):
-            price = max(price, level)
+            price = max(price, level * point_value(comminfo))
         if share is None:
             feeds = self.strategy.datas
-            parts = f", shared equally between the {len(feeds)} feeds" * (len(feeds) > 1)
+            parts = f", shared equally between the {len(feeds)} feeds" if len(feeds) > 1 else ""
             notes[f"Orders with no size took {_MOST:.0%} of the account{parts}. {_CURE}"] = 1
             share = min(_MOST / max(broker.listed_count(), 1), self._room(value))
         else:
             notes[f"Orders with no size each took {share * 100:g}% of the account."] = 1
         units = order_units(share, value, price, 0.0, 0.0, False)
+        if contract_of(comminfo).lot_size:
+            if len(self.strategy.datas) == 1 and not log_of(self.strategy).units:  # nothing filled
+                require_one_lot(broker, data, share, abs(data.close[0]), "--sizer UNITS")
+            return in_lots(self.strategy, data, 0.0, units)
         return int(units) if units >= _ROUNDED_FROM else units
 
     def _room(self, value: float) -> float:
@@ -73,6 +78,8 @@ class ShareSizer(bt.sizers.FixedSize):
 def install_sizer(strategy: Any, sizer: Any, **forecast: Any) -> None:
     """Set the sizer that `Account.sizer` names. With None, a strategy keeps one of its own."""
     kind, amount = sizer_rule(sizer)
+    if kind == "share" and amount:
+        require_capacity(strategy.broker, strategy.datas, amount)
     own = strategy.getsizer()
     if kind == "share":
         if sizer is not None or (type(own) is bt.sizers.FixedSize and own.p.stake == 1):

@@ -19,7 +19,7 @@ from btscore.analyzers.strategy_log import (
 from btscore.data.clock import bars_per_year, from_numbers
 from btscore.errors import InputError, whole_number
 from btscore.strategies import sizing
-from btscore.strategies.base import unit_value
+from btscore.strategies.base import in_lots, unit_value
 
 
 class ProbabilitySizer(bt.Sizer):
@@ -69,7 +69,7 @@ class ProbabilitySizer(bt.Sizer):
         weight = 0.0 if math.isnan(p_up) else self._weight(feed, data, p_up)
         price, rule = unit_value(self.broker, data), self._sizing
         units = sizing.order_units(weight, value, price, position, rule.band, rule.whole_units)
-        return max(units * direction, 0.0)
+        return max(in_lots(self.strategy, data, position, units) * direction, 0.0)
 
     def _p_up(self, feed: int, isbuy: bool) -> float:
         if (given := order_keywords().get("probability")) is not None:

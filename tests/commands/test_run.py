@@ -129,7 +129,7 @@ def test_all_start_when_the_slowest_can_and_none_orders_earlier():
         (["--start", "2010-01-01", "--end", "2005-01-01"], "after the last bar"),
         (["bayes", "--end", "1999-06-01"], "too few for a warm-up"),
         (["--cash", "-5"], "cash must be"),
-        (["--commission", "5"], "0.0001 is 1 bp"),
+        (["--commission", "5"], "0.1% or 10bp"),
         (["buy-and-hold", "-p", "start=foo"], "must be a date"),
         (["sma-cross", "--end", "1999-03-01"], "need 200 bars; the data has 39"),
         (["--frobnicate"], "No such option"),

@@ -49,6 +49,19 @@ def test_a_format_1_report_opens_whole(path, tmp_path):
     assert opened.skill["found"] == saved["skill"]["found"]
 
 
+@pytest.mark.parametrize("name", ["format-2", "format-2-futures"])
+def test_a_format_2_report_opens_whole(name, tmp_path):
+    path = FORMAT_1.with_stem(name)
+    saved, again = json.loads(path.read_text()), btscore.load_report(path).save(tmp_path / "3.json")
+    written = json.loads(again.read_text())
+    assert (saved["format"], written["format"]) == (2, 3)
+    for key in ("name", "version", "parameters", "costs", "accounting", "doubts", "bets", "equity"):
+        assert written[key] == saved[key], key
+    assert written["performance"] == saved["performance"]
+    for view, scores in saved["scores"].items():
+        assert {key: written["scores"][view][key] for key in scores} == scores
+
+
 def test_saving_loses_nothing(report, tmp_path):
     first = report.save(tmp_path / "first.json")
     second = btscore.load_report(first).save(tmp_path / "second.json")
@@ -81,7 +94,7 @@ def edited(change):
         (lambda text: "", "not valid JSON"),
         (lambda text: '{"name": "a package"}', "not a btscore report"),
         (lambda text: f"[{text}, {text}]", "lists 2 reports"),
-        (edited(lambda c: c.update(format=3)), "format 3, newer"),
+        (edited(lambda c: c.update(format=4)), "format 4, newer"),
         (edited(lambda c: c.pop("costs")), "'costs' is missing"),
         (edited(lambda c: c.update(name=5)), "damaged: name"),
         (edited(lambda c: c["record"]["value"].pop()), "59 values instead of 60"),
