@@ -21,10 +21,9 @@ from btscore.data.benchmark import Benchmark
 from btscore.data.clock import is_intraday, median_step, period, time_labels, trading_days
 from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import InputError, whole_number
+from btscore.reports.breakdowns import Statistics, groups_of, statistics_of
 from btscore.reports.feature_gains import GAIN_COLUMNS
-from btscore.reports.groups import groups_of
 from btscore.reports.presentation import Plottable, doubt_kinds
-from btscore.reports.statistics import Statistics, statistics_of
 from btscore.reports.stress import Stress, stress_of
 from btscore.reports.verdicts import SKILL, corrected_gains, judge
 from btscore.stats.timing import Timing, timing_test

@@ -9,7 +9,7 @@ import numpy as np
 from btscore.arrays import Ints
 from btscore.bets.risk import exposures, worst_drawdowns
 from btscore.data.clock import time_labels
-from btscore.reports.groups import groups_of
+from btscore.reports.breakdowns import groups_of
 from btscore.reports.report import Report
 from btscore.reports.stress import Scenario, Stress
 from btscore.reports.verdicts import Evaluation
