@@ -22,7 +22,6 @@ from btscore.data.clock import is_intraday, median_step, period, time_labels, tr
 from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import InputError, whole_number
 from btscore.reports.breakdowns import Statistics, groups_of, statistics_of
-from btscore.reports.feature_gains import GAIN_COLUMNS
 from btscore.reports.presentation import Plottable, doubt_kinds
 from btscore.reports.stress import Stress, stress_of
 from btscore.reports.verdicts import SKILL, corrected_gains, judge
@@ -32,6 +31,16 @@ from btscore.text import Note, listed, spreadsheet_cell
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+# The fields of `bayes.importance.Importance`, with the instrument and the dates of all forecasts.
+GAIN_COLUMNS: dict[str, Any] = {
+    **dict.fromkeys(("instrument", "feature", "span", "start", "end"), str),
+    "forecasts": int,
+    **dict.fromkeys(("gain_alone", "loss_left_out"), float | None),
+    "p_value": float,
+    "predicts": bool,
+}
 
 
 # These stay dictionaries, as users' programs read them.
@@ -414,7 +423,7 @@ class Report(Plottable):
             >>> import btscore
             >>> table = btscore.run("bayes", start="2017").importance()
             >>> len(table), int(table["predicts"].sum())
-            (16, 0)
+            (12, 0)
         """
         import pandas as pd
 

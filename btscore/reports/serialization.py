@@ -33,8 +33,7 @@ from btscore.data.clock import time_labels
 from btscore.data.opens import copied_opens
 from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import ReportError
-from btscore.reports.feature_gains import GAIN_COLUMNS
-from btscore.reports.report import Accounting, Report
+from btscore.reports.report import GAIN_COLUMNS, Accounting, Report
 from btscore.stats.multiple_testing import SIGN_DRAWS
 from btscore.text import Note, NoteKind
 

@@ -8,6 +8,11 @@ its mean over earlier bars, and c_t = a_t - sum over s <= t of a_s / (n - s + 1)
 
 and z = sum u / sqrt(sum u^2). That is exposure against its own past, times returns against their
 own future, so exposure that merely reacts to prices or to volatility does not pass for foresight.
+After a fill inside a leg, e is the least favourable exposure held in it. Timing that made less
+than its own mean exposure would have is no skill, whatever z is.
+
+With S = sqrt(sum u^2), P bars a year and k = sum (e - mean e)^2 / sum c e, the 95% upper bound on
+the yearly edge is (sum u + 1.645 S) k P / n, and the edge found four times in five 2.487 S k P / n.
 """
 
 import math
