@@ -48,6 +48,13 @@ def _lags(settings: Sequence[str]) -> dict[str, str]:
     return {name: days[0] for name, days in lags.items()}
 
 
+def _exchange_rates(settings: Sequence[str]) -> dict[str, str]:
+    rates = {code: rate for code, _, rate in (setting.partition("=") for setting in settings)}
+    if len(rates) < len(settings) or not all(rates.values()):
+        raise InputError("Give each exchange rate once, as in --exchange-rates JPY=yen.csv.")
+    return rates
+
+
 @dataclass(frozen=True)
 class Option:
     """The keyword `name` in Python is `--name` on the command line, with hyphens.
@@ -95,9 +102,13 @@ SHORTCUTS = (
 ACCOUNT = (
     Option("cash", _ACCOUNT, "AMOUNT", f"To start with: {Account.cash:,.0f}.",
            parse=lambda text: parse_value(without_thousands(text))),
-    Option("commission", _TRADING, "SHARE", f"Of each fill: {Account.commission:g}, or 1 bp."),
-    Option("slippage", _TRADING, "SHARE", f"Of each fill's price: {Account.slippage:g}."),
-    Option("borrowing", _TRADING, "SHARE", f"Yearly interest on shorts: {Account.borrowing:g}."),
+    Option("commission", _TRADING, "COST",
+           "Such as 0.1%, 1bp (the default), 0.005/unit or '0.005/unit min 1'."),
+    Option("slippage", _TRADING, "COST", "Such as 0.05%, 1bp (the default), 0.01/unit or 1tick."),
+    Option("borrowing", _TRADING, "RATE", f"Yearly interest on shorts: {Account.borrowing:.0%}."),
+    Option("leverage", _TRADING, "TIMES", "The most that longs plus shorts may be, in accounts."),
+    Option("loan_rate", _TRADING, "RATE",
+           "Yearly interest on borrowed cash: the US short rate plus --borrowing."),
     Option("sizer", _STRATEGY, "PERCENT%|UNITS|probability",
            "For your strategy's orders with no size: 95% of the account, shared between feeds."),
 )
@@ -187,6 +198,13 @@ OPTIONS = (
     *ACCOUNT,
     Option("contract", _ACCOUNT, "TERMS",
            "Of every instrument, such as kind=future,multiplier=50,margin=12000."),
+    Option("contracts", _ACCOUNT, "FILE",
+           "A table with a name and terms for each instrument. In Python, also a dict by name."),
+    Option("currency", _ACCOUNT, "CODE", "The account's: that of the instruments, or else USD."),
+    Option("exchange_rates", _ACCOUNT, "CODE=FILE[:COLUMN]",
+           "What one of a currency is worth in the account's. As CODE, a pair such as USDJPY "
+           "states the direction. In Python, a dict of Series or numbers.",
+           parse=_exchange_rates, repeats=True, flags=("--exchange-rates", "--exchange-rate")),
     Option("risk_free", f"{_SCORING} attach compare", "RATE|FILE:COLUMN",
            "What cash earns: a yearly share such as 0.04 or 0, or a column in percent. By default, "
            "the US short rate."),

@@ -53,7 +53,8 @@ def in_one_currency(
         portfolio: its markets of no known currency are taken to be in the account's.
         currency: the account's. By default the only one that has no rate, or else "USD".
         rates: by currency, what one of it is worth in the account's: a number, a Series, a
-            `Market` or "FILE:COLUMN". A pair such as "USDJPY" says that it is yen for a dollar.
+            `Market`, "FILE:COLUMN" or a ticker such as "JPY=X". Under a pair such as "USDJPY",
+            it is the yen for a dollar.
     """
     if not isinstance(rates, Mapping | None):
         raise InputError(f"exchange_rates must map currencies to rates, not {rates!r:.60}.")
@@ -119,7 +120,11 @@ def _rate(code: str, home: str, unused: dict[str, Any], portfolio: Portfolio) ->
 
 
 def _series(given: Any, name: str) -> pd.Series:
-    if isinstance(given, str | Path):
+    if isinstance(given, str) and given.endswith("=X"):
+        from btscore.data.yahoo import load_yahoo
+
+        given = load_yahoo(given, features=[])
+    elif isinstance(given, str | Path):
         try:
             given = float(str(given))
         except ValueError:

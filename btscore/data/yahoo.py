@@ -12,6 +12,7 @@ import pandas as pd
 
 from btscore.data.cleaning import in_one_unit
 from btscore.data.clock import period
+from btscore.data.contract import Contract
 from btscore.data.features import Lags, Transforms
 from btscore.data.market import Market
 from btscore.data.readers.prices import FIELDS, prices_of
@@ -22,6 +23,7 @@ from btscore.text import counted
 
 # Treasury yields at 13 weeks and 5, 10 and 30 years, and four currencies against the dollar.
 DEFAULT_FEATURES = ["^IRX", "^FVX", "^TNX", "^TYX", "EURUSD=X", "JPY=X", "GBPUSD=X", "CHF=X"]
+_KINDS = {"FUTURE": "future", "CURRENCY": "fx", "INDEX": "index"}
 _CHART = "https://query2.finance.yahoo.com/v8/finance/chart/"
 
 
@@ -71,6 +73,7 @@ class Yahoo:
     def __init__(self, refresh: bool) -> None:
         self._refresh = refresh
         self._fetched: dict[str, pd.DataFrame | DownloadError] = {}
+        self._terms: dict[str, dict[str, str]] = {}  # of each ticker's contract
 
     def market(
         self, symbol: str, features: Any, *, start: Any = None, end: Any = None, **options: Any
@@ -95,7 +98,8 @@ class Yahoo:
             features = [each for each in defaults if each.index[0].date() < days[wanted][-1].date()]
         elif isinstance(features, Sequence):
             features = self.features(features, wait)
-        market = Market(prices[wanted], features, **options)
+        contract = Contract.for_symbol(name).updated(self._terms[name])
+        market = Market(prices[wanted], features, contract=contract, **options)
         market.notes = _merged(market.notes) + left_out
         return market
 
@@ -126,7 +130,9 @@ class Yahoo:
             raise InputError(f"{symbol!r} is not a Yahoo ticker, such as SPY, ^TNX or EURUSD=X.")
         if name not in self._fetched:
             try:
-                self._fetched[name] = _adjusted_prices(name, self._refresh)
+                bars, age = _history(name, self._refresh)
+                self._terms[name] = bars.attrs.get("terms", {})
+                self._fetched[name] = _adjusted_prices(name, bars, age)
             except DownloadError as error:
                 self._fetched[name] = error
         if isinstance(fetched := self._fetched[name], DownloadError):
@@ -134,8 +140,7 @@ class Yahoo:
         return fetched
 
 
-def _adjusted_prices(symbol: str, refresh: bool) -> pd.DataFrame:
-    bars, age = _history(symbol, refresh)
+def _adjusted_prices(symbol: str, bars: pd.DataFrame, age: str) -> pd.DataFrame:
     rows = from_frame(bars, symbol)
     rows.note(age)
     prices = prices_of(rows, keep="last")
@@ -174,6 +179,8 @@ def _history(symbol: str, refresh: bool) -> tuple[pd.DataFrame, str]:
         with suppress(OSError, ValueError, KeyError):  # a damaged copy is replaced
             bars = pd.read_parquet(path)
             fetched = pd.Timestamp(bars.attrs["fetched"])  # kept in the Parquet file's metadata
+            if "terms" not in bars.attrs and "." in symbol:
+                raise KeyError("an old copy of a foreign listing, with no currency")
             age = counted(max(0, (_now() - fetched).days), "day")
             return bars, f"from the cache of {fetched:%Y-%m-%d}, {age} old (--refresh renews it)"
     bars = _download(symbol)
@@ -190,7 +197,9 @@ def _download(symbol: str) -> pd.DataFrame:
     started = _now()
     with _raising_quietly():
         try:
-            bars = yf.Ticker(symbol).history(period="max", auto_adjust=False, actions=True)
+            ticker = yf.Ticker(symbol)
+            bars = ticker.history(period="max", auto_adjust=False, actions=True)
+            reply = ticker.get_history_metadata()
         except Exception as error:  # it lets through whatever its parsing or HTTP library raises
             raise DownloadError(_failure(symbol, error)) from error
     if not bars.empty:
@@ -198,7 +207,8 @@ def _download(symbol: str) -> pd.DataFrame:
         bars = bars[bars.index.date < started.tz_convert(bars.index.tz).date()]
     if bars.empty or bars["Close"].isna().all():
         raise DownloadError(f"Yahoo knows {symbol}, but has no finished daily bars of it.")
-    bars.attrs = {"fetched": started.isoformat()}
+    terms = {"kind": _KINDS.get(reply.get("instrumentType")), "currency": reply.get("currency")}
+    bars.attrs = {"fetched": started.isoformat(), "terms": {k: x for k, x in terms.items() if x}}
     return bars
 
 

@@ -7,7 +7,7 @@ import yfinance
 from data.fake_yahoo import chart, install
 from data.made_up import bars
 
-from btscore import Market, load_yahoo
+from btscore import Contract, Market, load_yahoo, run
 from btscore.data import yahoo as downloads
 from btscore.data.sources import load_market, load_markets
 from btscore.data.yahoo import DEFAULT_FEATURES
@@ -162,3 +162,22 @@ def test_several_symbols_fetch_each_feature_once(yahoo, monkeypatch):
     markets = load_markets(prices=["yahoo:TLT", "own.csv"], symbol=["SPY"], refresh=True)
     assert [market.name for market in markets] == ["TLT", "own", "SPY"]
     assert sorted(fetched) == sorted(["SPY", "TLT", *DEFAULT_FEATURES])
+
+
+def test_the_reply_gives_the_contract_and_a_ticker_the_exchange_rate(yahoo):
+    for symbol, scale, meta in (
+        ("7203.T", 20, {"currency": "JPY"}),
+        ("AAA", 1, {}),
+        ("JPY=X", 1.1, {"currency": "JPY", "instrumentType": "CURRENCY"}),
+    ):
+        yahoo.replies[symbol] = chart(symbol, PRICES * scale)
+        yahoo.replies[symbol]["chart"]["result"][0]["meta"].update(meta)
+    for _ in ("downloaded", "cached"):
+        contract = load_yahoo("JPY=X", features=[]).contract
+        assert contract == Contract(kind="fx", currency="JPY")
+    both = [load_yahoo(symbol, features=[]) for symbol in ("7203.T", "AAA")]
+    with pytest.raises(InputError, match=r"7203\.T is priced in JPY"):
+        run("buy-and-hold", both)
+    report = run("buy-and-hold", both, exchange_rates={"USDJPY": "JPY=X"})
+    rate = report.record.instruments[0].exchange_rate[-1]
+    assert rate == pytest.approx(1 / (1.1 * PRICES["close"].iloc[-2]))

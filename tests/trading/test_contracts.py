@@ -1,0 +1,369 @@
+"""Contracts, costs, leverage and currencies, against ledgers worked out by hand."""
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import Scripted, bars, cerebro_with, play, random_bars, random_market
+
+import btscore
+from btscore import Contract, Market
+from btscore._backtrader.fallback import stock_loop
+from btscore.errors import InputError
+from btscore.reports.serialization import encode
+
+ES = Contract(kind="future", multiplier=50, margin=12_000, fee=2.25, tick=0.25)
+FREE = {"commission": 0, "slippage": 0, "borrowing": 0, "risk_free": 0}
+DAYS = pd.bdate_range("2020-01-06", periods=6)  # Monday to Monday
+
+
+def market(opens, closes=None, **terms):
+    return Market(bars(opens, closes), opens="real", splits="none", contract=terms)
+
+
+def scripted(plan, markets, **options):
+    """The report, once its bets are seen to add up to what the broker's account gained."""
+    report = btscore.run(Scripted, markets, params={"plan": plan}, **FREE | options)
+    gain = report.performance["final_value"] - report.accounting["start_value"]
+    assert report.accounting["unassigned"] == 0
+    for view in ("trade", "bar"):
+        assert report.bets(view)["pnl"].sum() == pytest.approx(gain, abs=1e-6)
+    return report
+
+
+def gains(report):
+    return pytest.approx(np.diff(report.record.value).tolist(), abs=1e-6)
+
+
+def targets(*shares):
+    def order(strategy):
+        for feed, share in zip(strategy.datas, shares, strict=True):
+            strategy.order_target_percent(feed, share)
+
+    return order
+
+
+def test_a_future_pays_fees_and_ticks_and_no_interest():
+    es = market([4000, 4010, 4020, 3990, 3980, 3985], [4005, 4015, 4000, 3985, 3970, 3990])
+    options = {"slippage": "1tick", "borrowing": "5%", "risk_free": 0.04}
+    report = scripted({0: 2, 2: -3}, es.with_contract(ES), **options)
+    assert gains(report) == [
+        2 * 50 * (4015 - 4010.25) - 2 * 2.25,
+        2 * 50 * (4000 - 4015),
+        2 * 50 * (3989.75 - 4000) - 50 * (3985 - 3989.75) - 3 * 2.25,
+        -50 * (3970 - 3985),
+        -50 * (3990 - 3970),
+    ]
+    returns = report.returns(daily=False)
+    sharpe = returns.mean() / returns.std() * report.bars_per_year**0.5
+    assert report.performance["sharpe"] == pytest.approx(sharpe)
+    assert report.costs == {
+        "commission": "a fee of 2.25 a unit",
+        "slippage": "1 tick",
+        "borrowing": "none",
+    }
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_futures_match_backtraders_own_scheme(seed):
+    prices, rng = random_bars(seed, 120), np.random.default_rng(seed)
+    plan = {bar: int(rng.integers(-3, 4)) for bar in range(0, 120, 3)}
+    cerebro = cerebro_with(prices, cash=100_000)
+    cerebro.broker.setcommission(commission=2.25, margin=1000, mult=50)
+    cerebro.broker.set_slippage_fixed(0.5, slip_out=True)
+    theirs = play(cerebro, plan, start=prices.index[0]).report()
+    ours = scripted(
+        plan,
+        prices,
+        contract="multiplier=50,margin=1000,fee=2.25,tick=0.25",
+        slippage="2 ticks",
+        start=prices.index[0],
+    )
+    assert ours.record.value == pytest.approx(theirs.record.value, abs=0.005)
+    assert theirs.record.instruments[0].terms == "future, multiplier 50, margin 1,000"
+
+
+def test_margin_limits_longs_and_shorts_alike():
+    es = market([4000, 4001, 4002], **vars(ES))
+    for side in (1, -1):
+        assert scripted({0: 8 * side}, es).record.instruments[0].position[-1] == 8 * side
+        assert scripted({0: 9 * side}, es).accounting["refused_orders"] == 1
+
+
+def test_a_steady_target_keeps_a_short_future_steady():
+    plan = dict.fromkeys(range(5), targets(-0.25))  # as in Backtrader, the share is of margin
+    report = scripted(plan, market([4000, 4001, 4002, 4001, 4000, 4001], **vars(ES)))
+    assert report.record.instruments[0].position.tolist() == [0, -2, -2, -2, -2, -2]
+
+
+def test_fx_earns_carry_on_a_long_and_pays_it_on_a_short():
+    pair = market([1.1, 1.11, 1.12, 1.1, 1.09, 1.08], kind="fx", carry="3.65%", lot=1000)
+    report = scripted({0: 50_400, 2: -80_000}, pair, borrowing=0.05)
+    assert gains(report) == [
+        0,
+        50_000 * (0.01 + 1.11 * 0.0001),
+        50_000 * (-0.02 + 1.12 * 0.0001),
+        -30_000 * (-0.01 + 1.1 * 0.0001),
+        -30_000 * (-0.01 + 1.09 * 0.0003),  # over the weekend
+    ]
+    assert report.record.instruments[0].fills["fee"] == pytest.approx([0, 0, 0])
+    assert "Rounded 1 orders down to whole lots." in report.notes
+
+
+def test_carry_may_be_a_series_in_percent():
+    carry = pd.Series([3.65, -7.3], DAYS[[0, 2]])
+    report = scripted({0: 100}, market([100, 101, 100, 101, 100, 101], kind="fx", carry=carry))
+    assert gains(report) == [0, -100 + 1.01, 100 - 2.0, -100 - 2.02, 100 - 6.0]
+
+
+@pytest.mark.parametrize(
+    ("commission", "fees"),
+    [
+        ("0.1%", [10, 100, 90]),
+        ("5bp", [5, 50, 45]),
+        ("0.005/share", [0.5, 5, 4.5]),
+        ("0.005/unit min 1", [1, 5, 4.5]),
+        ("0.005 per share, minimum=6", [6, 6, 6]),  # once for a reversal, and not twice
+        ("1bp min 2", [2, 10, 9]),
+    ],
+)
+def test_commissions_as_brokers_quote_them(commission, fees):
+    prices = market([100] * 4, [101, 99, 101, 99])
+    report = scripted({0: 100, 1: -1000, 2: 900}, prices, commission=commission, cash=1e6)
+    item = report.record.instruments[0]
+    assert item.per_bar(item.fills["fee"])[1:] == pytest.approx(fees)
+
+
+def test_a_minimum_fee_is_not_taken_for_interest():
+    prices = market([100] * 4, [101, 99, 101, 99])
+    report = scripted({0: -10, 1: 30}, prices, commission="1bp min 6", borrowing=0.365)
+    item = report.record.instruments[0]
+    assert item.interest == pytest.approx([0, 0, 1, 0])
+    assert item.fills["fee"] == pytest.approx([6, 2, 4])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"commission": 2}, r"0\.1% or 10bp.*0\.005/unit"),
+        ({"commission": "1tick"}, "commission must be"),
+        ({"commission": -0.001}, "commission must be"),
+        ({"slippage": 0.25}, "ticks"),
+        ({"slippage": "1tick"}, "needs the tick of prices"),
+        ({"borrowing": 3}, "1%"),
+        ({"leverage": 0}, "leverage"),
+        ({"contract": "multiplier=50,margin=12,000"}, "no commas"),
+        ({"contract": "mult=50"}, "Choices: kind, multiplier"),
+        ({"contract": "kind=share,margin=5"}, "has no margin"),
+        ({"contract": "currency=yen!"}, "three letters"),
+        ({"contracts": {"ES": "future"}}, "name ES, but not prices"),
+        ({"params": {"exposure": 3}}, "--leverage 4"),
+        ({"contract": "multiplier=5000"}, "too small for prices: one lot is worth"),
+    ],
+)
+def test_bad_terms_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        btscore.run("buy-and-hold", random_bars(0, 20), **options)
+
+
+def test_built_in_strategies_and_the_default_sizer_trade_whole_lots():
+    prices = market([4000, 4001, 4002, 4003], **vars(ES))
+    held = btscore.run("buy-and-hold", prices, cash=900_000)
+    sized = scripted({0: lambda s: s.sell()}, prices, cash=900_000)
+    assert [x.record.instruments[0].position[-1] for x in (held, sized)] == [4, -4]
+    with pytest.raises(InputError, match=r"too small.*--sizer"):
+        scripted({0: lambda s: s.buy()}, prices)
+    geared = btscore.run("buy-and-hold", prices, params={"exposure": 5})
+    assert geared.record.instruments[0].position[-1] == 2
+
+
+def test_an_order_for_less_than_a_lot_is_rejected_and_noted():
+    report = scripted({0: 50, 1: 250}, market([10, 11, 12, 13], lot=100))
+    assert report.record.instruments[0].position[-1] == 200
+    assert any("less than one lot" in note for note in report.notes)
+
+
+def test_borrowed_cash_pays_interest_and_only_own_cash_forgoes_it():
+    options = {"leverage": 2, "loan_rate": "7.3%", "risk_free": 0.0365}
+    report = scripted({0: 1500, 4: -1500}, market([100, 100, 102, 101, 103, 104]), **options)
+    loans, expected = 50_000.0, [0.0]
+    for move, days in ((2, 1), (-1, 1), (2, 1), (1, 3)):
+        expected.append(1500 * move - loans * 0.0002 * days)
+        loans *= 1 + 0.0002 * days
+    assert gains(report) == expected
+    excess = report.returns(daily=False) - np.array([0, 1, 1, 1, 3]) * 0.0001
+    sharpe = excess.mean() / excess.std() * report.bars_per_year**0.5
+    assert report.performance["sharpe"] == pytest.approx(sharpe)
+    assert report.costs["leverage"] == "up to 2 with loans at 7.30% a year"
+
+
+def test_a_free_loan_matches_backtraders_leverage():
+    prices = random_bars(3, 60)
+    plan = {0: 1500, 10: -1000, 20: 900, 30: -2500, 50: 1100}
+    cerebro = cerebro_with(prices, cash=100_000)
+    cerebro.broker.setcommission(commission=0.001, leverage=3)
+    theirs = play(cerebro, plan).report()
+    ours = scripted(plan, prices, commission="0.1%", leverage=3, loan_rate=0)
+    assert ours.record.value == pytest.approx(theirs.record.value, abs=0.005)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(("leverage", "most"), [(None, 1000), (1, 1000), (2.5, 2500)])
+def test_leverage_limits_longs_and_shorts_alike(side, leverage, most):
+    prices = market([100, 100, 101])
+    fits, over = (scripted({0: side * x}, prices, leverage=leverage) for x in (most, most + 1))
+    assert [x.accounting["refused_orders"] for x in (fits, over)] == [0, 1]
+
+
+def test_leverage_counts_longs_and_shorts_together():
+    pair = {"A": market([100, 100, 101]), "B": market([50, 50, 51])}
+    plan = {0: targets(0.9, -0.9)}
+    refused = [
+        scripted(plan, pair, leverage=x).accounting["refused_orders"] for x in (None, 1.5, 2)
+    ]
+    assert refused == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "leverage"),
+    [
+        ((0.45, 0.45), (0.7, 0.2), None),
+        ((0.9, -0.9), (-0.9, 0.9), None),
+        ((0, -0.9), (-0.9, 0), None),
+        ((0.2, -1.7), (1.7, -0.2), 2),
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_rebalance_works_in_either_order(before, after, leverage, order):
+    pair = [market([100, 100, 100, 100.1]), market([50, 50, 50, 50.1])]
+    plan = {0: targets(*before[::order]), 1: targets(*after[::order])}
+    report = scripted(plan, pair, leverage=leverage)
+    assert report.accounting["refused_orders"] == 0
+    assert report.holdings().iloc[-1].tolist() == pytest.approx(after[::order], abs=0.01)
+
+
+def test_refusals_are_a_doubt_only_if_they_change_the_book():
+    prices = random_bars(0, 60)
+    once = scripted({0: targets(3), 1: targets(0.9)}, prices)
+    always = scripted({0: targets(0.9), 20: targets(3)}, prices)
+    assert [doubt.kind for doubt in once.doubts] == []
+    assert [doubt.kind for doubt in always.doubts] == ["refused orders"]
+
+
+# Dollars for a yen at each day's close. A bar uses that of the day before.
+YEN = pd.Series([0.010, 0.008, 0.009, 0.011, 0.012, 0.007], DAYS)
+TOKYO = [1000, 1010, 1020, 1000, 990, 995], [1005, 1015, 1010, 995, 985, 1000]
+
+
+@pytest.mark.parametrize("rates", [{"JPY": YEN}, {"USD/JPY": 1 / YEN}])
+def test_a_share_in_yen_is_converted_at_the_rate_known_at_each_bar(rates):
+    sony = market(*TOKYO, currency="JPY", fee=1)
+    report = scripted({0: 100, 3: -100}, sony, exchange_rates=rates, commission="0.1%")
+    assert gains(report) == [
+        (100 * (1015 - 1010) - 101 - 100) * 0.010,
+        100 * (1010 * 0.008 - 1015 * 0.010),
+        100 * (995 * 0.009 - 1010 * 0.008),
+        100 * (990 * 0.011 - 995 * 0.009) - (99 + 100) * 0.011,
+        0,
+    ]
+    part = report.between("2020-01-08", "2020-01-09")
+    assert part.bets("trade")["pnl"].sum() == pytest.approx(100 * (995 * 0.009 - 1015 * 0.010))
+
+
+@pytest.mark.parametrize("terms", [{"margin": 500}, {"kind": "fx"}])
+def test_only_the_gains_of_a_future_in_yen_are_converted(terms):
+    nikkei = market(*TOKYO, currency="JPY", multiplier=10, **terms)
+    report = scripted({0: 2, 3: -2}, nikkei, exchange_rates={"JPY": YEN})
+    assert gains(report) == [20 * 5 * 0.010, 20 * -5 * 0.008, 20 * -15 * 0.009, 20 * -5 * 0.011, 0]
+
+
+def test_pence_are_hundredths_of_a_pound():
+    london = market(*TOKYO, currency="GBp")
+    assert gains(scripted({0: 100}, london, currency="GBP")) == [5, -5, -15, -10, 15]
+    report = scripted({0: 100}, london, exchange_rates={"GBP": 1.25})
+    assert report.record.value[1] - 100_000 == pytest.approx(100 * 0.05 * 1.25)
+
+
+@pytest.mark.parametrize(
+    ("rates", "message"),
+    [
+        (None, "is priced in JPY"),
+        ({"JPY": 1 / YEN}, "wrong way up.*Name it USDJPY"),
+        ({"USDJPY": YEN}, "wrong way up"),
+        ({"JPY": 110}, "wrong way up"),
+        ({"JPY": YEN.shift(-30, freq="D")}, "no recent value on 2020-01-06"),
+        ({"JPY": -YEN}, "above zero"),
+    ],
+)
+def test_currencies_that_differ_need_sound_rates(rates, message):
+    both = {"A": market(*TOKYO, currency="JPY"), "B": market(*TOKYO, currency="USD")}
+    with pytest.raises(InputError, match=message):
+        btscore.run("buy-and-hold", both, exchange_rates=rates)
+
+
+def test_a_rate_is_not_ignored_where_a_currency_is_unknown():
+    with pytest.raises(InputError, match="No instrument needs the exchange rate JPY"):
+        btscore.run("buy-and-hold", market(*TOKYO), exchange_rates={"JPY": YEN})
+
+
+def test_set_costs_changes_costs_only():
+    cerebro = cerebro_with(bars([100, 101, 103, 106]))
+    cerebro.broker.setcommission(commission=9, margin=1000, mult=50)
+    btscore.set_costs(cerebro, commission="2/contract", slippage=0)
+    assert play(cerebro, {0: -1}).report().performance["final_value"] == 10_000 - 5 * 50 - 2
+
+
+def test_a_contract_reaches_a_cerebro_of_ones_own_through_set_costs():
+    def cerebro():
+        made = cerebro_with(cash=50_000)
+        made.adddata(market([4000, 4001, 4003, 4006], **vars(ES)).feed())
+        return made
+
+    btscore.set_costs(costed := cerebro(), commission=0, slippage="1tick")
+    final = play(costed, {0: 1}).report().performance["final_value"]
+    assert final == 50_000 + 4.75 * 50 - 2.25
+    with pytest.raises(InputError, match="multiplier that the broker lacks"):
+        play(cerebro(), {0: 1})
+
+
+def mixed_account(seed):
+    """Every kind at once, on calendars that differ."""
+    contracts = [
+        Contract(currency="JPY", lot=10, tick=0.01),
+        Contract(multiplier=20, margin=300, fee=1, tick=0.05, currency="JPY"),
+        Contract(kind="fx", carry=0.03, tick=0.01),
+        Contract(multiplier=10, tick=0.01),
+        Contract(tick=0.01),
+    ]
+    markets = {}
+    for number, contract in enumerate(contracts):
+        whole = random_market(seed * 10 + number, 120)
+        open_days = np.random.default_rng(number).random(120) > 0.05
+        markets["ABCDE"[number]] = Market(
+            whole.prices[open_days], whole.features, lag=0, contract=contract
+        )
+    options = {"leverage": 3, "commission": "0.01/unit min 1", "slippage": "1tick", "cash": 1e6}
+    return markets, options | {"exchange_rates": {"JPY": random_bars(seed, 120)["close"] / 1e4}}
+
+
+class Restless(bt.Strategy):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def next(self):
+        feed = self.datas[self.rng.integers(len(self.datas))]
+        self.order_target_percent(feed, self.rng.uniform(-0.6, 1.2))
+
+
+@pytest.mark.parametrize("strategy", [Restless, "bayes", "take-profit"])
+def test_a_mixed_account_adds_up_on_both_loops_and_in_its_file(strategy, tmp_path):
+    markets, options = mixed_account(1)
+    params = {"bayes": {"warmup": 20, "max_exposure": 2.8}}.get(strategy)
+    report = btscore.run(strategy, markets, params=params, **options)
+    assert report.accounting["unassigned"] == 0
+    gain = report.performance["final_value"] - 1e6
+    assert report.bets("trade")["pnl"].sum() == pytest.approx(gain, abs=0.005)
+    with stock_loop():
+        assert encode(btscore.run(strategy, markets, params=params, **options)) == encode(report)
+    report.save(tmp_path / "mixed.json")
+    assert encode(btscore.load_report(tmp_path / "mixed.json")) == encode(report)
