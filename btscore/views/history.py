@@ -26,7 +26,7 @@ from btscore.views.figures import (
     titled,
 )
 from btscore.views.format import change, doubted
-from btscore.views.money import listed_trades
+from btscore.views.money_tables import listed_trades
 
 WIN, LOSS = "#009E73", "#D55E00"
 _MOST_TRADES = 2000  # in a notebook's figure

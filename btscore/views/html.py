@@ -17,7 +17,7 @@ from btscore.data.clock import time_labels
 from btscore.reports.serialization import dumps
 from btscore.text import printable
 from btscore.views.document import Chart, Document, Figure, Table, is_empty
-from btscore.views.terms import MEANINGS, terms_in
+from btscore.views.glossary import MEANINGS, terms_in
 
 _TERM = Markup('<button type="button" class="term" popovertarget="{}" title="{}">{}</button>')
 _SHADES = {"+": ' class="gain"', "-": ' class="loss"'}

@@ -8,7 +8,7 @@ from btscore.reports.report import Report
 from btscore.reports.stress import Stress
 from btscore.reports.verdicts import Evaluation, corrected_gains
 from btscore.text import NoteKind, counted, listed
-from btscore.views import history, money, notes, tables
+from btscore.views import history, money_tables, notes, tables
 from btscore.views.answers import bottom_line, reversal_sentence, verdicts
 from btscore.views.charts import call_chart, score_charts
 from btscore.views.document import Block, Document, Medium, Section, Verdict
@@ -24,7 +24,8 @@ def document(result: Report | Comparison | Stress, medium: Medium, width: int) -
     if isinstance(result, Stress):
         doubts = [f"In doubt: {doubt}." for doubt in result.doubts]
         return Document(
-            lead=doubts, body=[*money.stress_sentences(result), money.scenario_table(result)]
+            lead=doubts,
+            body=[*money_tables.stress_sentences(result), money_tables.scenario_table(result)],
         )
     comparison = Comparison([result]) if isinstance(result, Report) else result
     if medium == Medium.SCREEN:
@@ -37,7 +38,7 @@ def document(result: Report | Comparison | Stress, medium: Medium, width: int) -
             history.position_chart(with_styles(shown)),
         ]
     if medium == Medium.NOTEBOOK:
-        body.append(money.statistics_table(shown))
+        body.append(money_tables.statistics_table(shown))
     else:
         on_page = medium == Medium.PAGE
         body += [Section(title, list(x(comparison, on_page))) for title, x in _SECTIONS.items()]
@@ -79,30 +80,30 @@ def _short_screen(comparison: Comparison, width: int) -> Document:
 
 def _money(comparison: Comparison, on_page: bool) -> Iterator[Block]:
     shown = comparison._shown
-    yield money.statistics_table(shown)
+    yield money_tables.statistics_table(shown)
     for item in shown:
         if on_page and len(item.report.record):
             yield Section(item.name, _trades_of(item, len(shown)), folded=item is not shown[0])
-        elif sentences := money.worst_and_best(item.report):
+        elif sentences := money_tables.worst_and_best(item.report):
             yield f"{item.name}: {' '.join(sentences)}"
 
 
 def _trades_of(item: Evaluation, among: int) -> list[Block]:
     report = item.report
-    rows = money.listed_trades(report, _MOST_TRADES // among)
-    groups = [money.group_table(report, key) for key in ("side", "instrument")]
+    rows = money_tables.listed_trades(report, _MOST_TRADES // among)
+    groups = [money_tables.group_table(report, key) for key in ("side", "instrument")]
     return [
-        *money.worst_and_best(report),
+        *money_tables.worst_and_best(report),
         history.price_chart(report, rows, MOST_POINTS // among),
-        money.trade_list(report, rows),
+        money_tables.trade_list(report, rows),
         *(table for table in groups if len(table.rows) > 1),
-        money.calendar_table(report),
-        money.drawdown_table(report),
+        money_tables.calendar_table(report),
+        money_tables.drawdown_table(report),
     ]
 
 
 def _stress(comparison: Comparison, on_page: bool) -> Iterator[Block]:
-    yield money.stress_table({item.name: item.report.stress() for item in comparison._shown})
+    yield money_tables.stress_table({item.name: item.report.stress() for item in comparison._shown})
 
 
 def _calls(comparison: Comparison, on_page: bool) -> Iterator[Block]:

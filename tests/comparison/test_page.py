@@ -17,7 +17,7 @@ from comparison.made import MARKUP, marked_up
 from benchmarks.bench_page import long_report
 from btscore import compare
 from btscore.text import printable
-from btscore.views.terms import MEANINGS
+from btscore.views.glossary import MEANINGS
 
 M = made.market(300)
 REPORT = made.guesser(made.market(1500), stated=0.6)
