@@ -12,6 +12,9 @@ import pytest
 import btscore
 
 ROOT = Path(__file__).parents[1]
+needs_parallel_optstrategy = pytest.mark.skipif(
+    sys.version_info >= (3, 14), reason="Backtrader's Cerebro cannot be pickled there"
+)
 
 
 def bars(opens, closes=None, *, index=None, spread=1.0, volume=1000):

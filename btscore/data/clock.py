@@ -149,7 +149,7 @@ def period(name: str, given: Any) -> tuple[np.datetime64, np.datetime64]:
             whole = day if day == exact else exact
     except ValueError:
         raise InputError(f"The {name} must be a date such as 2010-01-31, not {given!r}.") from None
-    after = whole + np.timedelta64(1, np.datetime_data(whole.dtype))
+    after = whole + np.ones((), f"timedelta64[{np.datetime_data(whole.dtype)[0]}]")
     return whole.astype("datetime64[us]"), after.astype("datetime64[us]") - microsecond
 
 

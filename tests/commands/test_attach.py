@@ -5,7 +5,7 @@ import sys
 import textwrap
 
 import pytest
-from helpers import ROOT, command, random_bars
+from helpers import ROOT, command, needs_parallel_optstrategy, random_bars
 
 PREAMBLE = """
 import sys
@@ -80,6 +80,7 @@ def test_a_script_runs_as_under_python_and_cannot_tell(attach, tmp_path):
     assert (tmp_path / "btscore-reports/Cross.json").exists()
 
 
+@needs_parallel_optstrategy
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_every_strategy_of_every_cerebro_and_optimisation(attach, method):
     done = attach(
@@ -88,7 +89,6 @@ def test_every_strategy_of_every_cerebro_and_optimisation(attach, method):
         multiprocessing.set_start_method("{method}")
         first, second = make(), make()
         first.optstrategy(Cross, period=[5, 10, 20])
-        first.strats[0] = list(first.strats[0])  # or Python 3.14 cannot pickle it
         first.run()
         second.addstrategy(Cross, period=30)
         second.addstrategy(Cross, period=10)

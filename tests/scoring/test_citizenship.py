@@ -6,7 +6,7 @@ import pickle
 import backtrader as bt
 import numpy as np
 import pytest
-from helpers import Scripted, bars, cerebro_with, play, random_bars
+from helpers import Scripted, bars, cerebro_with, needs_parallel_optstrategy, play, random_bars
 
 import btscore
 from btscore.bets.scores import SCORES
@@ -59,11 +59,11 @@ def test_single_score_analyzers_agree_with_the_scorecard(view):
     assert {"count", *SCORES} <= merged.keys()
 
 
+@needs_parallel_optstrategy
 @pytest.mark.parametrize("optreturn", [True, False])
 def test_optimising_on_several_cpus(optreturn):
     cerebro = cerebro_with(random_bars(0, 300), maxcpus=2, optreturn=optreturn)
     cerebro.optstrategy(Crossing, period=[5, 10])
-    cerebro.strats[0] = list(cerebro.strats[0])  # Python 3.14 cannot pickle Backtrader's iterator
     cerebro.addanalyzer(btscore.Scorecard, p_up="p_up")
     card = cerebro.run()[1][0].analyzers.scorecard
     assert card.get_analysis() == run(p_up="p_up").analyzers.scorecard.get_analysis()

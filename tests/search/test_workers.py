@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import ModuleType
 
 import pandas as pd
 import pytest
@@ -179,7 +180,8 @@ def test_work_is_not_reused_after_a_change_to_what_the_strategy_reads(where, mon
 
 
 def test_a_class_is_sent_whole_to_a_process_that_lacks_its_module():
-    names = {"__name__": "nowhere"}
-    exec("import backtrader as bt\nclass Rule(bt.Sizer):\n    params = dict(n=3)", names)
-    Path("sent").write_bytes(pickled(names["Rule"]))
-    assert python("import pickle; print(pickle.load(open('sent', 'rb'))().p.n)").split() == ["3"]
+    names = vars(sys.modules.setdefault("nowhere", ModuleType("nowhere")))
+    exec("import backtrader as bt", names)
+    exec("def make():\n class Rule(bt.Sizer): params = dict(n=3)\n return Rule", names)
+    Path("sent").write_bytes(pickled(names["make"]()))
+    assert python("import pickle; print(pickle.load(open('sent', 'rb'))().p.n)") == ["3"]
