@@ -124,8 +124,8 @@ DATA = (
     Option("lag", _FEATURES, "[NAME=]DAYS",
            "Days until a source or column is public: 1 unless known.", parse=_lags, repeats=True),
     Option("transforms", _FEATURES, "[NAME=]KIND",
-           "change, log-change, level, as-is or drop, for a column or a spread: '10Y-3M=level', "
-           "'EUR=log-change:1,5,20'.",
+           "change, log-change, level, as-is or drop, for a column or an expression: "
+           "'2*5Y-2Y-10Y=level', 'trend(63)=level', 'EUR=log-change:1,5,20'.",
            parse=_by_name, repeats=True, flags=("--transform", "--transforms")),
     Option("max_age", _FEATURES, "DAYS", "How long a feature's value is usable: 7 days.",
            parse=parse_value),
@@ -166,8 +166,8 @@ _OF_ONE_COMMAND = (
     Option("warmup", "learn", "TRADES", "That must close before one gets a probability: 50.", 50,
            parse_value),
     Option("calibrate", "learn", bool,
-           "Shrink probabilities towards the win rate, as their record calls for (the default).",
-           True, flags=("--calibrate/--no-calibrate",)),
+           "Shrink probabilities towards the win rate, as their record calls for.",
+           False, flags=("--calibrate/--no-calibrate",)),
     Option("name", "forecasts fills", "TEXT", "Of the report. By default the file's."),
     Option("trust_dates", "forecasts", bool,
            "The forecasts' dates are right, even if they look late.", False),

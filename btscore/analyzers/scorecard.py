@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import backtrader as bt
 
 from btscore._backtrader import commission_type, parameters_of, skip_unused_hooks
-from btscore.analyzers.data_notes import notes_in_use
 from btscore.analyzers.ledger import Ledger
 from btscore.analyzers.strategy_log import AttributeWatch, Settings, StrategyLog, log_of
 from btscore.analyzers.to_record import Recorded, to_records
@@ -14,7 +13,7 @@ from btscore.bets.bet_tables import check_view
 from btscore.bets.scores import Scores
 from btscore.errors import InputError, whole_number
 from btscore.reports.report import Report
-from btscore.text import Note, counted, json_value
+from btscore.text import Note, counted, data_note, json_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -231,7 +230,7 @@ def _report(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded)
             "refused_orders": log.refused,
             "strategies_in_account": len(ledger.strategies),
         },
-        remarks=_remarks(ledger, strategy, log, recorded),
+        remarks=_remarks(ledger, log, recorded),
         record=recorded.record,
         next_call=log.next_call,
         feature_gains=log.feature_gains,
@@ -299,7 +298,7 @@ def _borrowing(scheme: Any) -> str:
     return f"{scheme.p.interest * 100:g}% a year" + (", longs too" if has_longs else "")
 
 
-def _remarks(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded) -> list[Note]:
+def _remarks(ledger: Ledger, log: StrategyLog, recorded: Recorded) -> list[Note]:
     remarks = [note.format(count=f"{count:,}") for note, count in log.notes.items()]
     if ledger.broke_down:
         remarks.append("A missing (NaN) price spoilt the broker's cash. The report ends before it.")
@@ -310,5 +309,7 @@ def _remarks(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded
         )
     notes = list(map(Note, remarks))
     for market in filter(None, map(ledger.market_of, recorded.feeds)):
-        notes += notes_in_use(market, strategy, log.features)
+        for note in map(data_note, market.notes):  # only a model says which features it uses
+            if log.features is None or not note.features or log.features & set(note.features):
+                notes.append(note)
     return list(dict.fromkeys(notes))

@@ -36,17 +36,18 @@ Examples:
 def run_command(strategies: tuple[str, ...], as_json: bool, details: bool, **typed: Any) -> None:
     """Backtest strategies over the same dates, and score them.
 
-    A STRATEGY is FILE.py:Class, or one of bayes, bayes-calibrated, buy-and-hold, sma-cross and
-    take-profit. By default all five run, on the NASDAQ Composite sample.
+    A STRATEGY is FILE.py:Class, or one of bayes, bayes-selective, buy-and-hold, sma-cross and
+    take-profit. By default those five run, on the NASDAQ Composite sample. There is also
+    bayes-calibrated.
     """
-    from btscore.loading.specs import BUILT_IN
+    from btscore.loading.specs import DEFAULT_RUN
     from btscore.running.backtest import run_together
     from btscore.running.request import Request
 
     output.check_form(as_json, details)
     request = Request("run", values_of(typed, "run"))
     with output.stdout_kept_clean(as_json):
-        specs = request.specs(dict.fromkeys(strategies or BUILT_IN))
+        specs = request.specs(dict.fromkeys(strategies or DEFAULT_RUN))
         reports, left_out = run_together(
             specs,
             request.portfolio(None, specs),

@@ -90,7 +90,7 @@ class Learnt(Result):
     source: Report
     _markets: Sequence[Market]
     warmup: int = WARMUP
-    calibrate: bool = True
+    calibrate: bool = False
     _view = "learning"
     _other_files = " Its .scored and .resized are reports, with a save of their own."
 

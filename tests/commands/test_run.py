@@ -9,7 +9,7 @@ from helpers import command, random_bars, random_market
 import btscore
 from btscore.analyzers.strategy_log import Settings
 from btscore.cli import main
-from btscore.loading.specs import BUILT_IN, StrategySpec
+from btscore.loading.specs import BUILT_IN, DEFAULT_RUN, StrategySpec
 from btscore.running.backtest import Account, run_together
 
 MINE = """
@@ -36,7 +36,7 @@ def test_the_default_run(tmp_path):
     assert max(map(len, done.stdout.split("Reports saved")[0].splitlines())) <= 80
     assert "1 bp" in done.stdout
     folder = tmp_path / "btscore-reports"
-    reports = {name: btscore.load_report(folder / f"{name}.json") for name in BUILT_IN}
+    reports = {name: btscore.load_report(folder / f"{name}.json") for name in DEFAULT_RUN}
     assert len({report.data["fingerprint"] for report in reports.values()}) == 1
     assert not any(report.accounting["refused_orders"] for report in reports.values())
     misleading = reports["take-profit"].scores["trade"]

@@ -64,8 +64,7 @@ def test_notes_are_about_the_features_in_use(patchy):
     assert "gold: ended" in notes(warmup=50)
     assert "gold" not in notes(warmup=50, features="rates")
     assert "rates" in notes(warmup=50, features="rates")
-    assert not any(word in notes(BuyAndHold) for word in ("gold", "rates"))
-    assert "gold: ended" in notes(type("Unread", (BuyAndHold,), {"__module__": "sys"}))
+    assert "gold: ended" in notes(BuyAndHold)  # any strategy may read the feature's line
 
 
 def test_notes_are_about_the_dates_in_use(patchy, tmp_path):
