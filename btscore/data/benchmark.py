@@ -7,9 +7,21 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Floats, Times
+from btscore.data.clock import (
+    DAY,
+    bar_step,
+    frequency,
+    is_intraday,
+    is_slow,
+    median_step,
+    stamp,
+    unit_and_count,
+)
+from btscore.errors import DataError
 
 CASH = "cash"
-_MOST_STALE = np.timedelta64(7, "D")
+_MOST_STALE = 7 * DAY  # at either end
+_LONGEST_HOLIDAY = 12 * DAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,24 +33,66 @@ class Benchmark:
     close: Floats
 
     def over(self, time: Times) -> "Benchmark":
-        """Only the closes that those times need."""
+        """Only the closes that those times need. Refuses closes that cannot be lined up."""
+        if fault := self._misfit(time):
+            raise DataError(f"The benchmark {self.name} {fault}, or leave out --benchmark.")
         rows = self.rows_at(time)
         kept = slice(max(rows.min(), 0), rows.max() + 2) if len(rows) else slice(1)
         return Benchmark(self.name, self.time[kept], self.close[kept])
 
     def rows_at(self, time: Times) -> Any:
         """The latest close by the end of each bar, or -1. A day's close comes with its last bar."""
-        days, own_days = (times.astype("datetime64[D]") for times in (time, self.time))
-        if (days == time).all() or (own_days == self.time).all():
+        time, own_time = _period_ends(time), _period_ends(self.time)
+        if is_slow(median_step(own_time)):  # a Friday, or a month's last weekday, ends its period
+            own_time = own_time - 3 * DAY
+        days, own_days = (times.astype("datetime64[D]") for times in (time, own_time))
+        if (days == time).all() or (own_days == own_time).all():
             ends_day = np.append(days[1:] != days[:-1], True)[: len(days)]
             return np.searchsorted(own_days, days - (~ends_day).astype(np.int64), side="right") - 1
-        return np.searchsorted(self.time, time, side="right") - 1
+        return np.searchsorted(own_time, time, side="right") - 1
 
     def covers(self, time: Times) -> bool:
-        if len(self.time) < 2:
+        if len(self.time) < 2 or self._misfit(time):
             return False
         slack = max(_MOST_STALE, np.median(np.diff(self.time)))
-        return bool(self.time[0] <= time[0] + slack and time[-1] - slack <= self.time[-1])
+        return bool(
+            self.time[0] <= _period_ends(time)[0] + slack and time[-1] - slack <= self.time[-1]
+        )
+
+    def _misfit(self, time: Times) -> str:
+        """Why its returns would not span the same times as those of these bars; "" if they do."""
+        if len(self.time) < 2 or len(time) < 2:
+            return ""
+        own, wanted = (bar_step(times) for times in (self.time, time))
+        is_slower = is_slow(own) and own > 1.5 * wanted
+        if is_slower or (is_intraday(own) and is_intraday(wanted) and own != wanted):
+            return (
+                f"has bars of {frequency(own)}, and the run has bars of {frequency(wanted)}. Give "
+                "it bars of a day, or of the run's length"
+            )
+        rows = self.rows_at(time)
+        inner = rows[(rows >= 0) & (rows < len(self.time) - 1)]
+        ages = _period_ends(time)[np.isin(rows, inner)] - _period_ends(self.time)[inner]
+        if (is_old := ages > max(_LONGEST_HOLIDAY, own * 0.9)).any():
+            since, until = (stamp(self.time[inner[is_old][0] + step]) for step in (0, 1))
+            return f"has no prices between {since} and {until}. Fill that gap"
+        return ""
+
+
+def _period_ends(time: Times) -> Times:
+    """Weekly or monthly bars that are dated by their start, under their last day instead."""
+    if len(time) < 2 or not is_slow(length := median_step(time)):
+        return time
+    unit, count = unit_and_count(length)
+    days = time.astype("datetime64[D]")
+    if unit == "week":
+        mondays = np.busday_offset(days, 0, roll="backward", weekmask="Mon")
+        ends, is_start = mondays + 7 * count * DAY, days == mondays
+    else:
+        firsts = days.astype("datetime64[M]")
+        ends = firsts + np.timedelta64(count, "Y" if unit == "year" else "M")
+        is_start = days - firsts < 4 * DAY
+    return (ends - DAY).astype(time.dtype) if is_start.mean() > 0.5 else time
 
 
 def benchmark_of(given: Any) -> Benchmark | None:

@@ -34,6 +34,12 @@ def median_step(times: Times) -> np.timedelta64:
     return gaps[(len(gaps) - 1) // 2] if len(gaps) else DAY
 
 
+def bar_step(times: Times) -> np.timedelta64:
+    """A bar's length. The median would take a thinly traded instrument for one with longer bars."""
+    gaps = np.diff(times)
+    return np.partition(gaps, len(gaps) // 10)[len(gaps) // 10] if len(gaps) else DAY
+
+
 def is_intraday(gap: np.timedelta64) -> bool:
     return bool(gap < np.timedelta64(20, "h"))
 

@@ -1,5 +1,6 @@
 """Score a table of fills, or of round trips, as it stands."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,8 @@ from btscore.data.opens import SAME_PRICE
 from btscore.data.portfolio import Portfolio
 from btscore.data.readers.exports import TradeList, advice, missing_columns, stated_roles
 from btscore.data.readers.fills import fills_of, only_trades
+from btscore.data.readers.money import price_currency
+from btscore.data.readers.numbers import CODES
 from btscore.data.readers.rows import DatedRows
 from btscore.errors import DataError, check_range
 from btscore.options import takes_options
@@ -29,6 +32,7 @@ from btscore.posthoc.matching import (
     on_clock_of,
     place_of,
     rows_and_markets,
+    without_conversions,
     zone_notes,
 )
 from btscore.posthoc.reconciling import check_other_columns, reconciled, require_multiplier
@@ -40,6 +44,7 @@ from btscore.text import Note, counted, data_note, listed
 
 _FAR = 0.01  # a fill this far outside its bar, as a share of the price, is more than slippage
 _IMPOSSIBLE = 0.04  # and one this far outside the bars beside it too is not of these prices
+_PAIR = re.compile(f"({CODES})({CODES})[A-Z]{{0,3}}$".replace("USDT?", "USD(?!T)"))  # as EURUSD.pro
 _AVERAGES = "If rows hold the average prices of several fills, export the fills themselves."
 _ROUNDING = 1e-4  # of a price, relative; in a narrow bar, a twentieth of its range
 _LONG_IDLE, _FEWEST_FILLS = 60, 10  # for the bars after the last fill to be left out
@@ -50,9 +55,9 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     """Score trades that were made elsewhere, at their own prices and fees.
 
     Args:
-        fills: a DataFrame or a file. Each row is a fill, with time, size (negative for a sale)
-            and price, and optionally instrument, side, fee and probability. Or each is a round
-            trip, as in backtesting.py's `stats._trades` and vectorbt's `trades.records_readable`.
+        fills: a DataFrame or a file, such as a broker's export. Each row is a fill, with time,
+            size (negative for a sale) and price, or a round trip. `columns` gives a role to any
+            column that is not understood, as in `{"side": "B/S", "ignore": ["Score"]}`.
         market: the prices: a `Market`, a frame, a list of them, or a `Portfolio`.
         **options: those of `btscore score`. Without `start` and `end`, long idle stretches at
             either end are left out.
@@ -61,7 +66,8 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
         An ordinary report. Fills that the prices make unlikely are among its `doubts`.
 
     Raises:
-        DataError: a row cannot be read, has no bar, or the fills do not fit these prices.
+        DataError: a row or a column cannot be read, or the fills do not fit the table's own
+            totals and profits, or these prices.
 
     Example:
         >>> closes = pd.Series([50.0, 51, 53, 52], pd.bdate_range("2024-01-08", periods=4))
@@ -71,25 +77,25 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     """
     request = Request("fills", options)
     cash, settings = request.account.cash, request.settings
-    multiplier, market_on_close = request["multiplier"], request["market_on_close"]
-    check_range("multiplier", multiplier, 1e-9, 1e9)
+    check_range("multiplier", request["multiplier"], 1e-9, 1e9)
     rows, portfolio = rows_and_markets(fills, market, "fills", request)
     if not isinstance(rows, TradeList):
         raise missing_columns(rows.source, list(rows.cells), stated_roles(request["columns"]))
-    markets = [fully_adjusted(own) for own in portfolio]
-    Portfolio(markets).require_settled_splits()
-    rows = only_trades(rows)
-    names, places = instruments_of(rows, markets)
+    rows = without_conversions(only_trades(rows), portfolio.markets)
+    names, places = instruments_of(rows, portfolio.markets)
+    portfolio = _on_contracts(portfolio, rows, names, places, request)
+    portfolio.require_settled_splits()
+    markets = portfolio.markets
     table = fills_of(rows, names, partial(_latest_prices, markets))
     parts = dict(iter(table.groupby(table["row"].map(pd.Series(places, rows.cells.index)))))
     time, held, confirmed = np.unique(np.concatenate([bar_times(own) for own in markets])), [], []
     for place, own in enumerate(markets):
-        stated = own.contract.multiplier if own.contract.multiplier != 1 else multiplier
-        placed = np.empty(0, dtype=FILL)
+        placed, multiplier = np.empty(0, dtype=FILL), own.contract.multiplier
         if place in parts:
-            placed, stated, is_confirmed = _placed(parts[place], own, rows, stated, market_on_close)
+            placed, multiplier, is_confirmed = _placed(parts[place], own, rows, request)
+            table.loc[parts[place].index, "multiplier"] = multiplier
             confirmed.append(is_confirmed)
-        held.append(_instrument(own, time, placed, stated))
+        held.append(_instrument(own, time, placed, multiplier, has_swaps="credit" in rows.roles))
     check_other_columns(rows, table, is_confirmed=all(confirmed))
 
     traded = [item for item in held if len(item.fills)]
@@ -119,6 +125,42 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     return finished_report(report, request)
 
 
+def _on_contracts(
+    portfolio: Portfolio, rows: TradeList, names: pd.Series, places: Ints, request: Request
+) -> Portfolio:
+    """The markets, fully adjusted, in the currencies that the table or a pair's name states.
+
+    Unless exchange rates are given, those of any pair among the markets serve.
+    """
+    markets = [fully_adjusted(market) for market in portfolio]
+    firsts = np.unique(places, return_index=True)[1]
+    named = dict(
+        zip(
+            places[firsts],
+            zip(names.iloc[firsts], price_currency(rows)[firsts], strict=True),
+            strict=True,
+        )
+    )
+    pairs = {}
+    for place, market in enumerate(markets):
+        name, currency = named.get(place, ("", ""))
+        terms = (
+            {"currency": currency} if re.fullmatch(CODES, currency) and len(currency) == 3 else {}
+        )
+        if pair := _PAIR.match(re.sub(r"[\W_]", "", name or market.name).upper()):
+            pairs[pair[1] + pair[2]], terms = market, {"currency": pair[2], "kind": "fx"}
+        if terms and market.currency is None:
+            markets[place] = market.with_contract(terms)
+    home, options = request["currency"] or "USD", dict(request.given)
+    foreign = {markets[place].currency for place in named} - {home, None}
+    rates = {
+        x: pairs[x] for code in foreign for x in (f"{code}{home}", f"{home}{code}") if x in pairs
+    }
+    if rates and not request["exchange_rates"]:
+        options |= {"currency": home, "exchange_rates": rates}
+    return Request("fills", options).with_contracts(Portfolio(markets, name=portfolio.name))
+
+
 def _latest_prices(markets: Sequence[Market], name: str, time: pd.DatetimeIndex) -> Floats | None:
     """The opens of the bars that hold those times, in the market of that name if there is one."""
     if (place := place_of(name, markets)) < 0:
@@ -128,10 +170,11 @@ def _latest_prices(markets: Sequence[Market], name: str, time: pd.DatetimeIndex)
 
 
 def _placed(
-    table: pd.DataFrame, market: Market, rows: TradeList, multiplier: float, market_on_close: bool
+    table: pd.DataFrame, market: Market, rows: TradeList, request: Request
 ) -> tuple[Rows, float, bool]:
     """One instrument's fills on its market's bars, its multiplier, and `reconciled`'s verdict."""
-    sizes = {*table["multiplier"][table["multiplier"] > 0], *({multiplier} - {1})}
+    given = {market.contract.multiplier} - {1} or set(request.among(["multiplier"]).values())
+    sizes = {*table["multiplier"][table["multiplier"] > 0], *given}
     if len(sizes) > 1:
         raise DataError(
             f"{rows.source}: {market.name} has the multipliers {listed(f'{x:g}' for x in sizes)}. "
@@ -156,11 +199,21 @@ def _placed(
         is_exit = table["closes"] & (table["trip"] >= 0) & (table["size"] != 0)
         entered = table["size"].groupby(table["trip"]).transform("first")
         table["size"] = table["size"].mask(is_exit, -entered)
+    # A table that states no currency shows its fees and profits in the account's.
+    item = instrument_of(market, bar_times(market), stated or 1.0)
+    rate = item.exchange_rate[bar]
+    table["conversion"] = np.where(table["currency"] == "", 1 / rate, 1.0)
+    table["home_price"] = item.converted(table["price"].to_numpy(), bar)
+    table["fee"] *= table["conversion"]
     fees, multiplier, is_confirmed = reconciled(rows, table, stated)
     if stated is None and not is_confirmed:
         require_multiplier(rows, table["row"])
-    table = table.assign(fee=fees, price=table["price"] / paid[bar])
-    fills = with_dividends(market, _within_bars(table, market, bar, market_on_close), paid)
+    if market.contract.fee and not fees.any():
+        fees = market.contract.fee * np.abs(table["size"].to_numpy() / shares[bar])
+        rows.note(f"it lists no fees for {market.name}, so those of its contract are charged")
+    table = table.assign(fee=fees * rate, price=table["price"] / paid[bar])
+    fills = _within_bars(table, market, bar, request["market_on_close"])
+    fills = with_dividends(market, fills, paid)
     if ((shares * paid)[bar] != 1).any():
         payouts = fills[fills["order"] < 0]
         earned = -float(payouts["size"] @ payouts["price"]) * multiplier
@@ -236,10 +289,14 @@ def _filled_at(quote: Floats, price: Floats, side: Floats, tolerance: Floats) ->
     return exact | (slipped & (slipped.sum() >= max(len(price) / 3, 3)))
 
 
-def _instrument(market: Market, time: Times, fills: Rows, multiplier: float) -> Instrument:
+def _instrument(
+    market: Market, time: Times, fills: Rows, multiplier: float, *, has_swaps: bool
+) -> Instrument:
     """A market and its fills on the clock of all the markets."""
     fills["bar"] = np.searchsorted(time, bar_times(market))[fills["bar"]]
     item = replace(instrument_of(market, time, multiplier), fills=fills)
+    if not has_swaps:  # which would be its carry as it was really paid
+        item = replace(item, interest=-previous(item.notional) * item.carry_return)
     low, high = item.low, item.high
     # A fill inside a bar may have been a limit order, which needs a trade through its price.
     bar, price = fills["bar"], fills["price"]
@@ -288,7 +345,7 @@ def _remarks(record: Record, rows: DatedRows, table: pd.DataFrame) -> Iterator[s
 
 def _costs(traded: Sequence[Instrument]) -> dict[str, str]:
     fills = np.concatenate([item.fills for item in traded])
-    multipliers = np.concatenate([np.full(len(item.fills), item.multiplier) for item in traded])
+    multipliers = np.concatenate([item.point_value[item.fills["bar"]] for item in traded])
     worth = (np.abs(fills["size"] * fills["price"]) * multipliers)[fills["order"] >= 0]
     fills = fills[fills["order"] >= 0]  # the others pay out dividends
     rate = fills["fee"].sum() / (worth.sum() or 1)

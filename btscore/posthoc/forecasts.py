@@ -76,6 +76,7 @@ def score_forecasts(p_up: Any, market: Any = None, **options: Any) -> Report:
     refuse_idle([trading])
     account, settings = request.account, replace(request.settings, start=None)
     rows, portfolio = rows_and_markets(p_up, market, "forecasts", request)
+    portfolio = request.with_contracts(portfolio)
     markets = portfolio.markets
     stated = _by_market(forecasts_of(rows, request["keep"], request["columns"]), markets, rows)
     with_history = sizing.Sizing.of(trading).needs_history

@@ -21,7 +21,7 @@ from btscore.errors import DataError
 from btscore.reports.report import Report
 from btscore.running.request import Request, saved_in, within_dates
 from btscore.running.vetting import vetted
-from btscore.text import listed
+from btscore.text import counted, listed
 
 READING = ("day_first", "decimal", "sheet", "encoding")
 
@@ -40,7 +40,7 @@ def rows_and_markets(
         refuse_unused(
             {rows.source: rows.applied}, sheet=request["sheet"], encoding=request["encoding"]
         )
-    return rows, request.with_contracts(request.markets(market, *spare))
+    return rows, Portfolio.of(request.markets(market, *spare))
 
 
 def finished_report(report: Report, request: Request) -> Report:
@@ -88,6 +88,20 @@ def instruments_of(trades: TradeList, markets: Sequence[Market]) -> tuple[pd.Ser
         ignoring = " and ".join(advice("ignore", label) for label in labels)
         cure += f" If all are one instrument, as the months of a future are, say {ignoring}."
     return names, np.array(matched(distinct.tolist(), markets, trades.source, cure))[codes]
+
+
+def without_conversions(trades: TradeList, markets: Sequence[Market]) -> TradeList:
+    """The trades less any exchanges of cash that stand beside them and have no prices."""
+    names = trades.text("instrument")
+    unpriced = [name for name in names.unique() if place_of(name, markets) < 0]
+    exchanges = trades.text("asset_class").str.lower().isin(["forex", "cash"]) & (
+        names.isin(unpriced)
+    )
+    if not 0 < exchanges.sum() < len(names):
+        return trades
+    what = f"{counted(exchanges.sum(), 'exchange')} of currency"
+    trades.note(f"left out {what}, with no prices given: {listed(names[exchanges].unique())}")
+    return trades.only(~exchanges)
 
 
 def matched(

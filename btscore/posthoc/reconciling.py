@@ -15,7 +15,13 @@ from btscore.text import listed
 
 _CENT = 0.011
 _MOST_UNLISTED = 0.02  # of the worth traded: costs that only a total or a profit shows
-_SPREAD = 0.004  # of the worth: how far a total in another currency may be from the stated rate
+# How far an amount in another currency may be from ours. A total comes with its own rate, but a
+# profit is converted at the last close.
+_RATE_ERRORS = {"total": 0.004, "profit": 0.04}
+_STATE_CURRENCY = (
+    "Then state the price's, the account's and their rate, as in --contract currency=JPY "
+    "--currency USD --exchange-rates USDJPY=FILE."
+)
 _EARLIER = (
     "If it closes a position from before the table begins, export from an earlier date, or remove "
     "the row."
@@ -28,7 +34,9 @@ def reconciled(
     """One instrument's fees and multiplier, and whether the table's money confirms them.
 
     `fills` are in the shares of one date. `multiplier` is the one stated, if any. Costs that the
-    table's money shows and no column lists are added to the fees.
+    table's money shows and no column lists are added to the fees. Their `conversion` brings the
+    table's profits into the currency of its prices, and `home_price` is the price as the account
+    converts it.
     """
     size, fees = fills["size"].to_numpy(), fills["fee"].to_numpy().copy()
     after = np.cumsum(size)
@@ -37,7 +45,7 @@ def reconciled(
     if (orphan := fills["closes"].to_numpy(bool) & is_fill & (previous(after) == 0)).any():
         where = f"{trades.source}, row {fills['row'].iloc[orphan.argmax()]}"
         raise DataError(f"{where} is marked as an exit, but nothing is held then. {_EARLIER}")
-    is_confirmed = False
+    is_confirmed, conversion = False, fills["conversion"].to_numpy()
     for column in [x for x in fills if x.startswith(("total:", "profit:"))]:
         (kind, _, label), stated = column.partition(":"), fills[column].to_numpy(float)
         if kind == "total":
@@ -49,7 +57,8 @@ def reconciled(
             )
         else:  # brokers match lots in different ways, which agree once the position is flat
             runs = previous(np.cumsum(after == 0)).astype(np.int64)
-            group, rate = np.where(is_fill, runs, fills["trip"]), np.ones(len(size))
+            group, rate = np.where(is_fill, runs, fills["trip"]), conversion
+            stated = stated * conversion
             is_whole = np.abs(sum_by(group, size, group.max() + 1)) <= 1e-9 * np.abs(size).max()
             if (early := is_fill & ~reduces & (np.abs(stated) > 2 * np.abs(fees) + _CENT)).any():
                 raise DataError(
@@ -57,10 +66,13 @@ def reconciled(
                     f"profit on a fill that closes nothing. {_EARLIER} If it is not the profit "
                     f"that a fill realised, say {advice('ignore', label)}."
                 )
-        check = _Check(trades, fills, label, group, is_whole, stated, rate)
+        check = _Check(trades, fills, column, group, is_whole, stated, rate)
         if check.is_checked.any():
             multiplier = check.settle_multiplier(multiplier, fees)
-            fees, is_confirmed = check.settle_fees(multiplier, fees), True
+            settled, is_confirmed = check.settle_fees(multiplier, fees), True
+            if kind == "profit" and (conversion != 1).any():
+                settled = check.at_the_brokers_rate(multiplier, fees, fills, column)
+            fees = settled
     return fees, multiplier or 1.0, is_confirmed
 
 
@@ -82,22 +94,24 @@ class _Check:
         self,
         trades: TradeList,
         fills: pd.DataFrame,
-        label: str,
+        column: str,
         group: Ints,
         is_whole: Bools,
         stated: Floats,
         rate: Floats,
     ) -> None:
-        self._trades, self._label, self._group = trades, label, group
+        kind, _, self._label = column.partition(":")
+        self._trades, self._group = trades, group
         self.is_checked = is_whole & (np.bincount(group, ~np.isnan(stated)) > 0)
         size, price = fills["size"].to_numpy(), fills["price"].to_numpy()
         self._stated, self._points = self._sum(np.nan_to_num(stated)), self._sum(-size * price)
         self._each_worth = np.abs(size * price)
         self._worth, self._cents = self._sum(self._each_worth), self._sum(_CENT * np.fmax(rate, 1))
-        self._is_converted = self._sum(np.abs(rate - 1)) > 0
+        self._rate_error = np.where(self._sum(np.abs(rate - 1)) > 0, _RATE_ERRORS[kind], 0.0)
         # Prices are often rounded to cents, and profits are not worked out from those.
         in_cents = np.allclose(price * 100, np.round(price * 100), rtol=1e-9, atol=0)
         self._rounding = self._sum(np.abs(size) * np.minimum(0.005 * in_cents, 1e-3 * abs(price)))
+        self._lacks_sides = not trades.has_sides and (size[~fills["closes"]] >= 0).all()
         last = np.zeros(group.max() + 1, dtype=np.int64)
         last[group] = np.arange(len(group))
         self._last = fills.iloc[last[self.is_checked]]
@@ -107,8 +121,9 @@ class _Check:
 
     def _tolerance(self, multiplier: float) -> Floats:
         """For rounding in the table's money."""
-        share = np.where(self._is_converted, _SPREAD, 5e-6)
-        return self._cents + share * self._worth * multiplier
+        return (
+            self._cents + (5e-6 * self._worth + self._rate_error * abs(self._points)) * multiplier
+        )
 
     def _unlisted(self, multiplier: float, fees: Floats) -> tuple[Floats, Bools]:
         """The costs that the column shows beyond the fees, and where it cannot be explained so."""
@@ -156,6 +171,9 @@ class _Check:
         in_base = self._points * multiplier / self._last["price"].to_numpy()
         if extra.any() and np.allclose(self._stated, in_base, rtol=0.01, atol=_CENT):
             wrong = extra != 0
+        if self._lacks_sides:  # nor is a short's loss the gain of a long less costs
+            mirrored = np.abs(self._stated + self._points * multiplier) - np.abs(self._sum(fees))
+            wrong |= (extra != 0) & (mirrored <= self._tolerance(multiplier))
         if wrong.any():
             at = int(np.where(wrong, np.abs(extra), 0).argmax())
             raise self._refusal(at, multiplier, self._likely_cause(at, multiplier))
@@ -167,14 +185,29 @@ class _Check:
         share[self.is_checked] = extra / np.where(self._worth > 0, self._worth, np.inf)
         return fees + share[self._group] * self._each_worth
 
+    def at_the_brokers_rate(
+        self, multiplier: float, fees: Floats, fills: pd.DataFrame, column: str
+    ) -> Floats:
+        """The fees, with what the broker's exchange rate gave less than the account's."""
+        ours = self._sum(-(fills["size"] * fills["home_price"]).to_numpy()) * multiplier
+        if "net" in words(self._label):
+            ours -= self._sum(fees / fills["conversion"].to_numpy())
+        gap = ours - self._sum(fills[column].fillna(0).to_numpy())
+        self._trades.note(f"its own exchange rates cost {gap.sum():,.2f} more, counted as fees")
+        at_exit = pd.Series(gap, self._last.index).reindex(fills.index, fill_value=0.0)
+        return fees + (at_exit * fills["conversion"]).to_numpy()
+
     def _likely_cause(self, at: int, multiplier: float) -> str:
         ours, price = self._points[at], self._last["price"].iloc[at]
         ratio = self._stated[at] / ours if ours else 0.0
         if ratio < 0:
             return f"If that is a short, name the column of sides with {advice('side')}."
         if ratio and abs(np.log10(abs(ratio * price)) % 1 - 0.5) > 0.49:
-            return "It seems to be in another currency than the price, as for USDJPY."
-        return "It may be in another currency, or for another --multiplier (multiplier=)."
+            return f"It seems to be in another currency than the price. {_STATE_CURRENCY}"
+        return (
+            "A future or a lot needs its --multiplier (multiplier=). Or it may be in another "
+            f"currency than the price. {_STATE_CURRENCY}"
+        )
 
     def _refusal(self, at: int | np.integer, multiplier: float, why: str) -> DataError:
         return DataError(
@@ -186,16 +219,15 @@ class _Check:
 
 
 def require_multiplier(trades: TradeList, rows: pd.Series) -> None:
-    """Refuse rows whose kind of asset has a multiplier. Call it where none is known."""
-    for label in (x for x in trades.cells if x not in trades.roles.get("ignore", ())):
-        if re.fullmatch("(asset|security|sec|instrument|symbol)(class|category|type)", key(label)):
-            for kind in as_text(trades.cells[label][rows]).unique():
-                if "derivative" in _meanings(kind):
-                    raise DataError(
-                        f"{trades.source}: {label} says {kind[:40]!r}, and nothing gives the "
-                        "multiplier. Say --multiplier (multiplier=), or give it in a contract. If "
-                        f"it is 1, say {advice('ignore', label)}."
-                    )
+    """Refuse rows that count contracts or lots. Call it where their multiplier is unknown."""
+    kinds = [x for x in trades.text("asset_class")[rows].unique() if "derivative" in _meanings(x)]
+    if kinds or trades.layout.counts_contracts:
+        name = trades.text("instrument")[rows.iloc[0]] or "its instrument"
+        raise DataError(
+            f"{trades.source}, row {rows.iloc[0]}: nothing gives the multiplier of {name[:40]}: "
+            "what one unit gains when the price rises by 1. Say --multiplier (multiplier=), which "
+            "is 1 for a share, or give it in a contract."
+        )
 
 
 def check_other_columns(trades: TradeList, fills: pd.DataFrame, *, is_confirmed: bool) -> None:
@@ -224,6 +256,7 @@ def check_other_columns(trades: TradeList, fills: pd.DataFrame, *, is_confirmed:
                 f"understood. Give it a role, such as {advice(role, label)}, or say "
                 f"{advice('ignore', label)}."
             )
+        is_named |= bool(re.fullmatch(r"column \d+", label))
         if not is_named and (as_text(trades.cells[label]) != "").any():
             strange.append(label)
     if strange:
@@ -286,6 +319,11 @@ def _role_of_numbers(trades: TradeList, label: str, entries: pd.DataFrame) -> st
     is_two_signed = 0.2 < (values > 0).mean() < 0.8
     if is_counter or is_like_price or is_two_signed or not (is_rounded or follows_size):
         return None
-    if (amount < 0.1 * size * price).mean() > 0.5:
+    of_worth = amount / (size * price * entries["multiplier"].to_numpy()[known])
+    if (np.abs(of_worth - 1) < 0.5).all():  # a fill's worth, or what its position cost
+        return None
+    if (of_worth < 0.1).mean() > 0.5:
         return "fee"
+    if follows_size and np.ptp(amount) > 0:
+        return "total"
     return "multiplier" if len(set(values)) <= entries["instrument"].nunique() else None

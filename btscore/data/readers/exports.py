@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -35,10 +35,11 @@ class ExportLayout:
     """One kind of export. `exports.toml` explains the fields."""
 
     name: str = ""
-    has: str = ""
+    has: Sequence[str] = ("",)
     columns: Mapping[str, str] = field(default_factory=dict)
     ignore_rest: bool = False
     implied_multiplier: bool = False
+    counts_contracts: bool = False
     date_order: str | None = None
     zone: str | None = None
 
@@ -52,6 +53,7 @@ class TradeList(DatedRows):
 
     layout: ExportLayout = field(default_factory=ExportLayout)
     roles: Roles = field(default_factory=dict)
+    stated: Roles = field(default_factory=dict)  # by the user
     has_sides: bool = False  # in words; known once its fills are read
 
     def label(self, role: str) -> str | None:
@@ -90,7 +92,7 @@ def missing_columns(
     return DataError(
         f"{source} has no column of {role.replace('_', ' ')}s among {listed(labels, 200)}. Name "
         f"it with {advice(role)}. Fills need a time, size and price; round trips need a size, "
-        "entry_time, entry_price, exit_time and exit_price."
+        "entry_time, entry_price, exit_time and exit_price; forecasts need p_up."
     )
 
 
@@ -150,7 +152,7 @@ def trade_list(
     times = pd.DatetimeIndex(np.full(len(cells), "NaT", "datetime64[us]"))
     trades = TradeList(source, times, cells, reading.get("decimal"), usual_mark, name=name)
     trades.day_first, trades.applied, trades.layout = reading.get("day_first"), applied, layout
-    trades.roles = _roles(list(cells), layout, stated)
+    trades.roles, trades.stated = _roles(list(cells), layout, stated), stated
     if layout.name:
         trades.note(f"read as {layout.name}")
     if others := [x for x, kind in zip(sections, layouts, strict=True) if kind is not layout]:
@@ -213,7 +215,9 @@ def _is_usual_name(label: str) -> bool:
 def _trade_layout(labels: list[str], stated: Roles) -> ExportLayout | None:
     """The layout of a header, if it is that of a trade list."""
     keys = set(map(key, labels))
-    layout = next(layout for layout in _LAYOUTS if keys.issuperset(_keys(layout.has)))
+    layout = next(
+        layout for layout in _LAYOUTS if any(keys.issuperset(_keys(x)) for x in layout.has)
+    )
     present = {role: [*filter(None, (match(x, labels) for x in stated[role]))] for role in stated}
     roles = _roles(labels, layout, present)
     has_time = not {"time", "entry_time", "exit_time"}.isdisjoint(roles)
@@ -254,8 +258,14 @@ def _roles(labels: list[str], layout: ExportLayout, stated: Roles) -> Roles:
 def _roles_by_word(label: str) -> Iterator[str]:
     own = set(words(label))
     end = next((f"{end}_" for end, marks in _ENDS.items() if own & marks), "")
-    if own & WORDS["fee"] and not own & WORDS["not_an_amount"] and "%" not in label:
-        if not _NAMES_A_CURRENCY.search(label):
+    if own & WORDS["fee"]:
+        if own & WORDS["not_an_amount"] or "%" in label or _NAMES_A_CURRENCY.search(label):
+            return
+        if not own & WORDS["beside_fees"]:
             yield f"{end}fee"
+        elif own & {"pnl", "profit"}:  # as in "PnL after fees"
+            yield "profit"
+        elif own & {"total", "amount", "proceeds"}:
+            yield "total"
     elif names_a_date(label) and not own & {"settle", "settlement", "expiry", "report"}:
         yield f"{end}time"

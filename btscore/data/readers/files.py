@@ -190,7 +190,8 @@ def read_grids(
 def _html_cells(text: str) -> pd.DataFrame:
     rows = BeautifulSoup(text, "html.parser").find_all("tr")
     shown = (row.select(":scope > :is(td, th):not(.hidden)") for row in rows)
-    return pd.DataFrame([[cell.get_text() for cell in row] for row in shown]).astype(TEXT)
+    cells = [dict(enumerate(cell.get_text() for cell in row)) for row in shown]
+    return pd.DataFrame(cells).astype(TEXT)
 
 
 @contextmanager

@@ -69,9 +69,13 @@ def _no_trades(trades: TradeList) -> np.ndarray:
     no_side = np.isnan(_stated_sides(trades))
     kind = trades.text("side").replace("", "no size or price").to_numpy(object)
     reasons = np.where((reasons == "") & no_size & no_price & no_side, kind, reasons)
+    # A summary has no time. In a table with no sides, only its first word tells it from a fill.
     first = as_text(cells.iloc[:, 0])
-    is_total = first.str.match(r"(?i)(sub|grand )?total|sum\b").to_numpy(bool) & no_side
-    return np.where((reasons == "") & is_total, first.to_numpy(object), reasons)
+    is_summary = first.str.match(r"(?i)(sub|grand )?total|sum\b").to_numpy(bool)
+    if not no_side.all() and (dated := trades.label("time") or trades.label("entry_time")):
+        is_summary = is_summary | ~as_text(cells[dated]).str.contains(r"\d").to_numpy(bool)
+    is_summary = (is_summary & no_side) | first.str.endswith(":").to_numpy(bool)
+    return np.where(is_summary & ((reasons == "") | first.str.endswith(":")), "summary", reasons)
 
 
 def _repeated_levels(trades: TradeList) -> np.ndarray:
@@ -136,10 +140,16 @@ def _stated_sides(trades: TradeList) -> Floats:
     return np.where(np.isnan(traded), np.where(closes, -held, held), traded)
 
 
-def _sizes(trades: TradeList) -> Floats:
+def _sizes(trades: TradeList, *, required: Bools) -> Floats:
     """Signed units, by the words of the row if it has any."""
     label, sides = trades.roles["size"][0], _stated_sides(trades)
-    sizes = amounts(trades, label, required=True)
+    sizes = amounts(trades, label, required=required)
+    is_unchecked = not {"total", "profit"} & trades.roles.keys() and "size" not in trades.stated
+    if key(label) == "amount" and is_unchecked and not np.isnan(sides).all():
+        raise DataError(
+            f"{trades.source}: {label} may be units or money. If it is units, say "
+            f"{advice('size', label)}. Otherwise add a column of units, headed Size."
+        )
     plain = {"side", "buysell", "bs", "direction", "action", "marketpos"}
     if np.isnan(sides).all() and (
         key(trades.label("side") or "") not in plain or (trades.text("side") == "").all()
@@ -195,13 +205,13 @@ def fills_of(trades: TradeList, names: pd.Series, prices_of: Prices) -> pd.DataF
     if is_trips and not {"entry_time", "exit_time"} & roles.keys():
         raise missing_columns(trades.source, list(trades.cells), role="exit_time")
     fills = pd.DataFrame({"row": trades.cells.index, "instrument": names.to_numpy(object)})
-    fills["size"], fills["currency"] = _sizes(trades), price_currency(trades)
     is_mark = np.zeros(len(fills), dtype=bool)
     fills["closes"] = not is_trips and _meaning(trades, "opens", "closes") < 0
     if "trade" in roles:  # the exit of a trade that is still open shows the latest price
         when = trades.text("time").str.lower()
         is_mark = (trades.text("mark").str.lower() == "open") | when.isin(["", "open"])
         is_mark = is_mark.to_numpy(bool) & fills["closes"].to_numpy()
+    fills["size"], fills["currency"] = _sizes(trades, required=~is_mark), price_currency(trades)
     own = "entry_price" if is_trips else "price"
     fills["price"] = amounts(trades, roles[own][0], required=~is_mark)
     own_times = (roles.get("entry_time") or roles.get("time") or dated) if is_trips else dated

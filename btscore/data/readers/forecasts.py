@@ -34,7 +34,8 @@ def forecasts_of(
     by_name = {" ".join(words(label)): label for label in labels}
     named = [*stated.get("p_up", ()), *(by_name[x] for x in (*_UP, *_CHANCES) if x in by_name)]
     numeric, is_named = named[:1] or [x for x in labels if rows.holds_numbers(x)], bool(named)
-    if not is_named and len({"size", "price", "side"} & usual_roles(labels).keys()) > 1:
+    of_trades = {"size", "price", "side", "profit"} & usual_roles(labels).keys()
+    if not is_named and (len(of_trades) > 1 or "price" in of_trades):
         raise missing_columns(rows.source, list(rows.cells))
     if not numeric or (tickers is not None and len(numeric) > 1):
         raise DataError(

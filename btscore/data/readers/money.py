@@ -97,6 +97,14 @@ def fees_and_money(trades: TradeList, fills: pd.DataFrame, prices_of: Prices) ->
         for label, paid in _paid(trades, role).items():
             value = _value_of_fee(trades, label, paid, fills, rates, prices_of)
             fills[role if is_trips and role != "credit" else "fee"] += paid * value
+    for label in (x for x in trades.roles.get("fee", ()) if x not in trades.stated.get("fee", ())):
+        if (
+            np.abs(np.abs(amounts(trades, label)) / np.where(worth, worth, np.inf) - 1) < 0.1
+        ).all():
+            raise DataError(
+                f"{trades.source}: {label} is named like a fee, but is as large as the fills. Say "
+                f"{advice('total', label)}, or {advice('ignore', label)}."
+            )
     return fills
 
 
@@ -127,6 +135,8 @@ def _value_of_fee(
 ) -> Floats:
     """What a unit of the fee is worth. One paid in the coin that is traded comes off its size."""
     currency, value = _currency(trades, label), np.ones(len(fills))
+    if rates:  # a fee that states no currency is in that of the total which includes it
+        currency = np.where(currency == "", rates[-1][0], currency)
     rows = fills.assign(asset=currency)[(paid != 0) & (currency != "")]
     for (asset, quoted, name), own in rows.groupby(["asset", "currency", "instrument"]):
         at, pair = own.index.to_numpy(), re.sub(r"[\W_]", "", name).upper()
