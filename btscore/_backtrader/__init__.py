@@ -83,6 +83,14 @@ def strategy_choices(cerebro: Any) -> list[tuple[Any, tuple[Any, ...], dict[str,
     return [choice for choices in cerebro.strats for choice in choices]
 
 
+def signal_choices(cerebro: Any) -> list[tuple[Any, tuple[Any, ...], dict[str, Any]]]:
+    """As `strategy_choices`, the strategy that a Cerebro will add for its signals, if any."""
+    kind, args, kwargs = cerebro._signal_strat
+    options = {"_accumulate": cerebro._signal_accumulate, "_concurrent": cerebro._signal_concurrent}
+    signals = {"signals": cerebro.signals} | options
+    return [(kind, args, signals | kwargs)] if kind and cerebro.signals else []
+
+
 def new_fills(order: Any) -> Iterator[Any]:
     """The fills that a notice of an order brings, without those of earlier notices."""
     return order.executed.iterpending()

@@ -8,7 +8,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader import feed_name, strategy_choices
+from btscore._backtrader import feed_name, signal_choices, strategy_choices
 from btscore.data.contract import Contract
 from btscore.errors import InputError
 from btscore.text import json_value
@@ -25,6 +25,7 @@ class OwnBacktest:
         left_out: what it sets that changes trades, and that btscore's options replace.
         stand_ins: each variable that held its Cerebro, broker or a feed: the namespace, the name,
             and how to get the same part from another Cerebro.
+        is_held_elsewhere: whether the strategy also reaches those through a list or an object.
     """
 
     arguments: SimpleNamespace = field(default_factory=SimpleNamespace)
@@ -32,12 +33,13 @@ class OwnBacktest:
     contracts: list[tuple[str, Contract | None]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     stand_ins: list[tuple[dict[str, Any], str, Callable[[Any], Any]]] = field(default_factory=list)
+    is_held_elsewhere: bool = False
 
     @classmethod
     def of(cls, cerebro: Any, strategy: Any, namespaces: Iterable[dict[str, Any]]) -> "OwnBacktest":
         first, *others = [
             _by_name(strategy, args) | kwargs
-            for kind, args, kwargs in strategy_choices(cerebro)
+            for kind, args, kwargs in strategy_choices(cerebro) + signal_choices(cerebro)
             if kind is strategy
         ]
         varied = [

@@ -21,12 +21,12 @@ from btscore.errors import InputError
 from btscore.loading.file_access import files_read
 from btscore.loading.notebooks import read_notebook
 from btscore.loading.own_backtest import OwnBacktest
-from btscore.loading.patches import USUAL_THRESHOLD, collecting_every, patched, quiet
+from btscore.loading.patches import USUAL_THRESHOLD, collecting_every, environment, patched, quiet
 from btscore.loading.reach import Reach
 from btscore.loading.skipped_code import Ambiguity, SkippedCodeReader
 from btscore.loading.snapshot import Snapshot, UncopyableError
 from btscore.loading.sources import Sources
-from btscore.loading.top_level import MAIN_BLOCK, TopLevel, own_strategies
+from btscore.loading.top_level import MAIN_BLOCK, NO_BACKTEST, Skipped, TopLevel, own_strategies
 from btscore.text import listed
 
 # Each library's shared random generator: the functions that seed it, read it and set it.
@@ -47,7 +47,6 @@ class Project(MetaPathFinder, Loader):
         script: whether to run its main block; None if the user has not said.
         top_level: how the import of its file went.
         own_backtest: what the file's backtest gave the class.
-        folder: the working folder that the import left, in which the strategy runs.
         files_read: those that the import opened.
     """
 
@@ -58,7 +57,8 @@ class Project(MetaPathFinder, Loader):
         self.sources, self.class_name, self.script = sources, class_name, script
         self._key = os.urandom(8).hex()
         self.own_backtest = OwnBacktest()
-        self.folder = self._first_folder = Path.cwd()
+        self._folder = self._first_folder = Path.cwd()  # as the import left it, and found it
+        self._environ: dict[str, str] = {}  # what the import set in `os.environ`
         self.files_read: set[str] = set()
         self._created: set[str] = set()
         self._modules: dict[str, ModuleType] = {}
@@ -71,7 +71,7 @@ class Project(MetaPathFinder, Loader):
         self._random_states: list[tuple[Any, Any]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._created or self.top_level.has_destroyed:
+        if self._created or self.top_level.destroyed:
             raise pickle.PicklingError("its file writes files, which each worker would write again")
         return _received, (self._key, self.sources, self.class_name, self.script)
 
@@ -80,25 +80,26 @@ class Project(MetaPathFinder, Loader):
         importlib.invalidate_caches()
         self._activate()
         self._forget(list(self._modules))
-        self.own_backtest, self._snapshot = OwnBacktest(), None
+        self.own_backtest, self._snapshot, self._environ = OwnBacktest(), None, {}
         self.top_level = top_level = TopLevel(
             self.sources, self.class_name, bool(self.script), self._save_at_backtest, self._created
         )
         is_notebook = self.sources.file.suffix == ".ipynb"
         with self._importing(self.sources.file.parent if is_notebook else self._first_folder):
-            self._import_main_file()
+            with top_level.watching():
+                self._import_main_file()
             if not top_level.has_backtested:
                 self._save()
-        if top_level.has_backtested and top_level.has_destroyed and self._snapshot:
+        if top_level.has_backtested and top_level.destroyed and self._snapshot:
             self._snapshot.close_outputs()  # the script has finished them
         if self._snapshot is not None:
             self._snapshot.restore()
-        elif top_level.has_destroyed:
+        elif top_level.destroyed:
             raise InputError(
                 f"{self.sources.file.name} overwrites or deletes files, so it can run only once, "
                 "but its strategy reads something that cannot be reset between runs, such as a "
-                "generator or a connection. Make that in the strategy's __init__, or use "
-                "btscore attach."
+                "generator, a connection or a filled cache. Make that in the strategy's __init__, "
+                "or use btscore attach."
             )
 
     @property
@@ -127,11 +128,15 @@ class Project(MetaPathFinder, Loader):
     @cached_property
     def _skipped_code(self) -> tuple[list[Ambiguity], set[str]]:
         """Its ambiguities, and the variables that it would have given a Cerebro."""
-        if not self.top_level.skipped:
-            return [], set()
-        trees = {file.stem: self.sources.tree(file) for file in self.files}
-        reader = SkippedCodeReader(self.class_name, self.modules, trees, self.reach())
-        return reader.ambiguities(self.top_level.skipped, self.top_level.completed), reader.cerebros
+        top_level, found, cerebros = self.top_level, [], set()
+        # Lines that did run may have prepared a backtest which then never started.
+        ran = [] if top_level.has_backtested else top_level.completed
+        for items in filter(None, (top_level.skipped, [Skipped(x, NO_BACKTEST) for x in ran])):
+            trees = {file.stem: self.sources.tree(file) for file in self.files}
+            reader = SkippedCodeReader(self.class_name, self.modules, trees, self.reach())
+            found += reader.ambiguities(items, top_level.completed)
+            cerebros |= reader.cerebros
+        return [x for x in found if x.option or x.skipped.reason != NO_BACKTEST], cerebros
 
     def omissions(self) -> list[str]:
         """A sentence on each kind of line that did not run, other than a main block."""
@@ -156,6 +161,21 @@ class Project(MetaPathFinder, Loader):
         self.own_backtest.hand_over(cerebro)
         vars(self.module).update(dict.fromkeys(self._skipped_code[1], cerebro))
 
+    @contextmanager
+    def as_script(self, folder: Path | None = None) -> Iterator[None]:
+        """The working folder, command line, environment and `__main__` of `python FILE`."""
+        caller, argv = sys.modules["__main__"], [str(self.sources.file)]
+        sys.modules["__main__"] = self._modules.get(self.sources.module, caller)
+        try:
+            with (
+                chdir(folder or self._folder),
+                patched(sys, argv=argv),
+                environment(**self._environ),
+            ):
+                yield
+        finally:
+            sys.modules["__main__"] = caller
+
     def _restore(self) -> None:
         if self._snapshot is None:
             return self.load()
@@ -166,7 +186,7 @@ class Project(MetaPathFinder, Loader):
         if late := [name for name in self._modules if name not in self._saved]:
             # A run imported these, and may have mutated them. Import them afresh, and save them.
             self._forget(late)
-            with self._importing(self.folder):
+            with self._importing(self._folder):
                 for name in late:
                     with suppress(Exception):  # then a run will import it again
                         importlib.import_module(name)
@@ -191,12 +211,15 @@ class Project(MetaPathFinder, Loader):
         self.own_backtest = OwnBacktest.of(cerebro, strategy, map(vars, self.modules))
         self.own_backtest.hand_over(None)
         self._save()
+        parts = map(id, (cerebro, cerebro.broker, *cerebro.datas))
+        self.own_backtest.is_held_elsewhere = not self.reach().objects.keys().isdisjoint(parts)
         self.own_backtest.hand_over(cerebro)
 
     def _save(self) -> None:
         own = own_strategies(vars(self.module))
         self.class_name = self.class_name or (own[0] if len(own) == 1 else "")
-        self._saved, self._snapshot, self.folder = set(self._modules), None, Path.cwd()
+        self._saved, self._snapshot, self._folder = set(self._modules), None, Path.cwd()
+        self._environ |= dict(os.environ.items() - self._outer_environ.items())
         parts = self.modules, self.own_backtest.arguments, self._is_own
         try:
             self._snapshot = Snapshot(*parts)
@@ -246,7 +269,6 @@ class Project(MetaPathFinder, Loader):
         """As for a script in that working folder, but quiet, and without the caller's modules."""
         tops = {x.partition(".")[0] for file in self.files for x in self.sources.imports(file)}
         callers = {name: sys.modules.pop(name) for name in self._imported_by_caller(tops)}
-        callers["__main__"] = sys.modules["__main__"]
         sys.modules.update(self._modules)
         self._others = sys.modules.keys() - self._modules.keys()
         path = list(sys.path)
@@ -254,8 +276,8 @@ class Project(MetaPathFinder, Loader):
             with ExitStack() as undo:
                 undo.enter_context(quiet(tops))
                 undo.enter_context(collecting_every(USUAL_THRESHOLD))
-                undo.enter_context(chdir(folder))
-                undo.enter_context(patched(sys, argv=[str(self.sources.file)]))
+                undo.enter_context(self.as_script(folder))
+                self._outer_environ = dict(os.environ)
                 for library, (name, *_) in _GENERATORS.items():
                     if name is not None:
                         module = importlib.import_module(library)

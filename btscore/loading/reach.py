@@ -1,10 +1,9 @@
-"""What a strategy can read: the variables, objects and files that its live code leads to."""
+"""What a strategy can read: the variables and objects that its live code leads to."""
 
 import dis
 import gc
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -13,12 +12,7 @@ import backtrader as bt
 from btscore._backtrader import parameters_of
 from btscore.loading.snapshot import ATOMS, holds_no_state
 
-BY_NAME = {"globals", "vars", "eval", "exec", "setattr"}  # reach variables without naming them
-
-
-def file_names(text: object) -> list[str]:
-    """The file name that a string or a path ends in, if any."""
-    return re.findall(r"[\w-]+\.[A-Za-z]\w{1,6}$", str(text)[-80:])
+_BY_NAME = {"globals", "vars", "eval", "exec", "setattr"}  # reach variables without naming them
 
 
 class Reach:
@@ -29,16 +23,13 @@ class Reach:
     ) -> None:
         self.variables: dict[int, set[str]] = {id(vars(x)): set() for x in (main, *helpers)}
         self.names: set[str] = set()  # of variables and attributes alike
-        self.files: set[str] = set()
         self.objects: dict[int, Any] = {}
         self._modules = {module.__name__ for module in (main, *helpers)}
         waiting, size = list(roots), -1
         while size != (size := len(self.objects)):
             while waiting:
                 value = waiting.pop()
-                if isinstance(value, str | PurePath):
-                    self.files.update(file_names(value))
-                elif type(value) not in ATOMS and id(value) not in self.objects:
+                if type(value) not in ATOMS and id(value) not in self.objects:
                     self.objects[id(value)] = value
                     waiting += self._held_by(value)
             # A helper's variable may be read as an attribute, or be imported within a function.
@@ -61,11 +52,11 @@ class Reach:
         steps = list(_instructions(value.__code__))
         texts = {step.argval for step in steps if isinstance(step.argval, str)}
         read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-        if read & BY_NAME:
+        if read & _BY_NAME:
             read |= {word for text in texts for word in re.findall(r"\w+", text)}
         self.names |= texts | read
         self.variables[id(value.__globals__)] |= read
-        return [*held, *texts, *map(value.__globals__.get, read)]
+        return [*held, *map(value.__globals__.get, read)]
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -7,32 +7,37 @@ never be exact, so it decides only whether to ask the user, and never what to ru
 import ast
 import inspect
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
-from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any
 
 from btscore._backtrader import parameters_of
-from btscore.loading.reach import BY_NAME, Reach, file_names
-from btscore.loading.snapshot import holds_no_state
+from btscore.loading.reach import Reach
+from btscore.loading.snapshot import ATOMS, holds_no_state
 from btscore.loading.sources import Statement
 from btscore.loading.top_level import ASKS_IF_MAIN, MAIN_BLOCK, Skipped, is_strategy
 
 ANY_PARAMETER, CONTRACT = "*", "<contract>"
-_READ_ONLY = {"get", "keys", "values", "items", "copy", "head", "tail", "index", "shape"}
-_SHOWS = {"print", "len", "display", "str", "repr"}
-# State that libraries keep, by the names that give it away. It matters if both sides have one.
-_LIBRARY_STATE = {
-    "the random numbers": {"random", "randint", "gauss", "uniform", "choice", "shuffle", "torch"},
-    "the environment": {"environ", "getenv", "putenv", "load_dotenv"},
-    "the command line": {"argv", "parse_args"},
+_ADDS_STRATEGY = {"addstrategy", "optstrategy", "signal_strategy"}
+_READ_ONLY = {"get", "getint", "getfloat", "keys", "values", "items", "copy", "head", "index"}
+_READ_ONLY |= {"tail", "shape"}
+_SHOWS = {"print", "len", "display", "str", "repr", "info", "debug", "warning"}
+_RANDOM = r"rand\w*|\w*seed\w*|gauss|normal|uniform|choices?|shuffle|permutation|torch"
+_READS_FILE = r"open|read(_\w+|lines?)?|(safe_)?load\w*|genfromtxt|connect|exists|listdir|glob"
+_WRITES_FILE = r"write\w*|dump|save\w*|to_(csv|json|pickle|parquet|excel|sql)|shutil|unlink"
+# State outside variables: the names by which code changes it, and by which a strategy reads it.
+_SHARED_STATE = {
+    "the random numbers": (_RANDOM, _RANDOM + "|fit|sample|rvs"),
+    "the environment": ("environ|putenv|load_dotenv", "environ|getenv"),
+    "the command line": ("argv", "argv|parse_args|parse_known_args"),
+    "the working folder": ("chdir", _READS_FILE),
+    "a file that the strategy reads": (_WRITES_FILE, _READS_FILE),
 }
-_SHARE_SCHEME = {"mult": 1, "margin": None}
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# In the text of a commission scheme: a multiplier or margin other than a share's, or `**terms`.
+_CONTRACT_TERM = re.compile(r"\b(mult|margin)(=| = |', |': )(?!(1|1\.0|None)[,)}])|\*\*\w")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 @dataclass(frozen=True)
@@ -52,23 +57,25 @@ class SkippedCodeReader:
     """Follows skipped statements, and the user's functions that they call, to the backtest."""
 
     def __init__(
-        self,
-        name: str,
-        modules: Sequence[ModuleType],
-        trees: dict[str, ast.Module],
-        reach: Reach,
+        self, name: str, modules: Sequence[ModuleType], trees: dict[str, ast.Module], reach: Reach
     ) -> None:
         """`modules` starts with the one that has the strategy, and `trees` are by file stem."""
         self._name, self._main, self._reach = name, vars(modules[0]), reach
-        self._strategy, self._modules = self._main[name], modules
-        self._definitions: dict[str, list[Any]] = defaultdict(list)
-        for node in (node for tree in trees.values() for node in ast.walk(tree)):
-            if isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
-                self._definitions[node.name].append(node)
+        self._defaults, self._modules = parameters_of(self._main[name]), modules
+        self._nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+        self._definitions = [x for x in self._nodes if isinstance(x, _DEFINITIONS)]
         imported = {module.__name__.rpartition(".")[2] for module in modules}
         self._unimported = {stem: tree for stem, tree in trees.items() if stem not in imported}
         self._followed: set[tuple[int, bool]] = set()
-        self._has_named_class = self._has_added_class = False
+        self._has_named_class = False
+        self._holders: set[str] = set()  # the names of a Cerebro to which it has added the class
+        # `open` counts as the function, and not as a bar's price.
+        names = (reach.names - {"open"}).union(*reach.variables.values())
+        self._shared_state = {
+            state: changes
+            for state, (changes, reads) in _SHARED_STATE.items()
+            if any(re.fullmatch(reads, name) for name in names)
+        }
         self._found: list[tuple[str, str | None]] = []
         self.cerebros: set[str] = set()  # variables that it would have given a Cerebro
 
@@ -101,20 +108,39 @@ class SkippedCodeReader:
                 self._visit_reference(node, local)
             elif isinstance(node, ast.Call):
                 self._visit_call(node, local)
-            elif isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            elif isinstance(node, _DEFINITIONS):
                 self._visit_all([*node.decorator_list, *getattr(node, "bases", ())], local)
                 self._note_binding(node.name, local)
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 self._visit_import(node, local)
-            elif _makes_cerebro(node):
+            elif isinstance(node, ast.Assign) and _uses(node.value, "Cerebro"):
                 self.cerebros |= _stored_names([node]) - (local or set())
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                self._note_file(node.value)
+            elif isinstance(node, ast.If):
+                self._visit_branches(node, local)
+            elif isinstance(node, ast.FormattedValue):
+                self._visit_all(_calls_in([node]), local)
+            elif isinstance(node, ast.For) and self._is_flat_list(node.iter):
+                self._visit_all([node.target, *node.body, *node.orelse], local)
             elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
                 own = _stored_names(item.target for item in node.generators)
                 self._visit_all(ast.iter_child_nodes(node), own | (local or set()))
             else:
                 self._visit_all(ast.iter_child_nodes(node), local)
+
+    def _visit_branches(self, node: ast.If, local: set[str] | None) -> None:
+        """Either may be the one that runs, so the backtest is reached only if both reach it."""
+        goes_on = False
+        for branch in (node.body, node.orelse):
+            with suppress(_BacktestReached):
+                self._visit_all([node.test, *branch], local)
+                goes_on = True
+        if not goes_on:
+            raise _BacktestReached
+
+    def _is_flat_list(self, node: ast.expr) -> bool:
+        """Whether it names a list of plain values, which a loop over it cannot change."""
+        value = self._main.get(getattr(node, "id", ""))
+        return isinstance(value, list) and all(type(item) in ATOMS for item in value)
 
     def _visit_import(self, node: ast.Import | ast.ImportFrom, local: set[str] | None) -> None:
         for alias in node.names:
@@ -123,8 +149,7 @@ class SkippedCodeReader:
                 if (tree := self._unimported.pop(part, None)) is not None:
                     self._visit_all(tree.body, _stored_names(tree.body))
             name = alias.asname or alias.name.partition(".")[0]
-            is_repeat = isinstance(self._main.get(name), ModuleType | type)
-            if not is_repeat:
+            if not isinstance(self._main.get(name), ModuleType | type):  # else a repeated import
                 self._note_binding(name, local)
 
     def _visit_reference(self, node: Any, local: set[str] | None) -> None:
@@ -149,25 +174,20 @@ class SkippedCodeReader:
             self._found.append((f"sets {ast.unparse(node)}", None))
         if any(self._may_change(value, parts[1:], is_store) for value in values):
             self._found.append((f"may change {name}", None))
-        if name in BY_NAME and name != "vars":
+        if name in ("globals", "exec", "setattr"):  # which set variables without naming them
             self._found.append((f"calls {name}", None))
-        for state, signs in _LIBRARY_STATE.items():
-            if signs & {*words} and signs & self._reach.names:
+        for state, changes in self._shared_state.items():
+            if any(re.fullmatch(changes, word) for word in words):
                 self._found.append((f"may change {state}", None))
-        if re.search("seed|^chdir$", words[-1]) and len(words) > 1:
-            self._found.append((f"calls {ast.unparse(node)}", None))
-        for value in values:
-            if isinstance(value, str | PurePath):
-                self._note_file(str(value))
-        for word in words if is_global else words[1:]:
-            for definition in self._definitions.get(word, ()):
+        for definition in self._definitions:
+            if definition.name in (words if is_global else words[1:]):
                 self._follow(definition)
         return None
 
     def _is_users_attribute(self, name: str) -> bool:
         """Whether a module, class or object of the user's that the strategy reaches has it."""
         own = {module.__name__ for module in self._modules}
-        return name in parameters_of(self._strategy) or any(
+        return name in self._defaults or any(
             name in getattr(value, "__dict__", ())
             for value in (*self._modules, *self._reach.objects.values())
             if isinstance(value, ModuleType) or getattr(value, "__module__", None) in own
@@ -198,53 +218,46 @@ class SkippedCodeReader:
         return not (is_immutable or is_logger or is_library)
 
     def _visit_call(self, node: ast.Call, local: set[str] | None) -> None:
-        called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        called, owner = _last_name(node.func), _last_name(getattr(node.func, "value", None))
         given = [*node.args, *(x.value for x in node.keywords if x.arg != "dataname")]
-        if called in _SHOWS:
-            given = [call for x in given for call in ast.walk(x) if isinstance(call, ast.Call)]
-        self._visit_all([*given, node.func], local)
-        if called in ("addstrategy", "optstrategy") and node.args:
-            self._visit_addition(node)
-        elif called in ("setcommission", "addcommissioninfo") and self._states_contract(node):
+        self._visit_all([*(_calls_in(given) if called in _SHOWS else given), node.func], local)
+        if called in _ADDS_STRATEGY and given:
+            self._visit_addition(node, _last_name(given[0]), owner)
+        elif self._name in map(_last_name, given):  # to a function that may add it
+            self._note_parameters(x for x in node.keywords if x.arg in self._defaults)
+        elif self._states_contract(node, called):
             self._found.append(("gives it a multiplier or a margin", CONTRACT))
-        elif called == "run" and self._has_added_class:
+        elif called == "run" and owner in self._holders:
             raise _BacktestReached
 
-    def _visit_addition(self, call: ast.Call) -> None:
-        added = self._main.get(getattr(call.args[0], "id", ""))
-        if is_strategy(added) and added is not self._strategy:
+    def _visit_addition(self, call: ast.Call, added: str, cerebro: str) -> None:
+        if is_strategy(self._main.get(added)) and self._main[added] is not self._main[self._name]:
             return
-        self._has_added_class = self._has_named_class
-        defaults = parameters_of(self._strategy)
-        for item in call.keywords:
-            if item.arg is None:
-                self._found.append(("passes it parameters", ANY_PARAMETER))
-            elif item.arg not in defaults or not _is_literal(item.value, defaults[item.arg]):
-                self._found.append((f"passes it {item.arg}", item.arg))
+        if self._has_named_class:
+            self._holders |= {cerebro, "cerebro"}
+        self._note_parameters(x for x in call.keywords if x.arg != "strategy" or call.args)
         if call.args[1:]:
             self._found.append(("passes it parameters", ANY_PARAMETER))
+        if _last_name(call.func) == "signal_strategy":
+            self._found.append(("passes it signals", "signals"))
 
-    def _states_contract(self, call: ast.Call) -> bool:
-        """Whether it does, or any commission scheme of the user's that it may be given."""
-        if getattr(call.func, "attr", "") == "setcommission":
-            nodes: list[ast.AST] = [*call.keywords]
-            if call.args[1:] or any(item.arg is None for item in call.keywords):
-                return True
-        else:
-            owners = (x for named in self._definitions.values() for x in named)
-            schemes = [x for x in owners if "Comm" in " ".join(map(ast.unparse, _bases(x)))]
-            nodes = [node for owner in (call, *schemes) for node in ast.walk(owner)]
-            if not schemes and not (call.args and isinstance(call.args[0], ast.Call)):
-                return True  # the scheme was made elsewhere
-        pairs: list[tuple[Any, Any]] = [
-            (x.arg, x.value) for x in nodes if isinstance(x, ast.keyword)
-        ]
-        tuples = (x.elts for x in nodes if isinstance(x, ast.Tuple) and len(x.elts) == 2)
-        dicts = (zip(x.keys, x.values, strict=True) for x in nodes if isinstance(x, ast.Dict))
-        pairs += [(getattr(key, "value", None), x) for key, x in (*tuples, *chain(*dicts))]
-        return any(
-            not _is_literal(x, _SHARE_SCHEME[key]) for key, x in pairs if key in ("mult", "margin")
-        )
+    def _note_parameters(self, keywords: Iterable[ast.keyword]) -> None:
+        for item in keywords:
+            name = item.arg or ANY_PARAMETER
+            if name not in self._defaults or not _is_literal(item.value, self._defaults[name]):
+                self._found.append((f"passes it {item.arg or 'parameters'}", name))
+
+    def _states_contract(self, call: ast.Call, called: str) -> bool:
+        """Whether it sets a commission scheme, and that may have a multiplier or a margin."""
+        if called == "setcommission":
+            return bool(call.args[1:] or _CONTRACT_TERM.search(ast.unparse(call)))
+        gives_broker = called.endswith("Broker") and "commission" in (x.arg for x in call.keywords)
+        if called != "addcommissioninfo" and not gives_broker:
+            return False
+        # A scheme is a call or a subclass of one of Backtrader's, or of a subclass of those.
+        kinds = {x.name for x in self._nodes if isinstance(x, ast.ClassDef) and _uses(x, "Comm")}
+        texts = [ast.unparse(node) for node in self._nodes if _uses(node, "Comm", *kinds)]
+        return not texts or any(map(_CONTRACT_TERM.search, texts))
 
     def _follow(self, definition: Any) -> None:
         if (key := (id(definition), self._has_named_class)) in self._followed:
@@ -257,7 +270,7 @@ class SkippedCodeReader:
             self._visit_all(definition.body, own - shared)
         elif not is_strategy(self._main.get(definition.name)):
             for method in definition.body:
-                if isinstance(method, _FUNCTIONS) and method.name.startswith("__"):
+                if getattr(method, "name", "").startswith("__"):
                     self._follow(method)
 
     def _note_binding(self, name: str, local: set[str] | None) -> None:
@@ -266,10 +279,6 @@ class SkippedCodeReader:
         if name in read and name not in (local or ()):
             self._found.append((f"sets {name}", None))
 
-    def _note_file(self, text: str) -> None:
-        for file in self._reach.files.intersection(file_names(text)):
-            self._found.append((f"may write {file}", None))
-
 
 def _stored_names(nodes: Iterable[ast.AST]) -> set[str]:
     """The variables that those statements assign, outside any function or class."""
@@ -277,14 +286,15 @@ def _stored_names(nodes: Iterable[ast.AST]) -> set[str]:
     for node in nodes:
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
-        elif not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        elif not isinstance(node, _DEFINITIONS):
             names |= _stored_names(ast.iter_child_nodes(node))
     return names
 
 
-def _makes_cerebro(node: ast.AST) -> bool:
-    is_call = isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
-    return is_call and ast.unparse(node.value.func).rpartition(".")[2] == "Cerebro"  # type: ignore[attr-defined]
+def _uses(node: ast.AST, *prefixes: str) -> bool:
+    """Whether it calls or subclasses something whose name starts with one of those."""
+    used = [node.func] if isinstance(node, ast.Call) else getattr(node, "bases", [])
+    return any(_last_name(x).startswith(prefixes) for x in used)
 
 
 def _is_literal(node: ast.expr, value: Any) -> bool:
@@ -293,5 +303,10 @@ def _is_literal(node: ast.expr, value: Any) -> bool:
     return False
 
 
-def _bases(definition: ast.AST) -> list[ast.expr]:
-    return getattr(definition, "bases", [])
+def _last_name(node: ast.AST | None) -> str:
+    """`run` of both `run` and `cerebro.run`."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _calls_in(nodes: Iterable[ast.AST]) -> list[ast.Call]:
+    return [x for node in nodes for x in ast.walk(node) if isinstance(x, ast.Call)]

@@ -106,6 +106,12 @@ class StrategySpec:
                 f"Choose one with --param {varied[0]}=VALUE, try them with btscore sweep, or say "
                 f"--no-script for the defaults of {self.name}."
             )
+        if self.project.own_backtest.is_held_elsewhere:
+            raise InputError(
+                f"{self.name} can reach its script's Cerebro, broker or a feed through a list or "
+                "an object, which btscore's run does not update. Use self.broker and self.datas "
+                "instead, or btscore attach. If it never reads them there, say --no-script."
+            )
         if unsettled := [x for x in self.project.ambiguities if x.option not in settled]:
             raise _ambiguity_error(self.name, self.project, unsettled)
 
@@ -151,8 +157,11 @@ class StrategySpec:
 
 
 def _ambiguity_error(name: str, project: Project, unsettled: Sequence[Ambiguity]) -> InputError:
-    skipped, first = unsettled[0].skipped, project.top_level.skipped[0]
-    actions = listed(dict.fromkeys(x.action for x in unsettled if x.skipped is skipped), 120)
+    skipped, first = unsettled[0].skipped, (project.top_level.skipped or [unsettled[0].skipped])[0]
+    nouns: dict[str, dict[str, None]] = {}  # by verb, so that each verb is said once
+    for verb, _, noun in (x.action.rpartition(" ") for x in unsettled if x.skipped is skipped):
+        nouns.setdefault(verb, {})[noun] = None
+    actions = listed((f"{verb} {', '.join(words)}" for verb, words in nouns.items()), 120)
     cures = []
     if all(options := [x.option for x in unsettled]):
         flags = {CONTRACT: "--contract TERMS", ANY_PARAMETER: "a --param for each parameter"}
@@ -160,7 +169,8 @@ def _ambiguity_error(name: str, project: Project, unsettled: Sequence[Ambiguity]
     if project.top_level.leaves_main_out:
         cures.append("--script to run the main block, up to its own backtest")
     cures.append(f"--no-script to run {name} without it")
-    cause = f" Before it, {first}." if first is not skipped and first.reason != MAIN_BLOCK else ""
+    is_caused = first.reason != MAIN_BLOCK and skipped.statement.comes_after(first.statement)
+    cause = f" Before it, {first}." if is_caused else ""
     return InputError(
         f"{name} may need code that did not run: {skipped}, and it {actions}.{cause} "
         f"Say {', or '.join(cures)}."

@@ -1,21 +1,24 @@
 """Run the top level of a strategy's file as Python does, up to the strategy's own backtest.
 
 No user's file is lost by stopping there. A script that has deleted or overwritten one runs to its
-end, so that it writes its results again. Where that end is out of reach, as after an error or with
-a main block left out, the deletion is prevented.
+end, so that it writes its results again. Where that end is out of reach, as after an error, with a
+main block left out or with a question to the user, the deletion is prevented.
 """
 
 import ast
+import atexit
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader import strategy_choices
+from btscore._backtrader import signal_choices, strategy_choices
 from btscore.errors import InputError
 from btscore.loading.file_access import Access, watching_files
 from btscore.loading.notebooks import NotebookError, execute, prepare_namespace
@@ -24,7 +27,8 @@ from btscore.loading.patches import patched
 from btscore.loading.sources import Sources, Statement
 
 MAIN_BLOCK = "is a main block, which an import leaves out"
-ASKS_IF_MAIN = "runs otherwise as a script than on import"
+ASKS_IF_MAIN = "runs differently as a script and on import"
+NO_BACKTEST = "sets up a backtest that btscore did not see start"
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class _ImportEnded(BaseException):
     """Not an `Exception`, so that it passes through a script's own handlers."""
 
 
-class _PreventedError(Exception):
+class _PreventedError(InputError):
     """Not an `OSError`, which would pass for a missing file."""
 
 
@@ -54,7 +58,7 @@ class TopLevel:
         completed: what did.
         late_failures: what failed after it, in a script that ran to its end.
         created: the files and folders that it made. Destroying those loses nothing.
-        has_destroyed: whether it deleted or overwrote any other.
+        destroyed: any others that it deleted or overwrote.
     """
 
     def __init__(
@@ -70,30 +74,53 @@ class TopLevel:
         self.skipped: list[Skipped] = []
         self.completed: list[Statement] = []
         self.late_failures: list[Skipped] = []
-        self.has_destroyed = self.has_backtested = False
-        self._has_ended = False
+        self.destroyed: set[str] = set()
+        self.has_backtested = self._has_ended = False
+        self._at_exit: list[Callable[[], Any]] = []
         self._prevented = ""  # in the present statement
         self._names: dict[str, Any] = {}  # the file's variables
         self._waiting = list(self._statements(sources.file))
         self.leaves_main_out = not runs_main and any(x.asks_if_main for x in self._waiting)
+        calls = (getattr(x, "func", None) for x in ast.walk(sources.tree(sources.file)))
+        self._asks_user = any(getattr(x, "id", "") == "input" for x in calls)
 
     @property
     def later_classes(self) -> list[ast.ClassDef]:
         """The classes that the file defines after the point where it stands."""
         return [x.node for x in self._waiting if isinstance(x.node, ast.ClassDef)]
 
-    def run(self, names: dict[str, Any]) -> None:
-        self._names, plain_run, process = names, bt.Cerebro.run, os.getpid()
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Watch backtests, files and exit handlers while the file and its package are imported."""
+        plain_run, plain_register, process = bt.Cerebro.run, atexit.register, os.getpid()
 
         def run(cerebro: Any, **options: Any) -> Any:
             if os.getpid() == process:  # and not a worker that the script has forked
                 self._before_backtest(cerebro)
             return plain_run(cerebro, **options)
 
+        def register(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if not self._is_users(sys._getframe(1)):
+                return plain_register(function, *args, **kwargs)
+            self._at_exit.append(partial(function, *args, **kwargs))
+            return function
+
+        with (
+            patched(bt.Cerebro, run=run),
+            patched(atexit, register=register),
+            watching_files(self._before_access),
+            suppress(_ImportEnded),
+        ):
+            yield
+            for handler in reversed(self._at_exit) if self.destroyed else ():
+                with suppress(Exception):  # as Python does
+                    handler()
+
+    def run(self, names: dict[str, Any]) -> None:
+        self._names = names
         if self._sources.file.suffix == ".ipynb":
             prepare_namespace(names, self._run_other_file)
-        with patched(bt.Cerebro, run=run), watching_files(self._before_access):
-            self._run_all(self._waiting, names)
+        self._run_all(self._waiting, names)
 
     def _run_other_file(self, file: Path, names: dict[str, Any]) -> None:
         self._run_all(list(self._statements(file.resolve())), names)
@@ -118,6 +145,7 @@ class TopLevel:
                     return
                 if self._class_name in names or own_strategies(names):
                     # The author meant the rest not to run: it may trade.
+                    self.skipped.append(Skipped(statement, reason))
                     self.skipped += [Skipped(x, f"follows a line that {reason}") for x in waiting]
                     return
             if self._has_ended:
@@ -148,7 +176,7 @@ class TopLevel:
     def _before_backtest(self, cerebro: Any) -> None:
         if not self.has_backtested and (held := self._class_in(cerebro)) is not None:
             self._on_backtest(cerebro, held)
-            self.has_backtested, self._has_ended = True, not self.has_destroyed
+            self.has_backtested, self._has_ended = True, not self.destroyed
         if self._has_ended:
             raise _ImportEnded
         if is_live(cerebro):
@@ -157,8 +185,8 @@ class TopLevel:
     def _class_in(self, cerebro: Any) -> Any:
         """The strategy, if the Cerebro holds its last definition."""
         name, redefined = self._class_name, {node.name for node in self.later_classes}
-        for kind, *_ in strategy_choices(cerebro):
-            is_own = kind.__module__ == self._names["__name__"] and name in ("", kind.__name__)
+        for kind, *_ in strategy_choices(cerebro) + signal_choices(cerebro):
+            is_own = kind.__module__ == self._sources.module and name in ("", kind.__name__)
             is_wanted = kind is self._names[name] if name in self._names else is_own
             if is_wanted and (name or kind.__name__) not in redefined:
                 return kind
@@ -169,23 +197,27 @@ class TopLevel:
             return
         if access is Access.CREATE:
             self.created.add(path)
-        elif path not in self.created:
+        elif path not in self.created and path not in self.destroyed:
             if self._has_ended:  # a handler has caught the end of the import
                 raise _ImportEnded
             failures = [x for x in (*self.skipped, *self.late_failures) if x.reason != MAIN_BLOCK]
-            if failures or self.leaves_main_out:
+            if failures or self.leaves_main_out or self._asks_user:
                 self._prevented = f"was stopped, as it would {access.value} {Path(path).name}"
-                raise _PreventedError(self._prevented)
-            self.has_destroyed = True
+                raise _PreventedError(f"The import {self._prevented}. Use btscore attach.")
+            self.destroyed.add(path)
+
+    def _is_users(self, frame: Any) -> bool:
+        name, file = (frame.f_globals.get(key) for key in ("__name__", "__file__"))
+        return frame.f_globals is self._names or self._sources.is_users(str(name), file)
 
     def _is_asked_by_user(self, access: Access) -> bool:
         """Libraries renew their caches when imported, and run programs to learn of the machine."""
         frame: Any = sys._getframe()
         while frame := frame.f_back:
-            name, file = (frame.f_globals.get(key) for key in ("__name__", "__file__"))
-            if frame.f_globals is self._names or self._sources.is_users(str(name), file):
+            if self._is_users(frame):
                 return True
-            is_plumbing = str(name).partition(".")[0] in ("btscore", "subprocess", "os")
+            library = str(frame.f_globals.get("__name__")).partition(".")[0]
+            is_plumbing = library in ("btscore", "subprocess", "os")
             if frame.f_code.co_name == "<module>" or (access is Access.RUN and not is_plumbing):
                 return False
         return access is not Access.RUN  # in a thread of a library's

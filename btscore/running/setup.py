@@ -4,7 +4,7 @@ A row is a place on the portfolio's clock. A lone `Market` serves as a portfolio
 """
 
 import gc
-from contextlib import chdir, nullcontext
+from contextlib import nullcontext
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -68,7 +68,7 @@ def play(cerebro: Any, spec: StrategySpec) -> list[Any]:
     try:
         with (
             collecting_every(_RARELY if spec.is_built_in else USUAL_THRESHOLD),
-            chdir(project.folder) if project else nullcontext(),
+            project.as_script() if project else nullcontext(),
             missing_data_explained(spec.name, cerebro.datas),
         ):
             return cerebro.run()

@@ -13,6 +13,7 @@ from helpers import command, random_bars
 
 import btscore
 from btscore.errors import InputError
+from btscore.loading.specs import spec_of
 from btscore.running.attach import run_script
 
 PRICES = random_bars(0, 12)
@@ -137,6 +138,11 @@ def test_the_top_level_runs_up_to_the_backtest(set_up, capsys):
         ("C = dict(f='p.csv', n=2)", "C['n']", MAIN + RUN.replace("feed()", "feed(C.get('f'))")),
         ("", "self.p.n", MAIN + RUN.replace("(S)", "(S, n=1)")),
         ("import logging\nL = logging.getLogger()", "L.name", MAIN + "L.info(1); " + RUN),
+        ("L = ['A']", "L", MAIN + "for x in L: print(f'{L}')\n    " + RUN),
+        ("", "1", MAIN + "np.random.seed(1); os.chdir('.'); PD = eval('dict()'); " + RUN),
+        ("F = 'p.csv'", "len(pd.read_csv(F))", MAIN + "pd.read_csv(F); " + RUN),
+        ("import pickle\nclass M: k = 3", "pickle.loads(b'c__main__\\nM\\n.').k", RUN),
+        ("", "sys.argv[1:]", RUN),
         ("", "len(self.data)", MAIN + "data = feed(); " + RUN.replace("feed()", "data")),
     ],
 )
@@ -170,6 +176,12 @@ def test_nothing_is_asked_where_nothing_is_open(before, value, after, capsys):
         ("random.seed(1)", "random.random()", "random.random()"),
         ("", "os.getenv('A_KNOB')", "os.environ['A_KNOB'] = '2'"),
         ("F = 'n.txt'", "open(F).read()", "f = open(F, 'w'); f.write('7'); f.close()"),
+        ("", "pd.read_pickle('m')", "pd.to_pickle(7, 'm')"),
+        (
+            "",
+            "os.path.exists('far.py')",
+            "os.chdir('lib'); RUN = feed; feed = lambda: RUN('../p.csv')",
+        ),
         ("X = 2 if __name__ == '__main__' else 1", "X", "pass"),
     ],
 )
@@ -180,6 +192,75 @@ def test_a_main_block_that_sets_up_the_strategy_is_run_only_when_asked(
     with pytest.raises(InputError, match=r"line \d+ of s.py .* --script .* --no-script"):
         btscore.run("s.py:S", PRICES)
     assert under_btscore(capsys, script=True) == under_python(capsys)
+
+
+ADD = "cerebro = bt.Cerebro(); cerebro.adddata(feed()); cerebro.addstrategy(S, n=4)"
+TERMS = "self.p.n, float(self.broker.getcommissioninfo(self.data).p.mult)"
+SCHEME = "class Future(bt.CommInfoBase):\n  def __init__(s): s.p.mult = 5; super().__init__()"
+
+
+def before_run(line):
+    return RUN.replace("cerebro.run", f"{line}; cerebro.run")
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        ADD + MAIN + "cerebro.run()",
+        MAIN + RUN.replace("(S)", "(strategy=S, n=4)"),
+        MAIN + RUN.replace("cerebro.addstrategy(S)", "partial(cerebro.addstrategy, S, n=4)()"),
+        f"{MAIN}if not S.k: {RUN}\n    else: {ADD}; cerebro.run()",
+        MAIN + before_run("Job.run(); cerebro.broker.setcommission(mult=5)"),
+        MAIN + before_run("cerebro.broker = bt.BackBroker(commission=bt.CommInfoBase(mult=5))"),
+        SCHEME + MAIN + before_run("cerebro.broker.addcommissioninfo(Future())"),
+    ],
+)
+def test_parameters_and_multipliers_are_found_however_they_are_passed(after, capsys):
+    script("from functools import partial\nclass Job: run = dict", TERMS, after)
+    with pytest.raises(InputError, match=r"Say (--param n=VALUE|--contract TERMS), or --script"):
+        btscore.run("s.py:S", PRICES)
+    assert under_btscore(capsys, script=True) == under_python(capsys) != "1 1.0"
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        f"try: feed('gone'); {ADD}; cerebro.run()\nexcept OSError: pass",
+        f"def main():\n    sys.exit(2)\n    {ADD}; cerebro.run(){MAIN}main()",
+        f"import multiprocessing as mp\ndef work(): {ADD}; cerebro.run()\n"
+        "job = mp.Process(target=work)",
+    ],
+)
+def test_a_backtest_that_is_never_seen_to_start_leaves_its_parameters_open(after, capsys):
+    script("", "self.p.n", after)
+    with pytest.raises(InputError, match=r"passes it n\. Say --param n=VALUE, or --no-script"):
+        btscore.run("s.py:S", PRICES, script=True)
+    assert under_btscore(capsys, script=True, params={"n": 2}) == "2"
+
+
+def test_a_signal_strategy_gets_the_signals_of_its_script(capsys):
+    script("", "len(self.p.signals), self.p.n, bool(self.position)", MAIN + RUN)
+    signal = "add_signal(bt.SIGNAL_LONG, bt.ind.SMA, period=2); cerebro.signal_strategy(S, n=2)"
+    text = Path("s.py").read_text().replace("addstrategy(S)", signal)
+    Path("s.py").write_text(text.replace("bt.Strategy", "bt.SignalStrategy"))
+    with pytest.raises(InputError, match="passes it n, signals"):
+        btscore.run("s.py:S", PRICES)
+    assert under_btscore(capsys, script=True) == under_python(capsys) == "1 2 True"
+
+
+def test_a_feed_that_is_held_in_a_container_is_refused():
+    script("FEEDS = {'a': feed()}", "FEEDS['a'].close[0]", RUN.replace("feed()", "FEEDS['a']"))
+    with pytest.raises(InputError, match=r"Use self.broker and self.datas"):
+        btscore.run("s.py:S", PRICES)
+
+
+def test_each_strategy_has_the_environment_of_its_own_file(capsys):
+    for file, line in (("a.py", ""), ("b.py", "os.environ['A_KNOB'] = '2'")):
+        script(line, "os.getenv('A_KNOB')")
+        Path(file).write_text(re.sub(r"\bS\b", file[0].upper(), Path("s.py").read_text()))
+    for spec in [spec_of("a.py"), spec_of("b.py")]:
+        btscore.run(spec, PRICES)
+    assert (seen(capsys), os.getenv("A_KNOB")) == (["None", "2"], None)
 
 
 def test_options_settle_a_main_block(capsys):
@@ -274,6 +355,34 @@ def test_no_result_is_lost(clean_up, end, capsys):
     script(f"{error}X = 1\n{clean_up}", "X", f"{guard}{RUN}; X = 2; {WRITE}")
     assert under_btscore(capsys) == "1"
     assert Path("out/results").read_text() == ("new" if clean_up and end == "reached" else "old")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "left"),
+    [
+        ("shutil.rmtree('out'); os.mkdir('out')\nn = input()", f"if n:\n    {WRITE}", "old"),
+        ("F = open('out/results', 'w'); F.write('a'); F.close()", f"import gone\n{WRITE}", "new"),
+        (f"import atexit\n@atexit.register\ndef save(): {WRITE}", "", "old"),
+        (f"import atexit\n{CLEAN_UPS[0]}\n@atexit.register\ndef save(): {WRITE}", "", "new"),
+    ],
+)
+def test_results_outlive_a_question_a_late_error_and_an_exit_handler(before, after, left):
+    Path("out").mkdir()
+    Path("out/results").write_text("old")
+    script(before, "1", f"{RUN}\n{after}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("atexit.register", lambda handler: handler())
+        btscore.run("s.py:S", PRICES)
+    assert Path("out/results").read_text() == left
+
+
+def test_a_clean_up_in_a_package_counts_as_the_scripts_own():
+    Path("out").mkdir()
+    Path("lib/__init__.py").write_text(f"import os, shutil\n{CLEAN_UPS[0]}")
+    script("from . import far", "1", f"{RUN}\n{WRITE}")
+    Path("s.py").rename("lib/s.py")
+    btscore.run("lib/s.py:S", PRICES)
+    assert Path("out/results").read_text() == "new"
 
 
 def test_a_log_that_the_script_has_finished_stays_as_it_left_it():
