@@ -10,6 +10,7 @@ import numpy as np
 
 from btscore.arrays import Floats, Ints, sum_by
 from btscore.bets.bet_tables import Bets, check_view
+from btscore.bets.blind import blind_by_group, blind_scores
 from btscore.bets.doubts import Doubt
 from btscore.bets.risk import exposures, largest_exposure, turnover
 from btscore.bets.scores import score_terms
@@ -30,6 +31,13 @@ class Groups:
 
     labels: list[Any]
     columns: dict[str, Any]
+
+
+def blind_of(report: Report, view: str) -> dict[str, float | None]:
+    """The blind scores of a view, computed once."""
+    if ("blind", view) not in report._memo:
+        report._memo["blind", view] = blind_scores(report.record, view, report._tables[view])
+    return dict(report._memo["blind", view])
 
 
 def groups_of(report: Report, key: Any, view: str = "trade") -> Groups:
@@ -58,6 +66,8 @@ def groups_of(report: Report, key: Any, view: str = "trade") -> Groups:
     for name, (values, weights) in score_terms(bets).items():
         total, weight = (sum_by(group, x, len(labels)) for x in (values * weights, weights))
         columns[name] = total / np.where(weight > 0, weight, np.nan)
+    blind = blind_by_group(report.record, view, bets, group, len(labels))
+    columns |= {f"{name}_blind": means for name, means in blind.items()}
     rows = np.flatnonzero(kept)
     return Groups([labels[row] for row in rows], {name: x[rows] for name, x in columns.items()})
 
