@@ -47,8 +47,8 @@ def _opening(path: Any, mode: Any, flags: int) -> list[tuple[Access, Any]]:
         return [(Access.READ, path)]
     if not os.path.exists(path):
         return [(Access.CREATE, path)]
-    is_emptied = flags & os.O_TRUNC and os.path.isfile(path) and os.path.getsize(path)
-    return [(Access.DESTROY, path)] if is_emptied else []
+    is_overwritten = not flags & os.O_APPEND and os.path.isfile(path) and os.path.getsize(path)
+    return [(Access.DESTROY, path)] if is_overwritten else []
 
 
 def _removing(path: Any, folder_handle: int | None = None) -> list[tuple[Access, Any]]:

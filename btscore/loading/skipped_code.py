@@ -89,8 +89,10 @@ class SkippedCodeReader:
                 found.append(Ambiguity(item, "tests __name__"))
                 continue
             try:
-                is_block = item.reason == MAIN_BLOCK and isinstance(node, ast.If)
-                self._visit_all([*node.orelse, *node.body] if is_block else [node], None)  # type: ignore[attr-defined]
+                if item.reason == MAIN_BLOCK:
+                    self._visit_main_block(node)
+                else:
+                    self._visit_all([node], None)
             except _BacktestReached:
                 # Python would have run these only after the backtest.
                 later = [x.node for x in completed if x.comes_after(item.statement)]
@@ -100,6 +102,13 @@ class SkippedCodeReader:
             finally:
                 found += [Ambiguity(item, *each) for each in self._found]
         return found
+
+    def _visit_main_block(self, block: Any) -> None:
+        self._visit_all([*block.orelse, *block.body], None)
+        # If no backtest was found, a library may call it, as a thread or a command line does.
+        for function in (x for x in self._definitions if not self._holders):
+            if any(_uses(call, *_ADDS_STRATEGY) for call in _calls_in([function])):
+                self._follow(function)
 
     def _visit_all(self, nodes: Iterable[ast.AST], local: set[str] | None) -> None:
         """`local` is the function's own variables; None at the top level of the file."""
@@ -179,6 +188,7 @@ class SkippedCodeReader:
         for state, changes in self._shared_state.items():
             if any(re.fullmatch(changes, word) for word in words):
                 self._found.append((f"may change {state}", None))
+        words += [x.__name__ for x in values if isinstance(x, FunctionType)]  # under an alias
         for definition in self._definitions:
             if definition.name in (words if is_global else words[1:]):
                 self._follow(definition)

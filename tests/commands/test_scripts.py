@@ -162,6 +162,7 @@ def test_nothing_is_asked_where_nothing_is_open(before, value, after, capsys):
         ("import functools\n@functools.cache\ndef get(): return {}", "get()", "get()['p'] = 2"),
         ("X = 1\ndef set_up():\n    global X\n    X = 2", "X", "set_up()"),
         ("X = []\nalias = X", "X", "alias.append(1)"),
+        ("from knob import read, turn as set_up", "read()", "set_up(4)"),
         ("X = 1\ndef rule(): return X\nRULES = [rule]", "RULES[0]()", "X = 2"),
         ("X = []\ndef listed(f): X.append(1)", "X", "@listed\n    def rule(): pass"),
         ("class C:\n    p = 1", "C.p", "C.p = 2"),
@@ -212,9 +213,12 @@ def before_run(line):
         f"{MAIN}if not S.k: {RUN}\n    else: {ADD}; cerebro.run()",
         MAIN + before_run("Job.run(); cerebro.broker.setcommission(mult=5)"),
         MAIN + before_run("cerebro.broker = bt.BackBroker(commission=bt.CommInfoBase(mult=5))"),
+        f"import threading\nclass W(threading.Thread):\n  def run(_): {ADD}; cerebro.run()"
+        f"{MAIN}w = W(); w.start(); w.join()",
         SCHEME + MAIN + before_run("cerebro.broker.addcommissioninfo(Future())"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Exception in thread")  # that which ends the import
 def test_parameters_and_multipliers_are_found_however_they_are_passed(after, capsys):
     script("from functools import partial\nclass Job: run = dict", TERMS, after)
     with pytest.raises(InputError, match=r"Say (--param n=VALUE|--contract TERMS), or --script"):
@@ -340,6 +344,7 @@ CLEAN_UPS = [
     "os.replace('out/results', 'out/old')",
     "open('out/results', 'w').close()",
     "import pathlib\ntry: pathlib.Path('out/results').unlink()\nexcept Exception: pass",
+    "open('out/results', 'r+').truncate()",
     "os.system('rm out/results')",
 ]
 WRITE = "f = open('out/results', 'w'); f.write('new'); f.close()"
