@@ -44,7 +44,7 @@ def blind_by_group(
     totals, shifts = np.zeros((2, len(BLIND_SCORES), count))
     confidence = np.nan_to_num(bets.probability)
     for returns, counted in _shifted_returns(record, view, bets):
-        hits = (returns > 0) * 1.0
+        hits = np.where(returns > 0, 1.0, 0.0)
         terms = accuracy_terms(hits, returns * counted), pwa_terms(hits, confidence * counted)
         for at, (values, weights) in enumerate(terms):
             right, weight = (sum_by(group, x, count) for x in (values * weights, weights))
@@ -84,7 +84,12 @@ def _positions(record: Record, view: str, bets: Bets) -> _Positions:
     if view == "forecast":
         bars, free = bets.closed - bets.opened, np.zeros(len(bets))
         return _Positions(
-            np.arange(len(bets)), bets.instrument, bets.opened, bars, bets.side * 1.0, free
+            np.arange(len(bets)),
+            bets.instrument,
+            bets.opened,
+            bars,
+            bets.side.astype(np.float64),
+            free,
         )
     parts = []
     if view == "bar":
