@@ -116,9 +116,10 @@ def call_chart(styled: Styled) -> Chart:
             "marker": {"color": [GREY, *[style["color"]] * (len(terms) - 1)]},
         }
         layout = {"height": 70 + 22 * len(terms), "yaxis": labelled(names)}
+        layout["xaxis"] = titled("Log-odds of a rise")
         instrument = (evaluation.report.next_call or {}).get("instrument")
         title = f"{evaluation.name}: {instrument}" if instrument else evaluation.name
-        panels[title] = panel([bars], layout | {"xaxis": titled("Log-odds of a rise")})
+        panels[title] = panel([bars], layout, strategy=evaluation.name)
     caption = (
         "Bars to the right argue for a rise and bars to the left for a fall. They "
         "add up to the log-odds of the call. They explain the model, not the market."
@@ -154,7 +155,9 @@ def rolling(styled: Styled) -> Chart:
             for key, line in lines.items()
         ]
         layout = {"xaxis": DATES, "yaxis": PERCENT, "shapes": [level(0.5)]}
-        panels[f"{evaluation.name}: last {counted(window, view)}"] = panel(traces, layout)
+        panels[f"{evaluation.name}: last {counted(window, view)}"] = panel(
+            traces, layout, strategy=evaluation.name
+        )
     caption = (
         "Grey is the win rate, or the accuracy of forecasts. Colour is return-weighted accuracy, "
         "and dots are PWA (size-weighted accuracy where no probability was stated). Where colour "
@@ -202,7 +205,9 @@ def reliability(styled: Styled) -> Chart:
             "xaxis": titled("Stated chance of being right") | PERCENT,
             "yaxis": titled("Share right") | PERCENT,
         }
-        panels[f"{evaluation.name}: {evaluation.probabilities.view}s"] = panel(traces, layout)
+        panels[f"{evaluation.name}: {evaluation.probabilities.view}s"] = panel(
+            traces, layout, strategy=evaluation.name
+        )
     caption = (
         "Honest probabilities follow the dotted line; below it, the strategy was surer than it "
         f"should have been. The band spans 95%. Groups of under {FEW_BETS} bets are left out."
@@ -240,7 +245,7 @@ def outcomes(styled: Styled) -> Chart:
             "yaxis": titled("Added up") | PERCENT,
         }
         title = f"{evaluation.name}: {hit.sum():,} of {counted(len(hit), view)} won"
-        panels[doubted(title, evaluation.report)] = panel(traces, layout)
+        panels[doubted(title, evaluation.report)] = panel(traces, layout, strategy=evaluation.name)
     caption = (
         "Losses are grey and wins coloured, with larger ones further out. A column adds up all "
         "bets of its size, so the coloured share of the area is the return-weighted accuracy."

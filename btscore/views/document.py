@@ -1,4 +1,8 @@
-"""What a result shows, as a tree of sections. `terminal` and `html` each render that tree."""
+"""What a result shows, as a tree of sections. `terminal` and `html` each render that tree.
+
+On a page the reader chooses a period, strategies and an instrument. Each block below says which of
+these it follows. The page labels every other block as covering the whole run.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,6 +11,9 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
+from numpy.typing import NDArray
+
+from btscore.arrays import Ints
 from btscore.stats.timing import FEW_BETS, TOO_FEW
 
 Figure = dict[str, Any]  # Plotly's `data` and `layout`, as lists, dicts and arrays
@@ -58,7 +65,8 @@ class Table:
     """The first column names the row, and the others are aligned right.
 
     A header may have several lines. On a page, what follows a line break in a cell is set small
-    beneath it.
+    beneath it, and the rows follow the reader if the first header is "Strategy", "Instrument" or
+    "Year".
     """
 
     title: str
@@ -66,7 +74,6 @@ class Table:
     rows: Sequence[Row]
     notes: Sequence[str] = ()
     shaded: bool = False  # on a page, gains and losses are tinted
-    lists_trades: bool = False  # on a page it can be sorted. Its first two columns are dates
 
     @cached_property
     def texts(self) -> list[list[str]]:
@@ -91,28 +98,52 @@ class Table:
 class Chart:
     """A figure, or small figures by their titles, with a sentence on how to read it.
 
-    Named lines get a legend that hides and shows them. Every string in a figure is shown as
-    typed, except a `hovertemplate`: never put users' text in one. Figures whose x axis is
-    `figures.DATES` show one period, which the reader picks. A terminal leaves charts out.
+    Every string in a figure is shown as typed, except a `hovertemplate`: never put users' text in
+    one. A figure follows the period if its x axis is `figures.DATES`. A panel with a "strategy",
+    or a line with one in its `meta`, is hidden with that strategy. A terminal leaves charts out.
     """
 
     title: str
     caption: str
     figure: Figure | None = None
     panels: dict[str, Figure] = field(default_factory=dict)
-    wide: bool = False  # one panel to a row
+    of_instruments: bool = False  # the titles name instruments, and one panel shows at a time
+
+
+@dataclass(frozen=True)
+class Column:
+    """Values that the page's script shows by `FORMATS[kind]`, or texts if there is no `kind`."""
+
+    values: NDArray[Any]
+    kind: str = ""
+    in_doubt: bool = False
+
+
+@dataclass(frozen=True)
+class TradeListing:
+    """Trades that a page sorts, and filters by period and instrument. A terminal leaves them out.
+
+    Attributes:
+        columns: by heading. The first two are when each trade opened and closed.
+        rows_of: for each panel of the chart of instruments in its section, the rows of its trades.
+    """
+
+    columns: dict[str, Column]
+    rows_of: Sequence[Ints]
+    caption: str
 
 
 @dataclass(frozen=True)
 class Section:
-    """Blocks under a title. On a page, one inside another can be folded away."""
+    """Blocks under a title, which a page can fold away. With no title, it only groups them."""
 
     title: str
     blocks: Sequence["Block"]
     folded: bool = False
+    strategy: str = ""  # the one that it is about, with which it is hidden
 
 
-Block = str | Table | Chart | Section
+Block = str | Table | Chart | TradeListing | Section
 
 
 @dataclass(frozen=True)
@@ -136,6 +167,8 @@ class Document:
         verdicts: they follow the lead.
         body: the sections, tables and charts.
         notes: what the verdicts rest on. A page has them before the body, and a terminal after.
+        chart: stands beside the lead and the verdicts.
+        strategies: the names that the reader of a page can hide.
     """
 
     title: str = ""
@@ -143,7 +176,9 @@ class Document:
     lead: Sequence[Block] = ()
     verdicts: Sequence[Verdict] = ()
     body: Sequence[Block] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Block] = ()
+    chart: Chart | None = None
+    strategies: Sequence[str] = ()
 
 
 def is_empty(block: Block) -> bool:
@@ -151,4 +186,6 @@ def is_empty(block: Block) -> bool:
         return all(map(is_empty, block.blocks))
     if isinstance(block, Chart):
         return not block.panels and not (block.figure and block.figure["data"])
+    if isinstance(block, TradeListing):
+        return not any(map(len, block.rows_of))
     return not (block.rows if isinstance(block, Table) else block)

@@ -38,17 +38,17 @@ def with_styles(shown: Sequence[Evaluation]) -> Styled:
     return [(x, line_style(index)) for index, x in enumerate(shown) if len(x.report.record)]
 
 
-def downsampled_line(
-    time: Times, values: Floats, most: int = MOST_POINTS, *, rebase: bool = False, **trace: Any
-) -> Figure:
+def downsampled_line(time: Times, values: Floats, most: int = MOST_POINTS, **trace: Any) -> Figure:
     """Every value, or for over `most` intraday ones a band that holds them all.
 
-    With `rebase`, the page divides the values by the last one before the period that it shows.
+    A `role` in its `meta` tells `tracesInView`, in charts.js, how it changes with the period.
     """
-    most, meta = max(most, _FEWEST_POINTS), dict[str, Any](rebase=rebase)
+    most, meta = max(most, _FEWEST_POINTS), dict(trace.pop("meta", {}))
     if len(values) > most and is_intraday(median_step(time)):
         starts = np.arange(0, len(values), -(-4 * len(values) // most))
-        if rebase:
+        if meta.get("role") == "drawdown":  # it cannot be recomputed from a band
+            del meta["role"]
+        if meta.get("role") == "growth":
             meta["base"] = {"x": time[starts], "y": values[starts].astype(np.float32)}
         time, values = _envelope(time, values, starts)
         line = trace.get("line", {}) | {"shape": "linear", "width": 0.7}
@@ -65,8 +65,9 @@ def _envelope(time: Times, values: Floats, starts: Ints) -> tuple[Times, Floats]
     return np.append(edges, edges[::-1]), np.append(high, low[::-1])
 
 
-def panel(traces: list[Figure], layout: dict[str, Any]) -> Figure:
-    return {"data": traces, "layout": {"height": _PANEL_HEIGHT} | layout}
+def panel(traces: list[Figure], layout: dict[str, Any], **owner: str) -> Figure:
+    """With `strategy=`, a page hides it with that strategy."""
+    return {"data": traces, "layout": {"height": _PANEL_HEIGHT} | layout, **owner}
 
 
 def labelled(names: Sequence[str]) -> dict[str, Any]:

@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from btscore.arrays import Floats
 from btscore.bets.scores import SCORES
 from btscore.reports.report import Report
 from btscore.stats.bootstrap import Interval
@@ -40,6 +43,18 @@ def money(amount: Any) -> str:
 def price(value: Any) -> str:
     """Two decimals, or as many as show five digits."""
     return f"{value:z,.{max(2, 4 - math.floor(math.log10(abs(value) or 1)))}f}"
+
+
+def rounded(values: Floats, kind: str) -> Floats:
+    """Values with no more digits than a page shows for that kind of column, to keep it small."""
+    size = np.abs(np.nan_to_num(values))
+    if kind in ("price", "units"):
+        digits = np.maximum(2, 4 - np.floor(np.log10(np.where(size > 0, size, 1))))
+    elif kind == "fine_change":
+        digits = np.where(size < 5e-5, 6, 4)
+    else:
+        digits = np.array(3 if kind == "percent" else 2)
+    return np.round(values * 10.0**digits) / 10.0**digits
 
 
 def basis_points(share: Any) -> str:
@@ -113,6 +128,10 @@ def with_margin(interval: Interval, show: Format) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def dates_of(report: Report) -> str:
+    return f"{report.data['start']} to {report.data['end']}".replace("T", " ")
 
 
 def doubted(text: str, report: Report) -> str:

@@ -80,9 +80,13 @@ _TERMS = {
     "100% is leverage. Lower is better for the same return.",
     "P&L": "Profit and loss after costs, in the account's money. Higher is better.",
     "On account": "A trade's P&L as a share of the account before it opened. Higher is better.",
-    "Entry price|exit price": "The average price of the fills that built the position, or that "
+    "Average entry|average exit": "The average price of the fills that built the position, or that "
     "closed it, with slippage. An open trade is marked at the last close. For a long trade, an "
     "exit above the entry is better.",
+    "Units": "All that the trade bought, or sold short, over its life. It may have held fewer at "
+    "any one time. Neither way is better.",
+    "First order": "The order that opened the trade, as a share of the account. Neither larger nor "
+    "smaller is better.",
     "Fees": "Commission and interest. Slippage is in the prices. Lower is better.",
     "Stated chance": "The probability of a win that the strategy stated as it opened the trade. It "
     "is better the nearer it is to how often such trades win.",
@@ -110,7 +114,15 @@ _TERMS = {
 }
 MEANINGS = {names.split("|")[0]: meaning for names, meaning in _TERMS.items()}
 _USUAL = {name.lower(): names.split("|")[0] for names in _TERMS for name in names.split("|")}
-_ONLY_ALONE = {"p", "return", "depth", "fees", "on account"}  # in a sentence, everyday words
+_ONLY_ALONE = {
+    "p",
+    "return",
+    "depth",
+    "fees",
+    "on account",
+    "units",
+    "first order",
+}  # in a sentence, everyday words
 _IN_PROSE = sorted(_USUAL.keys() - _ONLY_ALONE, key=len, reverse=True)
 _PATTERN = re.compile(
     rf"(?<![\w=-])({'|'.join(map(re.escape, _IN_PROSE))})s?(?![\w=-])", re.IGNORECASE | re.ASCII

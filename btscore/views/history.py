@@ -1,19 +1,20 @@
 """Charts over time: equity, drawdown, position, and the price with each trade on it."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Bools, Ints, Times
+from btscore.arrays import Bools, Floats, Ints, Times
 from btscore.bets.bet_tables import Legs
 from btscore.bets.performance import Curve
 from btscore.bets.risk import exposures
 from btscore.bets.trades import leg_fills
-from btscore.data.clock import time_labels
 from btscore.reports.report import Report
 from btscore.reports.yardsticks import holding_of
-from btscore.views.document import Cell, Chart, Figure
+from btscore.text import numbered
+from btscore.views.document import Chart, Figure
 from btscore.views.figures import (
     DATES,
     GREY,
@@ -22,64 +23,66 @@ from btscore.views.figures import (
     PERCENT,
     Styled,
     downsampled_line,
+    line_style,
     panel,
     titled,
 )
-from btscore.views.format import change, doubted
+from btscore.views.format import doubted, rounded
 from btscore.views.money_tables import listed_trades
 
 WIN, LOSS = "#009E73", "#D55E00"
 _MOST_TRADES = 2000  # in a notebook's figure
-_MOST_PRICES = 6  # instruments of one strategy
+_MOST_POSITIONS = 400_000  # days times instruments, on a page
+_TRIANGLE_UP, _TRIANGLE_DOWN = 5, 6  # Plotly's codes
 _BANDS = " Where bars are too many to draw, a band runs from the lowest to the highest."
 
 
 def equity_chart(styled: Styled) -> Chart:
     curves = [
-        (doubted(x.name, x.report), x.report.record.time, x.report._curve, style)
+        (x.name, doubted(x.name, x.report), x.report.record.time, x.report._curve, style)
         for x, style in styled
     ]
     curves[:0] = _holding_curve(styled)
     traces, most = [], MOST_POINTS // max(len(curves), 1)
-    for name, time, curve, style in curves:
-        look: dict[str, Any] = {"name": name, "legendgroup": name, "line": style}
-        traces.append(downsampled_line(time, curve.growth, most, rebase=True, **look))
-        traces.append(
-            downsampled_line(time, -curve.drawdown, most, yaxis="y2", showlegend=False, **look)
-        )
+    for name, label, time, curve, style in curves:
+        look: dict[str, Any] = {"name": label, "legendgroup": label, "line": style}
+        above, below = ({"strategy": name, "role": role} for role in ("growth", "drawdown"))
+        traces.append(downsampled_line(time, curve.growth, most, meta=above, **look))
+        look |= {"yaxis": "y2", "showlegend": False}
+        traces.append(downsampled_line(time, -curve.drawdown, most, meta=below, **look))
     # A log scale cannot show an account at or below zero, and only blurs a narrow range.
-    lowest = min((x.growth.min() for _, _, x, _ in curves), default=1.0)
-    logarithmic = bool(lowest > 0) and any(x.growth.max() > 20 * lowest for _, _, x, _ in curves)
+    lowest = min((x.growth.min() for *_, x, _ in curves), default=1.0)
+    logarithmic = bool(lowest > 0) and any(x.growth.max() > 20 * lowest for *_, x, _ in curves)
     layout = {
-        "height": 460,
+        "height": 420,
         "xaxis": DATES | {"anchor": "y2"},
         "yaxis": titled("Growth of 1, log scale" if logarithmic else "Growth of 1")
         | {"domain": [0.36, 1], "type": "log" if logarithmic else "linear", "hoverformat": ".3f"},
         "yaxis2": titled("Drawdown") | PERCENT | {"domain": [0, 0.3]},
     }
     caption = (
-        "Above, what one unit of money became after costs, from the start of the period shown. "
-        "Below, the drawdown from the highest point of the whole run so far. A curve can be higher "
-        "just for taking more risk, so read the two together."
+        "Above, what one unit of money became after costs, and below, the drawdown. Both start "
+        "afresh with the period. A curve can be higher just for taking more risk, so read the two "
+        "together."
     )
-    return Chart(
-        "Equity and drawdown", caption + _bands(traces), {"data": traces, "layout": layout}
-    )
+    if bands := _bands(traces):
+        caption += f"{bands} A band's drawdown is from the high of the whole run so far."
+    return Chart("Equity and drawdown", caption, {"data": traces, "layout": layout})
 
 
-def _holding_curve(styled: Styled) -> list[tuple[str, Times, Curve, dict[str, Any]]]:
-    """The curve of holding, if it is the same for all."""
+def _holding_curve(styled: Styled) -> list[tuple[str, str, Times, Curve, dict[str, Any]]]:
+    """The curve of the first strategy's holding, which says so if the others' differ."""
     holdings = [holding_of(x.report.record, x.report.benchmark) for x, _ in styled]
     if not holdings or (first := holdings[0]) is None:
         return []
-    for other in holdings:
-        if not other or len(other.returns) != len(first.returns):
-            return []
-        if not np.allclose(other.returns, first.returns):
-            return []
+    is_shared = all(
+        x and len(x.returns) == len(first.returns) and np.allclose(x.returns, first.returns)
+        for x in holdings
+    )
+    name = f"({first.name})" if is_shared else f"({first.name}, for {styled[0][0].name})"
     report = styled[0][0].report
     held = replace(report._curve, growth=np.cumprod(np.append(1.0, 1 + first.returns)))
-    return [(f"{first.name}, at no cost", report.record.time, held, GUIDE)]
+    return [(name, name, report.record.time, held, GUIDE)]
 
 
 def position_chart(styled: Styled) -> Chart:
@@ -97,7 +100,7 @@ def position_chart(styled: Styled) -> Chart:
             for name, values, x in lines
         ]
         layout = {"xaxis": DATES, "yaxis": PERCENT | {"rangemode": "tozero"}}
-        panels[evaluation.name] = panel(traces, layout)
+        panels[evaluation.name] = panel(traces, layout, strategy=evaluation.name)
     caption = (
         "The net position at each close, as a share of the account: long above zero, short below. "
         "Each panel has its own scale, and a position opened and closed within a bar does not show."
@@ -108,70 +111,97 @@ def position_chart(styled: Styled) -> Chart:
     return Chart("Position over time", caption, panels=panels)
 
 
-def price_chart(report: Report, listed: Ints, most: int = MOST_POINTS) -> Chart:
-    """The instruments whose P&L is largest either way, with the trades `listed` by their rows."""
-    record, panels = report.record, {}
-    by_result = np.argsort([-abs(item.pnl.sum()) for item in record.instruments], kind="stable")
-    drawn = sorted(by_result[:_MOST_PRICES].tolist())
-    for index in drawn:
+def price_chart(report: Report, listed: Ints, among: int = 1) -> Chart:
+    """Each instrument with the trades `listed` by their rows, and in a portfolio its position.
+
+    `among` strategies share the page.
+    """
+    record, panels, count = report.record, {}, len(report.record.instruments)
+    day, is_listed = (
+        record.time.astype("datetime64[D]"),
+        np.zeros(len(report._tables["trade"]), bool),
+    )
+    is_listed[listed] = True
+    closes = np.flatnonzero(np.append(day[1:] != day[:-1], True))  # the last bar of each day
+    step = 1 if count == 1 else -(-len(closes) * count * among // _MOST_POSITIONS)
+    kept = closes[::-step][::-1]
+    bars = kept if len(closes) == len(record) else slice(None)
+    marks = defaultdict[int, list[Figure]](list)
+    for part in report._legs:
+        marks[part.instrument] += _trade_marks(report, part, is_listed[part.trades])
+    shares, most = exposures(record, report._curve), MOST_POINTS // (count * among)
+    for index, name in enumerate(numbered(item.name for item in record.instruments)):
         item, line = record.instruments[index], {"color": GREY, "width": 1}
-        traces = [
-            downsampled_line(record.time, item.close, most // len(drawn), name="close", line=line)
-        ]
-        for part in (part for part in report._legs if part.instrument == index):
-            traces += _trade_marks(report, part, np.isin(part.trades, listed))
-        layout = {"height": 340 if len(drawn) == 1 else 240, "xaxis": DATES}
-        panels[item.name] = panel(traces, layout)
+        prices = downsampled_line(
+            record.time[bars], item.close[bars], most, name="close", line=line
+        )
+        traces, layout = [prices, *marks[index]], {"height": 340, "xaxis": DATES}
+        if count > 1:
+            traces.append(
+                _position_line(record.time[kept], shares[index, kept], item.position[kept])
+            )
+            layout |= {"xaxis": DATES | {"anchor": "y2"}, "yaxis": {"domain": [0.32, 1]}}
+            layout["yaxis2"] = titled("Position") | PERCENT | {"domain": [0, 0.26]}
+        panels[name] = panel(traces, layout)
     caption = (
         "A triangle is a trade's first fill, pointing up for a long and down for a short. A line "
         "joins it to the last fill, green for a win and orange for a loss."
     )
-    if len(drawn) < len(record.instruments):
-        caption += f" These {len(drawn)} of {len(record.instruments):,} made or lost the most."
-    if len(listed) < len(report._tables["trade"]):
+    if count > 1:
+        every = "each day" if step == 1 else f"one day in {step}, to keep the page small"
+        caption += f" Below is the position, as a share of the account, at the close of {every}."
+    if not is_listed.all():
         caption += " Only the trades in the list are drawn."
     caption += _bands([figure["data"][0] for figure in panels.values()])
-    return Chart("Price and trades", caption, panels=panels, wide=True)
+    return Chart("Price and trades", caption, panels=panels, of_instruments=True)
+
+
+def _position_line(time: Times, shares: Floats, units: Floats) -> Figure:
+    """The page also reads its table of holdings from this, a panel's last trace."""
+    return {
+        "x": time,
+        "y": rounded(shares, "fine_change"),
+        "customdata": rounded(units, "units"),
+        "yaxis": "y2",
+        "mode": "lines",
+        "line": {"color": line_style(0)["color"], "width": 1, "shape": "hv"},
+        "hovertemplate": "%{x}: %{customdata:,} units, %{y:.2%} of the account<extra></extra>",
+    }
 
 
 def _trade_marks(report: Report, part: Legs, listed: Bools) -> list[Figure]:
     legs, split, trades = part.bets, leg_fills(part.position), report._tables["trade"]
     prices, time, traces = split.fills["price"], report.record.time, []
     exits = np.where(legs.is_open, part.position.close[legs.closed], prices[split.last])
+    mark = "?" if report.doubts else ""
+    hover = "%{x}: first fill of %{customdata[0]:+,} at %{y}<br>On account: %{customdata[1]:+.2%}"
     for name, colour, won in (("wins", WIN, True), ("losses", LOSS, False)):
         rows = np.flatnonzero(listed & (trades.hit[part.trades] == won))
         if not len(rows):
             continue
-        opened, closed, entries = legs.opened[rows], legs.closed[rows], prices[split.first[rows]]
-        results = trades.account_return[part.trades[rows]]
-        ends = zip(time_labels(time, closed), results.tolist(), strict=True)
-        look = {"name": name, "legendgroup": name}
-        traces.append(
-            look
-            | {
-                "x": time[np.column_stack([opened, closed, closed]).ravel()],
-                "y": np.column_stack([entries, exits[rows], entries * np.nan]).ravel(),
-                "mode": "lines",
-                "line": {"color": colour, "width": 1.5},
-                "showlegend": False,
-            }
-        )
-        symbols = np.where(legs.side[rows] > 0, "triangle-up", "triangle-down")
-        traces.append(
-            look
-            | {
-                "x": time[opened],
-                "y": entries,
-                "mode": "markers",
-                "marker": {
-                    "color": colour,
-                    "size": 9 if len(trades) < 200 else 6,
-                    "symbol": symbols.tolist(),
-                },
-                "text": [f"to {end}: {Cell(x, change, bool(report.doubts))}" for end, x in ends],
-                "hoverinfo": "x+y+text",
-            }
-        )
+        opened, closed, first = legs.opened[rows], legs.closed[rows], split.fills[split.first[rows]]
+        entries, ends = rounded(first["price"], "price"), rounded(exits[rows], "price")
+        results = rounded(trades.account_return[part.trades[rows]], "fine_change")
+        joins = {
+            "x": time[np.column_stack([opened, closed, closed]).ravel()],
+            "y": np.column_stack([entries, ends, entries * np.nan]).ravel(),
+            "mode": "lines",
+            "line": {"color": colour, "width": 1.5},
+            "showlegend": False,
+            "hoverinfo": "skip",
+            "meta": {"role": "joins"},
+        }
+        symbols = np.where(legs.side[rows] > 0, _TRIANGLE_UP, _TRIANGLE_DOWN)
+        marks = {
+            "x": time[opened],
+            "y": entries,
+            "mode": "markers",
+            "marker": {"color": colour, "size": 9 if len(trades) < 200 else 7, "symbol": symbols},
+            "customdata": np.column_stack([rounded(first["size"], "units"), results]),
+            "hovertemplate": f"{hover}{mark}<extra></extra>",
+            "meta": {"role": "marks"},
+        }
+        traces += [{"name": name, "legendgroup": name, **trace} for trace in (joins, marks)]
     return traces
 
 

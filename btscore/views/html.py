@@ -13,15 +13,13 @@ import numpy as np
 from markupsafe import Markup, escape
 
 import btscore
-from btscore.data.clock import time_labels
 from btscore.reports.serialization import dumps
 from btscore.text import printable
-from btscore.views.document import Chart, Document, Figure, Table, is_empty
+from btscore.views.document import Chart, Document, Figure, Section, Table, TradeListing, is_empty
 from btscore.views.glossary import MEANINGS, terms_in
 
-_TERM = Markup('<button type="button" class="term" popovertarget="{}" title="{}">{}</button>')
+_TERM = Markup('<button type="button" class="term" popovertarget="{}" title="{}"{}>{}</button>')
 _SHADES = {"+": ' class="gain"', "-": ' class="loss"'}
-_SHARED_FROM = 500  # values, from which an array that several charts use is stored once
 
 
 def render_html(document: Document, *, whole_page: bool) -> str:
@@ -33,11 +31,13 @@ def render_html(document: Document, *, whole_page: bool) -> str:
 
 
 class _Contents:
-    """The terms and figures that a page has used so far, which it gives at its end."""
+    """The terms, figures and lists that a page has used so far, which it gives at its end."""
 
     def __init__(self) -> None:
         self.terms: dict[str, str] = {}
-        self.figures: list[Figure] = []
+        self.contents: list[dict[str, Any]] = []
+        self._instruments: set[str] = set()
+        self._times: list[int] = []  # the first and last of each array, in milliseconds
         self._series: dict[tuple[str, bytes], tuple[int, Any]] = {}
 
     def explained(self, text: str, label: str | None = None) -> Markup:
@@ -45,28 +45,58 @@ class _Contents:
         pieces = []
         for piece, term in terms_in(printable(text)):
             if term is not None:
+                skipped = Markup(' tabindex="-1"' if term in self.terms else "")  # Tab stops once
                 self.terms[term] = MEANINGS[term]
-                pieces.append(_TERM.format(_term_id(term), MEANINGS[term], label or piece))
+                pieces.append(_TERM.format(_term_id(term), MEANINGS[term], skipped, label or piece))
             elif label is None:
                 pieces.append(escape(piece))
         return Markup().join(pieces)
 
+    def instrument(self, name: str) -> str:
+        """Offers it in the choice of instruments."""
+        self._instruments.add(printable(name))
+        return printable(name)
+
     def place(self, figure: Figure) -> int:
-        self.figures.append(as_text(figure, self._array))
-        return len(self.figures) - 1
+        self.contents.append(as_text(figure, self._array))
+        return len(self.contents) - 1
 
-    def json(self, part: str) -> Markup:
-        content = self.figures if part == "figures" else [x for _, x in self._series.values()]
-        return Markup(dumps(content).decode().replace("<", "\\u003c"))
+    def place_trades(self, trades: TradeListing) -> int:
+        columns = []
+        for column in trades.columns.values():
+            values, stored = column.values, dict[str, Any](kind=column.kind)
+            if not column.kind:
+                names, values = np.unique(values.astype(str), return_inverse=True)
+                stored["names"] = list(map(printable, names))
+            mark = "?" if column.in_doubt else ""
+            columns.append(stored | {"values": self._array(values), "mark": mark})
+        rows_of = list(map(self._array, trades.rows_of))
+        self.contents.append({"columns": columns, "rows_of": rows_of})
+        return len(self.contents) - 1
 
-    def _array(self, values: Any) -> Any:
-        key = values.dtype.str, values.tobytes()
+    def json(self) -> Markup:
+        stored = {
+            "contents": self.contents,
+            "series": [series for _, series in self._series.values()],
+            "instruments": sorted(self._instruments),
+            "span": [min(self._times, default=0), max(self._times, default=0)],
+        }
+        return Markup(dumps(stored).decode().replace("<", "\\u003c"))
+
+    def _array(self, values: Any) -> dict[str, int]:
+        """Stores each array once, and times as gaps. `unpack` in view.js reverses this."""
+        key, series = (values.dtype.str, values.tobytes()), np.ascontiguousarray(values)
         if key not in self._series:
-            plain = time_labels(values) if values.dtype.kind == "M" else values
-            if values.ndim > 1 or len(values) < _SHARED_FROM:
-                return plain
-            self._series[key] = len(self._series), plain
+            self._series[key] = len(self._series), self._packed(series)
         return {"series": self._series[key][0]}
+
+    def _packed(self, values: Any) -> Any:
+        if values.dtype.kind != "M" or not len(values):
+            return values if len(values) else []
+        times = values.astype("datetime64[ms]").astype(np.int64)
+        self._times += [int(times.min()), int(times.max())]
+        unit = int(np.gcd.reduce(times)) or 1
+        return {"gaps": np.diff(times // unit, prepend=0), "unit": unit}
 
 
 def as_text(value: Any, array: Callable[[Any], Any] = np.asarray) -> Any:
@@ -85,7 +115,7 @@ def _term_id(term: str) -> str:
 
 
 def _rows(table: Table) -> Markup:
-    """The table's body. A template would take several times as long over a list of trades."""
+    """The table's body. A template would take several times as long."""
 
     def cell(tag: str, text: str) -> str:
         first, *rest = (html.escape(printable(line), quote=False) for line in text.split("\n"))
@@ -97,14 +127,21 @@ def _rows(table: Table) -> Markup:
     return Markup("".join(f"<tr>{row}</tr>\n" for row in rows))
 
 
-def _is_dated(chart: Chart) -> bool:
+def _follows(chart: Chart) -> str:
+    """Which of the reader's choices change the chart."""
     figures = [figure for figure in (chart.figure, *chart.panels.values()) if figure]
-    return any(x.get("layout", {}).get("xaxis", {}).get("type") == "date" for x in figures)
+    follows = {
+        "period": all(x["layout"].get("xaxis", {}).get("type") == "date" for x in figures),
+        "strategy": bool(_legend(chart)) or all("strategy" in x for x in figures),
+        "instrument": chart.of_instruments,
+    }
+    return " ".join(choice for choice, is_followed in follows.items() if is_followed)
 
 
-def _legend(chart: Chart) -> dict[str, dict[str, Any]]:
+def _legend(chart: Chart) -> list[Figure]:
+    """The first line of each strategy."""
     traces = (chart.figure or {}).get("data", [])
-    return {trace["name"]: trace["line"] for trace in traces if "name" in trace and "line" in trace}
+    return [x for x in traces if "strategy" in x.get("meta", {}) and x.get("showlegend", True)]
 
 
 @cache
@@ -117,7 +154,8 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(printable=printable, legend=_legend, rows=_rows, term_id=_term_id)
-    environment.tests.update(empty=is_empty, dated=_is_dated)
+    environment.filters.update(follows=_follows)
+    environment.tests.update(empty=is_empty, section=lambda x: isinstance(x, Section))
     environment.tests.update(
         table=lambda x: isinstance(x, Table), chart=lambda x: isinstance(x, Chart)
     )

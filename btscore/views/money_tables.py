@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Ints
+from btscore.arrays import Floats, Ints
 from btscore.bets.risk import exposures, worst_drawdowns
 from btscore.data.clock import time_labels
 from btscore.reports.breakdowns import groups_of
@@ -15,7 +15,7 @@ from btscore.reports.stress import Scenario, Stress
 from btscore.reports.verdicts import Evaluation
 from btscore.stats.timing import FEW_BETS, TOO_FEW
 from btscore.text import counted, listed
-from btscore.views.document import Cell, Row, Table
+from btscore.views.document import Cell, Column, Row, Table, TradeListing
 from btscore.views.format import (
     basis_points,
     change,
@@ -26,6 +26,7 @@ from btscore.views.format import (
     percent,
     price,
     ratio,
+    rounded,
 )
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -76,34 +77,47 @@ def listed_trades(report: Report, most: int) -> Ints:
     )
 
 
-def trade_list(report: Report, rows: Ints) -> Table:
-    trades, doubt = _trades(report, rows), bool(report.doubts)
-    shown: dict[str, Any] = {
-        "Opened": lambda x: x["opened"],
-        "Closed": lambda x: f"{x['closed']}\nstill open" if x["is_open"] else x["closed"],
-        "Instrument": lambda x: x["instrument"],
-        "Side": lambda x: _SIDES[x["side"]],
-        "Entry price": lambda x: Cell(x["entry_price"], price),
-        "Exit price": lambda x: Cell(x["exit_price"], price),
-        "Bars held": lambda x: f"{x['bars']:,}",
-        "Fees": lambda x: f"{x['fees'] + x['interest']:z,.2f}",
-        "P&L": lambda x: Cell(x["pnl"], money, doubt),
-        "On account": lambda x: Cell(x["account_return"], fine_change, doubt),
-        "Stated chance": lambda x: Cell(x["probability"], percent),
-        "Move against": lambda x: Cell(x["largest_move_against"], fine_change),
-        "Move in favour": lambda x: Cell(x["largest_move_in_favour"], fine_change),
+def trade_list(report: Report, rows: Ints) -> TradeListing:
+    bets, time, doubt = report._tables["trade"], report.record.time, bool(report.doubts)
+    trades = {name: values[rows] for name, values in report._trade_columns.items()}
+
+    def column(values: Floats, kind: str, in_doubt: bool = False) -> Column:
+        return Column(rounded(values, kind), kind, in_doubt)
+
+    sides = np.array([_SIDES[side] for side in (-1, 0, 1)], dtype=object)[trades["side"] + 1]
+    columns = {
+        "Opened": Column(time[bets.opened[rows]], "time"),
+        "Closed": Column(time[bets.closed[rows]], "time"),
+        "Instrument": Column(trades["instrument"]),
+        "Side": Column(np.where(trades["is_open"], sides + ", still open", sides)),
+        "Units": column(trades["units"], "units"),
+        "First order": column(trades["size"], "percent"),
+        "Average entry": column(trades["entry_price"], "price"),
+        "Average exit": column(trades["exit_price"], "price"),
+        "Bars held": Column(trades["bars"], "count"),
+        "Fees": column(trades["fees"] + trades["interest"], "amount"),
+        "P&L": column(trades["pnl"], "money", doubt),
+        "On account": column(trades["account_return"], "fine_change", doubt),
+        "Stated chance": column(trades["probability"], "percent"),
+        "Move against": column(trades["largest_move_against"], "fine_change"),
+        "Move in favour": column(trades["largest_move_in_favour"], "fine_change"),
     }
     if len(report.record.instruments) == 1:
-        del shown["Instrument"]
+        del columns["Instrument"]
     if not report.scores["trade"]["count_with_probability"]:
-        del shown["Stated chance"]
-    notes = []
-    if len(rows) < (count := len(report._tables["trade"])):
-        notes.append(
-            f"These are the {len(rows):,} worst and best of {count:,}; report.trades() has all."
+        del columns["Stated chance"]
+    traded = np.zeros((len(report.record.instruments), len(bets)), dtype=np.bool_)
+    for part in report._legs:
+        traded[part.instrument, part.trades] = True
+    caption = "Each trade that was open in the period, with the figures of its whole life."
+    if len(rows) < len(bets):
+        caption = (
+            f"Only the {len(rows):,} worst and best of {len(bets):,} trades are on this page; "
+            "report.trades() has all."
         )
-    cells = [[show(trade) for show in shown.values()] for trade in trades]
-    return Table("Trades", list(shown), cells, notes, lists_trades=True)
+    if doubt:
+        caption += " A question mark: in doubt, as said above."
+    return TradeListing(columns, [np.flatnonzero(own[rows]) for own in traded], caption)
 
 
 def worst_and_best(report: Report) -> list[str]:
@@ -121,15 +135,17 @@ def worst_and_best(report: Report) -> list[str]:
 
 
 def _trade_sentence(x: dict[str, Any], report: Report) -> str:
-    priced = not np.isnan(x["entry_price"])
-    entry, exit_ = (
-        f" at {price(x[key])}" if priced else "" for key in ("entry_price", "exit_price")
-    )
     amount = doubted(f"{abs(x['pnl']):,.2f}", report)
     text = (
-        f"{_SIDES[x['side']]} {x['instrument']} from {x['opened']}{entry} to {x['closed']}{exit_}"
-        f"{', still open' if x['is_open'] else ''}, {counted(x['bars'], 'bar')}. It "
-        f"{'made' if x['pnl'] > 0 else 'lost'} {amount} "
+        f"{_SIDES[x['side']]} {x['instrument']} from {x['opened']} to {x['closed']}"
+        f"{', still open' if x['is_open'] else ''}, {counted(x['bars'], 'bar')}"
+    )
+    if not np.isnan(x["entry_price"]):
+        text += (
+            f", at average prices of {price(x['entry_price'])} in and {price(x['exit_price'])} out"
+        )
+    text += (
+        f". It {'made' if x['pnl'] > 0 else 'lost'} {amount} "
         f"after {x['fees'] + x['interest']:z,.2f} of fees"
     )
     if not np.isnan(x["account_return"]):

@@ -6,17 +6,18 @@ from dataclasses import replace
 from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.reports.stress import Stress
-from btscore.reports.verdicts import Evaluation, corrected_gains
+from btscore.reports.verdicts import corrected_gains
 from btscore.text import NoteKind, counted, listed
 from btscore.views import history, money_tables, notes, tables
 from btscore.views.answers import bottom_line, reversal_sentence, verdicts
 from btscore.views.charts import call_chart, score_charts
 from btscore.views.document import Block, Document, Medium, Section, Verdict
-from btscore.views.figures import MOST_POINTS, with_styles
+from btscore.views.figures import with_styles
 from btscore.views.gains import gains_sentence, gains_table
 from btscore.views.next_call import call_sentence, call_table
 
-_MOST_TRADES = 5000  # on the page, shared among its strategies
+# A page lists every trade, up to the first number. Strategies with more share the second.
+_MOST_TRADES, _SAMPLED_TRADES = 50_000, 5000
 _MOST_ROWS, _MOST_CALLS, _MOST_NOTES = 10, 2, 5  # on the short screen
 
 
@@ -31,17 +32,14 @@ def document(result: Report | Comparison | Stress, medium: Medium, width: int) -
     if medium == Medium.SCREEN:
         return _short_screen(comparison, width)
     names, shown = list(comparison.reports), comparison._shown
-    body: list[Block] = []
-    if medium == Medium.PAGE:
-        body += [
-            history.equity_chart(with_styles(shown)),
-            history.position_chart(with_styles(shown)),
-        ]
+    on_page = medium == Medium.PAGE
     if medium == Medium.NOTEBOOK:
-        body.append(money_tables.statistics_table(shown))
+        body: list[Block] = [money_tables.statistics_table(shown)]
     else:
-        on_page = medium == Medium.PAGE
-        body += [Section(title, list(x(comparison, on_page))) for title, x in _SECTIONS.items()]
+        body = [
+            Section(title, list(blocks(comparison, on_page)), folded=blocks not in _UNFOLDED)
+            for title, blocks in _SECTIONS.items()
+        ]
     return Document(
         listed(names) if len(names) < 3 else f"{len(names):,} strategies compared",
         bottom_line(comparison),
@@ -49,6 +47,8 @@ def document(result: Report | Comparison | Stress, medium: Medium, width: int) -
         verdicts(comparison),
         body,
         notes.assumptions(comparison, doubts=False),
+        history.equity_chart(with_styles(shown)) if on_page else None,
+        [item.name for item in shown],
     )
 
 
@@ -81,21 +81,26 @@ def _short_screen(comparison: Comparison, width: int) -> Document:
 def _money(comparison: Comparison, on_page: bool) -> Iterator[Block]:
     shown = comparison._shown
     yield money_tables.statistics_table(shown)
-    for item in shown:
+    if on_page:
+        yield history.position_chart(with_styles(shown))
+    counts = [len(item.report._tables["trade"]) for item in shown]
+    for item, count in zip(shown, counts, strict=True):
         if on_page and len(item.report.record):
-            yield Section(item.name, _trades_of(item, len(shown)), folded=item is not shown[0])
+            fits = sum(other for other in counts if other <= count) <= _MOST_TRADES
+            most = count if fits else _SAMPLED_TRADES // len(shown)
+            blocks = _trades_of(item.report, most, len(shown))
+            yield Section(item.name, blocks, folded=len(shown) > 1, strategy=item.name)
         elif sentences := money_tables.worst_and_best(item.report):
             yield f"{item.name}: {' '.join(sentences)}"
 
 
-def _trades_of(item: Evaluation, among: int) -> list[Block]:
-    report = item.report
-    rows = money_tables.listed_trades(report, _MOST_TRADES // among)
+def _trades_of(report: Report, most: int, among: int) -> list[Block]:
+    rows = money_tables.listed_trades(report, most)
     groups = [money_tables.group_table(report, key) for key in ("side", "instrument")]
     return [
-        *money_tables.worst_and_best(report),
-        history.price_chart(report, rows, MOST_POINTS // among),
+        history.price_chart(report, rows, among),
         money_tables.trade_list(report, rows),
+        *money_tables.worst_and_best(report),
         *(table for table in groups if len(table.rows) > 1),
         money_tables.calendar_table(report),
         money_tables.drawdown_table(report),
@@ -119,14 +124,15 @@ def _calls(comparison: Comparison, on_page: bool) -> Iterator[Block]:
 def _features(comparison: Comparison, on_page: bool) -> Iterator[Block]:
     for item in comparison._shown:
         if rows := corrected_gains(item.report.feature_gains, comparison.tries):
-            yield f"{item.name}: {gains_sentence(rows)}"
+            yield Section("", [f"{item.name}: {gains_sentence(rows)}"], strategy=item.name)
             if on_page:
                 start, end = min(x["start"] for x in rows), max(x["end"] for x in rows)
                 source = (
                     f"From the model's forecasts of {start} to {end}, each made before its outcome."
                 )
                 table = gains_table(rows, source, "tries")
-                yield Section(f"Each feature of {item.name}", [table], len(comparison._shown) > 1)
+                is_folded = len(comparison._shown) > 1
+                yield Section(f"Each feature of {item.name}", [table], is_folded, item.name)
 
 
 def _scores(comparison: Comparison, on_page: bool) -> Iterator[Block]:
@@ -145,6 +151,7 @@ def _scores(comparison: Comparison, on_page: bool) -> Iterator[Block]:
         )
 
 
+_UNFOLDED = (_calls, _money)  # on the page
 # The sections of the page and of --details, in order. Each is told whether it is for the page.
 _SECTIONS: dict[str, Callable[[Comparison, bool], Iterator[Block]]] = {
     "Where the money came from": _money,

@@ -1,5 +1,6 @@
 """The tables of a comparison."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from btscore.reports.evidence import SkillEvidence
 from btscore.reports.verdicts import Evaluation
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
-from btscore.text import counted
+from btscore.text import counted, listed
 from btscore.views import format as wording
 from btscore.views.document import Cell, Medium, Row, Table
 from btscore.views.format import change, ratio, score_title
@@ -19,6 +20,7 @@ _OF_TRADES = [key for key, item in SCORES.items() if item.is_hit_rate]
 _OF_BARS = [key for key, item in SCORES.items() if "bar" in item.views]
 _OF_FORECASTS = ("accuracy", "return_weighted_accuracy", "pwa", "neg_log_loss", "brier")
 _MOST_PAIRS, _NAME_WIDTH = 30, 24
+_MOST_HOLDINGS = 3  # on the short screen
 _BASELINES = {"always_long": "always long", "base_rate": "base rate"}
 
 
@@ -127,8 +129,8 @@ def summary_table(shown: Sequence[Evaluation], medium: Medium, width: int) -> Ta
         if needed() > width:
             del columns[lesser]
     rows: list[Row] = list(zip(*columns.values(), strict=True))
-    if len(held := {tuple(_holding_row(item)) for item in shown} - {()}) == 1:
-        rows.append([*held.pop(), *[""] * len(columns)][: len(columns)])
+    held = _holding_rows(shown)[: _MOST_HOLDINGS if medium == Medium.SCREEN else None]
+    rows += [[*row, *[""] * (len(columns) - len(row))] for row in held]
     key = ""
     if medium in (Medium.SCREEN, Medium.DETAILS):  # a terminal has no terms to click on
         key = "Return-weighted: the win rate, with trades weighted by what they won or lost. "
@@ -136,11 +138,17 @@ def summary_table(shown: Sequence[Evaluation], medium: Medium, width: int) -> Ta
     return Table("", list(columns), rows, [f"{key}+/- is the 95% margin."])
 
 
-def _holding_row(item: Evaluation) -> list[str]:
-    held = item.holding
-    if held.total_return is None or held.sharpe.high is None:
-        return []
-    return [f"({held.against})", change(held.total_return), "", ratio(held.sharpe.value)]
+def _holding_rows(shown: Sequence[Evaluation]) -> list[list[str]]:
+    """What the strategies are measured against. Where that differs, each row says for which."""
+    names = defaultdict(list)
+    for item in shown:
+        if (held := item.holding).total_return is not None:
+            sharpe = "" if held.sharpe.high is None else ratio(held.sharpe.value)
+            names[held.against, change(held.total_return), sharpe].append(item.name)
+    return [
+        [f"({rival}, for {listed(own, 20)})" if len(names) > 1 else f"({rival})", total, "", sharpe]
+        for (rival, total, sharpe), own in names.items()
+    ]
 
 
 def performance_table(comparison: Comparison) -> Table:

@@ -70,6 +70,8 @@ class _Screen:
                 for note in block.captions:
                     self.say(note, hang=0)
                 self.gap()
+            elif isinstance(block, Section) and not block.title:
+                self.blocks(block.blocks, indent)
             elif isinstance(block, Section):
                 self.gap()
                 self.say("", bold=block.title)

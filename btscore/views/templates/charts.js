@@ -1,57 +1,83 @@
-// Draws each figure for the theme, the width and the period that are in force.
-const main = document.querySelector("main");
-const series = JSON.parse(document.getElementById("series").textContent);
-const figures = JSON.parse(document.getElementById("figures").textContent, (_, value) =>
-  typeof value?.series === "number" ? series[value.series] : value,
-);
-const plots = [...document.querySelectorAll(".plot")];
+// Draws each figure for the view, the theme and the width, when it comes near the screen.
 const touch = matchMedia("(pointer: coarse)").matches;
-const DAY = 86400000;
-let period = null; // the first and last instant shown, or null for all
-
-// Times have no zone. Reading them all as UTC keeps them as they were written.
-const instant = (text) =>
-  Date.parse(text.length > 10 ? `${text.replace(" ", "T").replace(/T\d\d$/, "$&:00")}Z` : text);
-const label = (time) => new Date(time).toISOString().slice(0, -1);
-const parsed = new WeakMap();
-function instants(texts) {
-  if (!parsed.has(texts)) parsed.set(texts, texts.map(instant));
-  return parsed.get(texts);
-}
-const figureOf = (plot) => figures[plot.dataset.figure];
-const isDated = (figure) => figure.layout?.xaxis?.type === "date";
-function spanOf(dated) {
-  let [first, last] = [Infinity, -Infinity];
-  for (const { x } of dated.flatMap((figure) => figure.data)) {
-    for (const time of instants(x)) [first, last] = [Math.min(first, time), Math.max(last, time)];
-  }
-  return [first, last];
-}
+const MOST_MARKS = 2000; // more trades than this are a smear, and slow to draw
+const isDated = (figure) => figure.layout.xaxis?.type === "date";
+const escapeLabel = (name) => element("p", { textContent: name }).innerHTML.replaceAll("&nbsp;", "\xa0");
 
 // Growth from the last close before the period, as `Report.between` counts it.
 function rebased(trace) {
   const { x, y } = trace.meta.base ?? trace;
-  const base = y[instants(x).findLastIndex((time) => time < period[0])];
+  const base = y[x.findLastIndex((time) => time < view.period[0])];
   return base > 0 ? { ...trace, y: trace.y.map((v) => (v === null ? v : v / base)) } : trace;
 }
 
-// The range of an axis that holds the period's values, and the lines that run through it.
-function fitted(traces, axis) {
-  let [low, high] = axis.rangemode === "tozero" ? [0, 0] : [Infinity, -Infinity];
-  for (const { x, y, line } of traces) {
-    const times = instants(x);
-    const joined = line?.shape === "hv" || (line && !y.includes(null));
-    times.forEach((time, row) => {
-      const next = joined && row + 1 < times.length ? times[row + 1] : time;
-      const reaches = Math.max(time, next) >= period[0] && Math.min(time, next) <= period[1];
-      if (y[row] === null || !reaches) return;
-      [low, high] = [Math.min(low, y[row]), Math.max(high, y[row])];
-    });
-  }
-  if (!(low <= high)) return {};
+// The fall of that growth from its highest point in the period.
+function drawdowns({ x, y }) {
+  let peak = 1;
+  return y.map((value, row) =>
+    x[row] < view.period[0] ? 0 : value / (peak = Math.max(peak, value)) - 1,
+  );
+}
+
+// The marks of the trades that were open in the period. `joins` is the trace of their lines.
+function marksInPeriod(joins, marks) {
+  const rows = [...marks.x.keys()].filter((row) => overlaps(joins.x[3 * row], joins.x[3 * row + 1]));
+  const one = (values) => rows.map((row) => values[row]);
+  const three = (values) => rows.flatMap((row) => values.slice(3 * row, 3 * row + 3));
+  const marker = { ...marks.marker, symbol: one(marks.marker.symbol) };
+  return [
+    { ...joins, x: three(joins.x), y: three(joins.y) },
+    { ...marks, x: one(marks.x), y: one(marks.y), customdata: one(marks.customdata), marker },
+  ];
+}
+
+// A trace's `meta.role` says how it changes with the period. It may rest on the trace before it.
+function tracesInView(figure) {
+  const hidden = view.hidden.map(escapeLabel);
+  const traces = figure.data.filter((trace) => !hidden.includes(trace.meta?.strategy));
+  traces.forEach((trace, at) => {
+    const role = trace.meta?.role;
+    if (role === "marks") traces.splice(at - 1, 2, ...marksInPeriod(traces[at - 1], trace));
+    if (role === "growth" && view.period) traces[at] = rebased(trace);
+    if (role === "drawdown" && view.period) traces[at] = { ...trace, y: drawdowns(traces[at - 1]) };
+  });
+  return traces;
+}
+
+// The period's values, and those of the lines that run through it.
+function valuesInPeriod({ x, y, line }) {
+  const isJoined = line?.shape === "hv" || (line && !y.includes(null));
+  return y.filter((value, row) => {
+    const next = isJoined ? (x[row + 1] ?? x[row]) : x[row];
+    return value !== null && overlaps(Math.min(x[row], next), Math.max(x[row], next));
+  });
+}
+
+function axisRange(values, axis) {
+  if (axis.rangemode === "tozero") values = [0, ...values];
+  let [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
   if (axis.type === "log") [low, high] = [Math.log10(low), Math.log10(high)];
   const margin = (high - low) * 0.06 || Math.abs(high) * 0.01 || 0.01;
-  return { range: [low - margin, high + margin], autorange: false };
+  return [low - margin, high + margin];
+}
+
+// Fits the axes to the period. Returns the traces to draw, and a remark if any are missing.
+function fitToPeriod(traces, layout) {
+  const marks = traces.filter((trace) => trace.meta?.role === "marks");
+  const count = marks.reduce((sum, trace) => sum + trace.x.length, 0);
+  if (count > MOST_MARKS) traces = traces.filter((trace) => !/marks|joins/.test(trace.meta?.role));
+  let isEmpty = true;
+  for (const name of new Set(traces.map((trace) => trace.yaxis ?? "y"))) {
+    const axis = (layout[name.replace("y", "yaxis")] ??= {});
+    const values = traces.filter((trace) => (trace.yaxis ?? "y") === name).flatMap(valuesInPeriod);
+    if (values.length) Object.assign(axis, { range: axisRange(values, axis), fixedrange: true });
+    isEmpty &&= !values.length;
+  }
+  if (isEmpty) return [[], view.period ? "Nothing to draw in this period." : "Nothing to draw."];
+  const [first, last] = clipped(view.period ?? whole);
+  layout.xaxis.range = (first < last ? [first, last] : [first - DAY, last + DAY]).map(isoText);
+  const remark = `Choose a shorter period to see these ${count.toLocaleString("en")} trades.`;
+  return [traces.map((trace) => ({ ...trace, x: trace.x.map(isoText) })), count > MOST_MARKS ? remark : ""];
 }
 
 function theme() {
@@ -72,80 +98,65 @@ function theme() {
 }
 
 function draw(plot) {
-  if (plot.closest("details:not([open])")) return;
-  const figure = figureOf(plot);
+  if (plot.isFresh || plot.closest("[hidden], details:not([open])")) return;
+  plot.isFresh = true;
+  const figure = contentOf(plot);
   const layout = { height: 380, ...structuredClone(figure.layout), template: theme() };
-  let data = figure.data.map((trace) => ({ ...trace, visible: !plot.off?.has(trace.name) }));
-  if (isDated(figure)) {
-    if (period) data = data.map((trace) => (trace.meta?.rebase ? rebased(trace) : trace));
-    const shown = period ?? spanOf([figure]);
-    if (shown[0] < shown[1]) layout.xaxis.range = shown.map(label);
-    for (const name of new Set(data.map((trace) => trace.yaxis ?? "y"))) {
-      const key = name.replace("y", "yaxis");
-      const own = data.filter((trace) => trace.visible && (trace.yaxis ?? "y") === name);
-      const range = period && fitted(own, layout[key] ?? {});
-      layout[key] = { ...layout[key], fixedrange: true, ...range };
-    }
-  }
-  plot.style.height = `${layout.height}px`;
-  // On a touch screen a drag must scroll the page. The period picker zooms there.
+  const [traces, remark] = isDated(figure) ? fitToPeriod(tracesInView(figure), layout) : [figure.data, ""];
+  plot.previousElementSibling.textContent = remark;
+  plot.classList.toggle("empty", !traces.length);
+  if (!traces.length) return;
+  // On a touch screen a drag must scroll the page, and a tap must leave the period alone.
   Object.assign(layout, { width: plot.clientWidth, dragmode: touch ? false : "zoom" });
   const isNew = !plot.data;
-  Plotly.react(plot, data, layout, { displayModeBar: false, doubleClick: "autosize" });
+  const doubleClick = isDated(figure) ? false : "autosize";
+  Plotly.react(plot, traces, layout, { displayModeBar: false, showTips: false, doubleClick });
   if (isNew && isDated(figure)) {
     plot.on("plotly_relayout", (change) => {
-      if (change["xaxis.autorange"]) show(null);
-      else if (change["xaxis.range[0]"] || change["xaxis.range"]) {
-        show(plot.layout.xaxis.range.map(instant));
-      }
+      if (!change["xaxis.range[0]"] && !change["xaxis.range[1]"]) return;
+      const [first, last] = plot.layout.xaxis.range.map(instant);
+      choose({ period: last - first > 5 * DAY ? days(dayText(first), dayText(last)) : [first, last] });
     });
   }
 }
 
-const whole = spanOf(figures.filter(isDated));
-const pickers = [...document.querySelectorAll(".period")].filter(() => whole[0] <= whole[1]);
-const days = (first, last) => [instant(first), instant(last) + DAY - 1];
-
-function show(chosen) {
-  period = chosen && [Math.max(chosen[0], whole[0]), Math.min(chosen[1], whole[1])];
-  if (period && !(period[0] < period[1])) period = null;
-  const [first, last] = (period ?? whole).map((time) => label(time).slice(0, 10));
-  const year = days(`${first.slice(0, 4)}-01-01`, `${first.slice(0, 4)}-12-31`);
-  const isYear = period && chosen[0] === year[0] && chosen[1] === year[1];
-  for (const picker of pickers) {
-    picker.querySelector("select").value = isYear ? first.slice(0, 4) : period ? "chosen" : "";
-    picker.querySelectorAll("input").forEach((input, end) => {
-      if (input !== document.activeElement) input.value = end ? last : first;
-    });
+// Beside each name in the legend: its return and its largest drawdown in the period.
+function showLegend(legend) {
+  const traces = view.period ? tracesInView(contentOf(legend.parentNode.querySelector(".plot"))) : [];
+  for (const button of legend.children) {
+    button.setAttribute("aria-pressed", !view.hidden.includes(button.value));
+    const [growth, falls] = traces
+      .filter((trace) => trace.meta?.strategy === escapeLabel(button.value) && !trace.fill)
+      .map(({ x, y }) => y.filter((_, row) => overlaps(x[row], x[row])));
+    const worst = falls?.reduce((a, b) => Math.min(a, b), 0);
+    button.lastChild.textContent = growth?.length
+      ? ` ${FORMATS.change(growth.at(-1) - 1)}, drawdown ${FORMATS.percent(-worst)}`
+      : "";
   }
-  plots.filter((plot) => plot.data && isDated(figureOf(plot))).forEach(draw);
 }
 
-for (const picker of pickers) {
-  const [select, from, to] = picker.querySelectorAll("select, input");
-  const [first, last] = whole.map((time) => new Date(time).getUTCFullYear());
-  select.append(new Option("Whole span", ""));
-  select.append(Object.assign(new Option("Chosen dates", "chosen"), { disabled: true }));
-  for (let year = first; year <= last; year++) select.append(new Option(year, year));
-  select.onchange = () =>
-    show(select.value ? days(`${select.value}-01-01`, `${select.value}-12-31`) : null);
-  from.onchange = to.onchange = () => {
-    if (from.value && to.value && from.value <= to.value) show(days(from.value, to.value));
-  };
+// Shows one instrument's panel: the chosen one, or else the first.
+function showInstrument(figure) {
+  const panels = all("[data-instrument]", figure);
+  const name = view.instrument || panels[0].dataset.instrument;
+  for (const panel of panels) panel.hidden = panel.dataset.instrument !== name;
+  const isAbsent = panels.every((panel) => panel.hidden);
+  figure.querySelector(".absent").textContent = isAbsent ? `It did not trade ${name}.` : "";
 }
 
-for (const figure of document.querySelectorAll("figure")) {
-  const plot = figure.querySelector(".plot");
-  figure.querySelectorAll(".legend button").forEach((button, position) => {
-    button.onclick = () => {
-      const lines = figureOf(plot).data.filter((trace) => "name" in trace && trace.line);
-      const name = [...new Set(lines.map((trace) => trace.name))][position];
-      plot.off ??= new Set();
-      const visible = plot.off.delete(name);
-      if (!visible) plot.off.add(name);
-      button.setAttribute("aria-pressed", visible);
-      draw(plot);
-    };
-  });
+const watcher = new IntersectionObserver(
+  (entries) => entries.forEach(({ target, isIntersecting }) => isIntersecting && draw(target)),
+  { rootMargin: "200px" },
+);
+
+function renderCharts() {
+  all(".legend").forEach(showLegend);
+  all("figure:has([data-instrument])").forEach(showInstrument);
+  for (const plot of all("div.plot")) {
+    plot.isFresh = false;
+    watcher.unobserve(plot);
+    watcher.observe(plot);
+  }
 }
-if (pickers.length) show(null);
+
+for (const button of all(".legend button")) button.onclick = () => toggleStrategy(button.value);

@@ -1,40 +1,10 @@
-// Sorts the lists of trades, places the meanings of terms, and lays the page out for paper.
-function sortKey(cell) {
-  const text = cell.firstChild?.textContent ?? "";
-  const number = Number(text.replace(/[,%?]/g, ""));
-  return text === "-" ? null : Number.isNaN(number) ? text : number;
-}
-
-function sortBy(header) {
-  const body = header.closest("table").tBodies[0];
-  const sign = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const other of header.parentNode.cells) other.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const rows = [...body.rows].map((row) => [sortKey(row.cells[header.cellIndex]), row]);
-  rows.sort(([a], [b]) =>
-    a === null || b === null ? (a === null) - (b === null) : sign * ((a > b) - (a < b)),
-  );
-  body.replaceChildren(...rows.map(([, row]) => row));
-  body.closest(".scroll").scrollTop = 0;
-}
-
-function showTrade(row) {
-  const [opened, closed] = [0, 1].map((column) => instant(sortKey(row.cells[column])));
-  const margin = Math.max((closed - opened) / 2, (whole[1] - whole[0]) / 400, 1000);
-  show([opened - margin, closed + margin]);
-  row.closest("details")?.querySelector("figure")?.scrollIntoView({ block: "nearest" });
-}
-
-for (const list of document.querySelectorAll(".trades")) {
-  for (const cell of list.querySelectorAll("tbody th")) {
-    const button = Object.assign(document.createElement("button"), { type: "button" });
-    button.append(...cell.childNodes);
-    cell.append(button);
-  }
-  list.addEventListener("click", ({ target }) => {
-    if (target.matches(".sort")) sortBy(target.parentNode);
-    else if (target.matches("tbody button")) showTrade(target.closest("tr"));
-  });
+// Renders the page for the view, places the meanings of terms, and lays the page out for paper.
+function render() {
+  for (const part of all("[data-strategy]")) part.hidden = view.hidden.includes(part.dataset.strategy);
+  renderTables();
+  renderCharts();
+  all(".block").forEach(labelScope);
+  document.documentElement.style.scrollPaddingTop = `${bar.offsetHeight + 8}px`;
 }
 
 // The browser opens a meaning in the middle of the window. Move it beside its term.
@@ -50,40 +20,28 @@ main.addEventListener("click", ({ target }) => {
   });
 });
 
-function layOut(which = plots) {
-  const printing = main.classList.contains("printing");
-  for (const box of document.querySelectorAll(".scroll")) {
-    const table = box.firstElementChild;
-    table.style.zoom = "";
-    box.classList.toggle("overflows", table.offsetWidth > box.clientWidth + 1);
-    if (printing && box.matches(".overflows")) {
-      table.style.zoom = (0.98 * box.clientWidth) / table.offsetWidth;
-    }
-  }
-  which.forEach(draw);
-}
+for (const link of all("nav a:not(.home)")) link.onclick = () => void (main.querySelector(link.hash).open = true);
 
 let unfolded = [];
 function forPaper(printing) {
-  if (main.classList.contains("printing") === printing) return;
-  if (printing) unfolded = [...document.querySelectorAll("details:not([open])")];
+  if (main.matches(".printing") === printing) return;
+  if (printing) unfolded = all("details:not([open], .strategies)");
   for (const details of unfolded) details.open = printing;
   main.classList.toggle("printing", printing);
-  layOut();
+  render();
+  if (printing) all("div.plot").forEach(draw);
 }
 
 let width = main.clientWidth;
 addEventListener("resize", () => {
-  if (width !== main.clientWidth && !main.matches(".printing")) layOut();
+  if (width !== main.clientWidth && !main.matches(".printing")) render();
   width = main.clientWidth;
 });
 addEventListener("beforeprint", () => forPaper(true));
 addEventListener("afterprint", () => forPaper(false));
 matchMedia("print").addEventListener("change", ({ matches }) => forPaper(matches));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => layOut());
-document.addEventListener(
-  "toggle",
-  ({ target }) => target.open && layOut([...target.querySelectorAll(".plot")]),
-  true,
-);
-layOut();
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+main.addEventListener("toggle", ({ target }) => target.open && !bar.contains(target) && renderTables(target), true);
+document.documentElement.style.setProperty("--title", `"${CSS.escape(document.title)}"`);
+restoreView();
+all(".top div.plot").forEach(draw);
