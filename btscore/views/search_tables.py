@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from btscore.bets.scores import SCORES
+from btscore.reports.breakdowns import blind_of
 from btscore.search.evaluation import BASELINES, MEASURES, baseline_figures
 from btscore.search.grid import Grid
 from btscore.search.result import Sweep
@@ -69,8 +70,9 @@ def best_table(sweep: Sweep, count: int, width: int) -> Table:
     }
     for view in {MEASURES[name].view for name in names if name not in _PERFORMANCE}:
         rivals |= baseline_figures(report.record, view, report._tables[view], report.scores[view])
+        rivals |= {f"{view}_{key}_blind": x for key, x in blind_of(report, view).items()}
     feet: list[Row] = []
-    for kind in ("holding", *BASELINES):
+    for kind in ("holding", "blind", *BASELINES):
         label = _rival(sweep) if kind == "holding" else kind.replace("_", " ")
         if any(row := [_baseline(name, rivals.get(f"{name}_{kind}")) for name in names]):
             feet.append([f"({label})", *[""] * (len(columns) - len(names)), *row])
