@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter, ge
 from typing import Any
 
@@ -80,15 +80,10 @@ def parameters_of(owner: Any) -> dict[str, Any]:
 def strategy_choices(cerebro: Any) -> list[tuple[Any, tuple[Any, ...], dict[str, Any]]]:
     """Each strategy that a Cerebro is to run, with its arguments, once for each setting."""
     cerebro.strats[:] = map(list, cerebro.strats)  # `optstrategy` leaves a one-time iterator
-    return [choice for choices in cerebro.strats for choice in choices]
-
-
-def signal_choices(cerebro: Any) -> list[tuple[Any, tuple[Any, ...], dict[str, Any]]]:
-    """As `strategy_choices`, the strategy that a Cerebro will add for its signals, if any."""
-    kind, args, kwargs = cerebro._signal_strat
+    kind, args, kwargs = cerebro._signal_strat  # which `run` adds, if there are signals
     options = {"_accumulate": cerebro._signal_accumulate, "_concurrent": cerebro._signal_concurrent}
-    signals = {"signals": cerebro.signals} | options
-    return [(kind, args, signals | kwargs)] if kind and cerebro.signals else []
+    signalled = [(kind, args, {"signals": cerebro.signals} | options | kwargs)] if kind else []
+    return [*chain(*cerebro.strats), *(signalled if cerebro.signals else ())]
 
 
 def new_fills(order: Any) -> Iterator[Any]:

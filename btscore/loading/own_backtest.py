@@ -8,7 +8,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader import feed_name, signal_choices, strategy_choices
+from btscore._backtrader import feed_name, strategy_choices
 from btscore.data.contract import Contract
 from btscore.errors import InputError
 from btscore.text import json_value
@@ -39,7 +39,7 @@ class OwnBacktest:
     def of(cls, cerebro: Any, strategy: Any, namespaces: Iterable[dict[str, Any]]) -> "OwnBacktest":
         first, *others = [
             _by_name(strategy, args) | kwargs
-            for kind, args, kwargs in strategy_choices(cerebro) + signal_choices(cerebro)
+            for kind, args, kwargs in strategy_choices(cerebro)
             if kind is strategy
         ]
         varied = [

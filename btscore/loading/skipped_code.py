@@ -85,11 +85,10 @@ class SkippedCodeReader:
         found = []
         for item in skipped:
             self._found, node = [], item.statement.node
-            if item.reason == ASKS_IF_MAIN:
-                found.append(Ambiguity(item, "tests __name__"))
-                continue
             try:
-                if item.reason == MAIN_BLOCK:
+                if item.reason == ASKS_IF_MAIN:
+                    self._found.append(("tests __name__", None))
+                elif item.reason == MAIN_BLOCK:
                     self._visit_main_block(node)
                 else:
                     self._visit_all([node], None)

@@ -164,7 +164,7 @@ def _ambiguity_error(name: str, project: Project, unsettled: Sequence[Ambiguity]
     actions = listed((f"{verb} {', '.join(words)}" for verb, words in nouns.items()), 120)
     cures = []
     if all(options := [x.option for x in unsettled]):
-        flags = {CONTRACT: "--contract TERMS", ANY_PARAMETER: "a --param for each parameter"}
+        flags = {CONTRACT: "--contract TERMS", ANY_PARAMETER: "--param NAME=VALUE (for each)"}
         cures.append(" ".join(dict.fromkeys(flags.get(x, f"--param {x}=VALUE") for x in options)))  # type: ignore[arg-type]
     if project.top_level.leaves_main_out:
         cures.append("--script to run the main block, up to its own backtest")

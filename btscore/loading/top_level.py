@@ -18,7 +18,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader import signal_choices, strategy_choices
+from btscore._backtrader import strategy_choices
 from btscore.errors import InputError
 from btscore.loading.file_access import Access, watching_files
 from btscore.loading.notebooks import NotebookError, execute, prepare_namespace
@@ -76,6 +76,7 @@ class TopLevel:
         self.late_failures: list[Skipped] = []
         self.destroyed: set[str] = set()
         self.has_backtested = self._has_ended = False
+        self._refusal: Exception | None = None
         self._at_exit: list[Callable[[], Any]] = []
         self._prevented = ""  # in the present statement
         self._names: dict[str, Any] = {}  # the file's variables
@@ -115,6 +116,8 @@ class TopLevel:
             for handler in reversed(self._at_exit) if self.destroyed else ():
                 with suppress(Exception):  # as Python does
                     handler()
+        if self._refusal:
+            raise self._refusal
 
     def run(self, names: dict[str, Any]) -> None:
         self._names = names
@@ -175,7 +178,10 @@ class TopLevel:
 
     def _before_backtest(self, cerebro: Any) -> None:
         if not self.has_backtested and (held := self._class_in(cerebro)) is not None:
-            self._on_backtest(cerebro, held)
+            try:
+                self._on_backtest(cerebro, held)
+            except Exception as error:  # not the script's, which may still have results to write
+                self._refusal = error
             self.has_backtested, self._has_ended = True, not self.destroyed
         if self._has_ended:
             raise _ImportEnded
@@ -185,7 +191,7 @@ class TopLevel:
     def _class_in(self, cerebro: Any) -> Any:
         """The strategy, if the Cerebro holds its last definition."""
         name, redefined = self._class_name, {node.name for node in self.later_classes}
-        for kind, *_ in strategy_choices(cerebro) + signal_choices(cerebro):
+        for kind, *_ in strategy_choices(cerebro):
             is_own = kind.__module__ == self._sources.module and name in ("", kind.__name__)
             is_wanted = kind is self._names[name] if name in self._names else is_own
             if is_wanted and (name or kind.__name__) not in redefined:

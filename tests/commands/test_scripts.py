@@ -381,6 +381,15 @@ def test_results_outlive_a_question_a_late_error_and_an_exit_handler(before, aft
     assert Path("out/results").read_text() == left
 
 
+def test_a_script_that_is_refused_at_its_backtest_still_writes_its_results():
+    Path("out").mkdir()
+    run = RUN.replace("(S)", "(S, 5)")
+    script(CLEAN_UPS[0], "1", f"    def __init__(self, *args): pass\n{run}; {WRITE}")
+    with pytest.raises(InputError, match=r"^The script gives S arguments that have no names"):
+        btscore.run("s.py:S", PRICES)
+    assert Path("out/results").read_text() == "new"
+
+
 def test_a_clean_up_in_a_package_counts_as_the_scripts_own():
     Path("out").mkdir()
     Path("lib/__init__.py").write_text(f"import os, shutil\n{CLEAN_UPS[0]}")
