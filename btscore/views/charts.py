@@ -6,6 +6,7 @@ import numpy as np
 
 from btscore.arrays import Floats, trailing_sum
 from btscore.bets.scores import score_terms
+from btscore.reports.breakdowns import blind_of
 from btscore.reports.verdicts import Evaluation
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
@@ -50,7 +51,7 @@ def _intervals(styled: Styled) -> Chart:
     groups = {"Sharpe ratio": sharpes}
     for view, key in _SIDE_BY_SIDE:
         groups[f"{score_title(key, view)} per {view}"] = [
-            (x, style, score, score.always_long)
+            (x, style, score, blind_of(x.report, view).get(key, score.always_long))
             for x, style in styled
             if (score := x.scores[view][key]).count >= FEW_BETS
         ]
@@ -60,7 +61,7 @@ def _intervals(styled: Styled) -> Chart:
             continue
         traces, marked = [], group is sharpes
         names = [f"{x.name}?" if marked and x.report.doubts else x.name for x, *_ in rows]
-        for row, (_, style, interval, long) in enumerate(rows):
+        for row, (_, style, interval, tick_at) in enumerate(rows):
             traces.append(
                 {
                     "name": names[row],
@@ -71,12 +72,12 @@ def _intervals(styled: Styled) -> Chart:
                     "marker": {"size": [0, 9, 0], "opacity": 1},
                 }
             )
-            if long is not None:
+            if tick_at is not None:
                 tick = {"symbol": "line-ns-open", "size": 15, "color": GREY, "line": {"width": 2}}
                 traces.append(
                     {
-                        "name": "always long",
-                        "x": [long],
+                        "name": "no skill",
+                        "x": [tick_at],
                         "y": [row],
                         "marker": tick,
                         "hoverinfo": "x+name",
@@ -90,8 +91,9 @@ def _intervals(styled: Styled) -> Chart:
         panels[title] = {"data": traces, "layout": layout}
     caption = (
         "A dot is the score and its line the 95% interval: the longer the line, the more could be "
-        "luck. A grey tick is what always being long got on the same bets, or for the "
-        f"Sharpe ratio what holding got. Scores of under {FEW_BETS} bets are left out."
+        "luck. A grey tick is what no skill gets: the blind score for a weighted one, always being "
+        "long for the others, and holding for the Sharpe ratio. "
+        f"Scores of under {FEW_BETS} bets are left out."
     )
     return Chart("Scores side by side", caption, panels=panels)
 
@@ -154,14 +156,16 @@ def rolling(styled: Styled) -> Chart:
             )
             for key, line in lines.items()
         ]
-        layout = {"xaxis": DATES, "yaxis": PERCENT, "shapes": [level(0.5)]}
+        blind = blind_of(evaluation.report, view)["return_weighted_accuracy"]
+        layout = {"xaxis": DATES, "yaxis": PERCENT, "shapes": [level(blind or 0.5)]}
         panels[f"{evaluation.name}: last {counted(window, view)}"] = panel(
             traces, layout, strategy=evaluation.name
         )
     caption = (
         "Grey is the win rate, or the accuracy of forecasts. Colour is return-weighted accuracy, "
         "and dots are PWA (size-weighted accuracy where no probability was stated). Where colour "
-        "runs below grey, the losses were larger than the wins."
+        "runs below grey, the losses were larger than the wins. The level line is the blind "
+        "return-weighted accuracy."
     )
     return Chart("The scores over time", caption, panels=panels)
 

@@ -12,6 +12,8 @@ _TERMS = {
     "Return-weighted accuracy|return-weighted": "The win rate with each bet weighted by how much "
     "it won or lost. It is the profit factor PF in another form: PF / (1 + PF). Higher is better, "
     "and above 50% the wins outweigh the losses.",
+    "Blind": "What no skill would score: the same bets, with their sides, lengths, sizes and "
+    "costs, all moved to other dates. A score above this is better; 50% is no yardstick.",
     "Size-weighted accuracy|size-weighted": "The win rate with each bet weighted by the size of "
     "its position. Higher is better. Above the win rate, the larger bets were the better ones.",
     "PWA|forecast PWA|trade PWA": "Probability-weighted accuracy: each bet counts by how far its "

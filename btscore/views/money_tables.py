@@ -28,6 +28,7 @@ from btscore.views.format import (
     ratio,
     rounded,
 )
+from btscore.views.tables import beside_blind
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _SIDES = {1: "long", -1: "short", 0: "spread"}
@@ -204,6 +205,7 @@ def group_table(report: Report, key: str) -> Table:
             Cell(columns[name][row], percent, reason=_too_few(count) if count else None)
             for name in ("accuracy", "return_weighted_accuracy")
         ]
+        rates[1] = beside_blind(rates[1], columns["return_weighted_accuracy_blind"][row])
         name = "spreads" if label in ("several", "neither") and label not in names else label
         rows.append([name, f"{count:,}", *rates, Cell(columns["pnl"][row], money, doubt)])
         if held is not None and label in names:
@@ -217,7 +219,7 @@ def group_table(report: Report, key: str) -> Table:
         notes.append(
             f"Not shown: {others}, with {Cell(columns['pnl'][rest].sum(), money, doubt)} in all."
         )
-    headers = [key.title(), "Trades", "Win rate", "Return-weighted", "P&L"]
+    headers = [key.title(), "Trades", "Win rate", "Return-weighted (blind)", "P&L"]
     if held is not None:
         headers += ["Mean exposure", "Held at the end"]
     return Table(f"By {key}", headers, rows, notes)

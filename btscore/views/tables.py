@@ -1,11 +1,14 @@
 """The tables of a comparison."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from btscore.bets.scores import SCORES
 from btscore.data.benchmark import CASH
+from btscore.reports.breakdowns import blind_of
 from btscore.reports.comparison import Comparison
 from btscore.reports.evidence import SkillEvidence
 from btscore.reports.verdicts import Evaluation
@@ -14,14 +17,50 @@ from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted, listed
 from btscore.views import format as wording
 from btscore.views.document import Cell, Medium, Row, Table
-from btscore.views.format import change, ratio, score_title
+from btscore.views.format import change, percent, ratio, score_title
 
 _OF_TRADES = [key for key, item in SCORES.items() if item.is_hit_rate]
 _OF_BARS = [key for key, item in SCORES.items() if "bar" in item.views]
 _OF_FORECASTS = ("accuracy", "return_weighted_accuracy", "pwa", "neg_log_loss", "brier")
 _MOST_PAIRS, _NAME_WIDTH = 30, 24
 _MOST_HOLDINGS = 3  # on the short screen
-_BASELINES = {"always_long": "always long", "base_rate": "base rate"}
+_NARROW = 100  # characters
+_HIGH_WIN_RATE, _LARGE_LOSS = 0.6, 2.0  # the second as a multiple of the average win
+BLIND = "In brackets: blind, the score of the same bets on other dates, with no skill."
+
+
+def _baselines(item: Evaluation, view: str, key: str) -> dict[str, Any]:
+    score, blind = item.scores[view][key], blind_of(item.report, view).get(key)
+    return {"blind": blind, "always long": score.always_long, "base rate": score.base_rate}
+
+
+def beside_blind(cell: Cell, blind: float | None, *, brief: bool = False) -> Cell:
+    if blind is None or math.isnan(blind):
+        return cell
+    return replace(cell, after=f" ({blind * 100:.0f})" if brief else f" ({percent(blind)})")
+
+
+def _score_and_blind(item: Evaluation, view: str, key: str, *, brief: bool = False) -> Cell:
+    return beside_blind(_score(item, view, key), blind_of(item.report, view).get(key), brief=brief)
+
+
+def _hidden_losses(shown: Sequence[Evaluation]) -> list[str]:
+    """A sentence on the high win rate that hides the largest losses, if any does."""
+    found = []
+    for item in shown:
+        wins, weighted = (item.scores["trade"][x] for x in ("accuracy", "return_weighted_accuracy"))
+        if wins.count >= FEW_BETS and (wins.value or 0) >= _HIGH_WIN_RATE and weighted.value:
+            returns = item.report._tables["trade"].account_return
+            if (returns < 0).any():
+                loss = -returns[returns < 0].mean() / returns[returns > 0].mean()
+                found += [(loss, item.name, wins.value)] if loss >= _LARGE_LOSS else []
+    if not found:
+        return []
+    loss, name, rate = max(found)
+    others = [other for _, other, _ in found if other != name]
+    text = f"{name} wins {rate:.0%} of its trades, but its average loss is {loss:.1f} times its "
+    text += "average win."
+    return [f"{text} Large losses also hide in {listed(others)}." if others else text]
 
 
 def _score(item: Evaluation, view: str, key: str, *, in_full: bool = False) -> Cell:
@@ -30,7 +69,7 @@ def _score(item: Evaluation, view: str, key: str, *, in_full: bool = False) -> C
     is_few = score.value is not None and score.count < FEW_BETS
     cell = Cell(score.value, show, reason=TOO_FEW if is_few else score.reason)
     if in_full:
-        rules = [(label, getattr(score, name)) for name, label in _BASELINES.items()]
+        rules = _baselines(item, view, key).items()
         others = [f"{label} {show(x)}" for label, x in rules if x is not None]
         cell.after = "\n".join(["", wording.ends(score, show), *others])
     return cell
@@ -61,15 +100,16 @@ def _skill(skill: SkillEvidence, tries: int) -> Cell | str:
 def forecast_table(shown: Sequence[Evaluation]) -> Table:
     rows: list[Row] = []
     for evaluation in shown:
-        counts, scores = evaluation.report.scores["forecast"], evaluation.scores["forecast"]
+        counts = evaluation.report.scores["forecast"]
         if not (stated := counts["count_with_probability"]):
             continue
         cells = (_score(evaluation, "forecast", key) for key in _OF_FORECASTS)
         rows.append([evaluation.name, f"{counts['count']:,}", *cells])
-        for key, label in _BASELINES.items() if stated >= FEW_BETS else ():
+        baselines = {key: _baselines(evaluation, "forecast", key) for key in _OF_FORECASTS}
+        for label in baselines["pwa"] if stated >= FEW_BETS else ():
             figures = [
-                "" if (x := getattr(scores[name], key)) is None else wording.score_format(name)(x)
-                for name in _OF_FORECASTS
+                "" if own[label] is None else wording.score_format(key)(own[label])
+                for key, own in baselines.items()
             ]
             rows.append([f"  {label}", "", *figures])
     scored = ("Accuracy", "Return-\nweighted", "Forecast\nPWA", "Negative\nlog loss", "Brier")
@@ -84,12 +124,16 @@ def trade_table(shown: Sequence[Evaluation]) -> Table:
             counted(evaluation.report.scores[view]["count"] or 0, view) for view in ("trade", "bar")
         )
         rows.append(
-            [evaluation.name, trades, *(_score(evaluation, "trade", x) for x in _OF_TRADES)]
+            [
+                evaluation.name,
+                trades,
+                *(_score_and_blind(evaluation, "trade", x) for x in _OF_TRADES),
+            ]
         )
-        rows.append(["", bars, *(_score(evaluation, "bar", x) for x in _OF_BARS), ""])
+        rows.append(["", bars, *(_score_and_blind(evaluation, "bar", x) for x in _OF_BARS), ""])
     headers = ("Trades", "Count", "Win\nrate", "Return-\nweighted", "Size-\nweighted", "Trade\nPWA")
     key = "Return-weighted accuracy is the profit factor PF in another form: PF / (1 + PF)."
-    return Table("", headers, rows, [key])
+    return Table("", headers, rows, [f"{key} {BLIND}"])
 
 
 def summary_table(shown: Sequence[Evaluation], medium: Medium, width: int) -> Table:
@@ -99,10 +143,10 @@ def summary_table(shown: Sequence[Evaluation], medium: Medium, width: int) -> Ta
         difference = item.holding.difference
         return _sharpe(item, difference, wording.margin(difference, ratio))
 
-    def pwa(item: Evaluation, view: str) -> Cell | str:
-        return (
-            _score(item, view, "pwa") if item.report.scores[view]["count_with_probability"] else ""
-        )
+    def weighted(item: Evaluation, view: str, key: str) -> Cell | str:
+        if key == "pwa" and not item.report.scores[view]["count_with_probability"]:
+            return ""
+        return _score_and_blind(item, view, key, brief=width < _NARROW)
 
     views = {x.probabilities.view for x in shown if x.probabilities.count}
     rivals = {item.holding.against for item in shown if item.holding.against}
@@ -117,8 +161,13 @@ def summary_table(shown: Sequence[Evaluation], medium: Medium, width: int) -> Ta
         f"Sharpe minus\n{rival}": list(map(gap, shown)),
         "Trades": [f"{item.report.scores['trade']['count']:,}" for item in shown],
         "Win\nrate": [_score(item, "trade", "accuracy") for item in shown],
-        "Return-\nweighted": [_score(item, "trade", "return_weighted_accuracy") for item in shown],
-        **{f"{view.title()}\nPWA": [pwa(item, view) for item in shown] for view in sorted(views)},
+        "Return-\nweighted": [
+            weighted(item, "trade", "return_weighted_accuracy") for item in shown
+        ],
+        **{
+            f"{view.title()}\nPWA": [weighted(item, view, "pwa") for item in shown]
+            for view in sorted(views)
+        },
     }
 
     def needed() -> int:
@@ -135,7 +184,9 @@ def summary_table(shown: Sequence[Evaluation], medium: Medium, width: int) -> Ta
     if medium in (Medium.SCREEN, Medium.DETAILS):  # a terminal has no terms to click on
         key = "Return-weighted: the win rate, with trades weighted by what they won or lost. "
         key += "PWA: the share right, weighted by stated confidence. " if views else ""
-    return Table("", list(columns), rows, [f"{key}+/- is the 95% margin."])
+    return Table(
+        "", list(columns), rows, [*_hidden_losses(shown), f"{key}{BLIND} +/- is the 95% margin."]
+    )
 
 
 def _holding_rows(shown: Sequence[Evaluation]) -> list[list[str]]:
