@@ -26,6 +26,7 @@ UNCHECKED = {"_checksubmit": False}
 running_strategies = attrgetter("runningstrats")
 is_preloaded = attrgetter("_dopreload")
 is_optimising = attrgetter("_dooptimize")
+timers_of = attrgetter("_pretimers")
 # Of a strategy.
 strategy_number = attrgetter("_id")
 warm_up_periods = attrgetter("_minperiods")  # a list, by feed, that may be changed in `start`

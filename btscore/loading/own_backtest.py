@@ -8,7 +8,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader import feed_name, strategy_choices
+from btscore._backtrader import feed_name, strategy_choices, timers_of
 from btscore.data.contract import Contract
 from btscore.errors import InputError
 from btscore.text import json_value
@@ -64,6 +64,7 @@ class OwnBacktest:
         replaced = {
             "sizer (--sizer)": cerebro.sizers,
             "leverage (--leverage)": any(scheme.p.leverage != 1 for _, scheme in schemes),
+            "timer (add it in the strategy)": any(x.p.strats for x in timers_of(cerebro)),
             "cheat-on-close": getattr(broker.p, "coc", False),
         }
         contracts = [(name, _contract(scheme.p)) for name, scheme in schemes]

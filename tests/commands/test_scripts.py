@@ -475,3 +475,9 @@ def test_the_command_line_takes_the_choice(tmp_path):
     script("X = 1", "X", MAIN + "X = 2; " + RUN)
     done = command("run", "s.py", "--prices", "p.csv", "--script", "--json", cwd=tmp_path)
     assert (done.returncode, re.findall("SEEN.*", done.stderr)) == (0, ["SEEN 2"])
+
+
+def test_what_is_not_taken_from_the_backtest_is_named():
+    extras = "cerebro.addsizer(bt.sizers.AllInSizer); cerebro.add_timer(1, strats=True); "
+    script("", "1", RUN.replace("cerebro.run", extras + "cerebro.run"))
+    assert re.search("Not taken .* sizer .* timer", str(btscore.run("s.py", PRICES).notes))
