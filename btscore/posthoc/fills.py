@@ -207,7 +207,7 @@ def _placed(
     table["fee"] *= table["conversion"]
     fees, multiplier, is_confirmed = reconciled(rows, table, stated)
     if stated is None and not is_confirmed:
-        require_multiplier(rows, table["row"])
+        require_multiplier(rows, table)
     if market.contract.fee and not fees.any():
         fees = market.contract.fee * np.abs(table["size"].to_numpy() / shares[bar])
         rows.note(f"it lists no fees for {market.name}, so those of its contract are charged")

@@ -8,6 +8,7 @@ import pandas as pd
 from btscore.arrays import Bools, Floats, Ints, previous, sum_by
 from btscore.data.readers.columns import words
 from btscore.data.readers.exports import WORDS, TradeList, advice, key
+from btscore.data.readers.fills import is_flag
 from btscore.data.readers.money import amounts, currency_columns
 from btscore.data.readers.numbers import as_text
 from btscore.errors import DataError
@@ -218,13 +219,13 @@ class _Check:
         )
 
 
-def require_multiplier(trades: TradeList, rows: pd.Series) -> None:
-    """Refuse rows that count contracts or lots. Call it where their multiplier is unknown."""
-    kinds = [x for x in trades.text("asset_class")[rows].unique() if "derivative" in _meanings(x)]
-    if kinds or trades.layout.counts_contracts:
-        name = trades.text("instrument")[rows.iloc[0]] or "its instrument"
+def require_multiplier(trades: TradeList, fills: pd.DataFrame) -> None:
+    """Refuse one instrument's fills that count contracts or lots, whose multiplier is unknown."""
+    kinds = map(_meanings, set(fills["asset_class"]))
+    if trades.layout.counts_contracts or any("derivative" in kind for kind in kinds):
+        row, name = fills["row"].iloc[0], fills["instrument"].iloc[0] or "its instrument"
         raise DataError(
-            f"{trades.source}, row {rows.iloc[0]}: nothing gives the multiplier of {name[:40]}: "
+            f"{trades.source}, row {row}: nothing gives the multiplier of {name[:40]}: "
             "what one unit gains when the price rises by 1. Say --multiplier (multiplier=), which "
             "is 1 for a share, or give it in a contract."
         )
@@ -242,11 +243,12 @@ def check_other_columns(trades: TradeList, fills: pd.DataFrame, *, is_confirmed:
     for label in (x for x in trades.cells if x not in used and not trades.layout.ignore_rest):
         own, role = set(words(label)), None
         is_named = bool(own & WORDS["harmless"]) or "%" in label or key(label).endswith("id")
+        is_named &= not own & WORDS["not_harmless"]
         if own & WORDS["fee"]:  # a rate of fees, say, is harmless only beside the fees
             is_named = "fee" in trades.roles
         if not trades.holds_numbers(label):
             role = _role_of_text(trades, label, is_named=is_named, lacks_sides=lacks_sides)
-        elif lacks_sides and {*as_text(trades.cells[label]).str.removesuffix(".0")} == {"1", "-1"}:
+        elif lacks_sides and _may_be_sides(as_text(trades.cells[label]), is_named=is_named):
             role = "side"
         elif not (is_named or is_confirmed):
             role = _role_of_numbers(trades, label, entries)
@@ -289,9 +291,15 @@ def _role_of_text(
             "status",
             holds({"unfilled", "partly_filled"}, {"filled"}) and holds({"filled"}, {*WORDS}),
         ),
+        ("status", is_category and any("unfilled" in x for x in meanings)),
         ("instrument", is_category and are_tickers and "instrument" not in trades.roles),
     ]
     return next((role for role, is_shown in signs if is_shown), None)
+
+
+def _may_be_sides(text: pd.Series, *, is_named: bool) -> bool:
+    values = {*text.str.removesuffix(".0")}
+    return values == {"1", "-1"} or (not is_named and len(values) == 2 and is_flag(text))
 
 
 def _meanings(cell: str) -> set[str]:
@@ -317,7 +325,13 @@ def _role_of_numbers(trades: TradeList, label: str, entries: pd.DataFrame) -> st
     follows_size = any(np.ptp(x) <= 0.05 * x.max() for x in (amount / size, amount / size / price))
     is_rounded = np.allclose(values, np.round(values, 4), rtol=1e-9, atol=0)
     is_two_signed = 0.2 < (values > 0).mean() < 0.8
-    if is_counter or is_like_price or is_two_signed or not (is_rounded or follows_size):
+    if (
+        is_counter
+        or np.allclose(amount, size)
+        or is_like_price
+        or is_two_signed
+        or not (is_rounded or follows_size)
+    ):
         return None
     of_worth = amount / (size * price * entries["multiplier"].to_numpy()[known])
     if (np.abs(of_worth - 1) < 0.5).all():  # a fill's worth, or what its position cost

@@ -13,15 +13,17 @@ from btscore.data.market import Market
 from btscore.posthoc.matching import bars_holding, on_clock_of
 
 _HOUR = np.timedelta64(1, "h")
+_SLIPPAGE = 0.0015  # the most that a backtest is taken to add to a quote
 _EVENING, _MIDNIGHT = 17, 24  # futures and FX start the next day's session at 17:00 in America
 
 
 def _ratios(market: Market, kind: str, *, only_left_in: bool = False) -> Floats:
     """For each bar, the product of the ratios of the later splits, or of the later dividends."""
-    index, ratios = market.prices.index, np.ones(len(market.prices) + 1)
-    for action in market.actions:
-        if action.kind == kind and (action.is_left_in or not only_left_in):
-            ratios[index.searchsorted(pd.Timestamp(action.day))] *= action.ratio
+    actions = [x for x in market.actions if x.kind == kind and (x.is_left_in or not only_left_in)]
+    days, ratios = np.array([x.day for x in actions], "M8[D]"), np.ones(len(market.prices) + 1)
+    np.multiply.at(
+        ratios, market.prices.index.to_numpy().searchsorted(days), [x.ratio for x in actions]
+    )
     return np.cumprod(ratios[::-1], dtype=np.float64)[::-1][1:]
 
 
@@ -52,21 +54,26 @@ def scales(market: Market, bar: Ints, price: Floats) -> tuple[Floats, Floats]:
     """For each bar, by how much the table's prices exceed the market's for splits and dividends.
 
     A table has a broker's prices, or those of a backtest on prices that were adjusted for splits
-    or for both. The scale that fits the bars best applies. A backtest's fills lie exactly at an
-    open, a close or the middle of a bar; with no sign of that, they are taken as a broker's.
+    or for both. The scale that fits the bars best applies. A backtest's fills lie at the opens,
+    closes or middles of bars; with no sign of that, they are taken as a broker's.
     """
     shares, paid, ones = (
         _ratios(market, "split"),
         _ratios(market, "dividend"),
         np.ones(len(market.prices)),
     )
+    if not market.actions:
+        return ones, ones
     open_, high, low, close = market.prices.to_numpy()[bar, :4].T
     quotes = np.array([open_, close, (high + low) / 2])
 
     def misfit(option: tuple[Floats, Floats]) -> tuple[float, float]:
         own = price / (option[0] * option[1])[bar]
-        exact = np.isclose(own, quotes, rtol=1e-4, atol=0).any(axis=0).mean()
-        return float((outside(market, bar, own) - 1e-4).clip(min=0).sum()), -exact * (exact > 0.3)
+        distance = float(np.median(np.abs(own - quotes) / np.where(own, abs(own), 1), axis=1).min())
+        is_backtest = distance < (_SLIPPAGE if len(own) > 5 else 1e-4)
+        return float(
+            (outside(market, bar, own) - 1e-4).clip(min=0).sum()
+        ), distance if is_backtest else 1
 
     return min([(shares, paid), (ones, paid), (ones, ones)], key=misfit)
 
@@ -103,7 +110,8 @@ def session_bars(market: Market, time: pd.DatetimeIndex, price: Floats, *, is_sh
         return int((outside(market, own, price / scale) > 1e-4).sum() + len(own) * (own < 0).sum())
 
     ends = sorted(range(15, _MIDNIGHT + 1), key=lambda hour: abs(hour - usual))
-    return min((np.where(hours >= end, following, bar) for end in ends), key=misfit)
+    options = {(hours >= end).sum(): np.where(hours >= end, following, bar) for end in ends}
+    return min(options.values(), key=misfit)
 
 
 def with_dividends(market: Market, fills: Rows, paid: Floats) -> Rows:
@@ -111,6 +119,8 @@ def with_dividends(market: Market, fills: Rows, paid: Floats) -> Rows:
 
     Adjusted prices reinvest a dividend, and that sale keeps the number of real shares the same.
     """
+    if (paid == 1).all():
+        return fills
     days = np.flatnonzero(paid[1:] != paid[:-1]) + 1
     held = np.append(0.0, np.cumsum(fills["size"]))[np.searchsorted(fills["bar"], days)]
     sales = np.zeros(len(days), dtype=FILL)

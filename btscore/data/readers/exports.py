@@ -23,7 +23,7 @@ from btscore.text import counted, listed
 Roles = dict[str, list[str]]  # the labels in each role, from the most to the least telling
 _DATA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 WORDS = {meaning: frozenset(words(text)) for meaning, text in _DATA["words"].items()}
-ROLES = (*_DATA["columns"], "fee", "entry_fee", "exit_fee", "p_up", "ignore")
+ROLES = (*_DATA["columns"], "credit", "entry_fee", "exit_fee", "p_up", "ignore")
 _ENDS = {"entry": {"entry", "open", "opened", "opening"}}
 _ENDS["exit"] = {"exit", "close", "closed", "closing"}
 _UNIT = re.compile(rf"(?:\bin )?(?<![A-Za-z])({CODES}|USDC|BUSD|BTC|ETH)(?![A-Za-z])")
@@ -267,5 +267,7 @@ def _roles_by_word(label: str) -> Iterator[str]:
             yield "profit"
         elif own & {"total", "amount", "proceeds"}:
             yield "total"
+    elif own & WORDS["credit"] and not own & WORDS["not_an_amount"] and "%" not in label:
+        yield "credit"
     elif names_a_date(label) and not own & {"settle", "settlement", "expiry", "report"}:
         yield f"{end}time"

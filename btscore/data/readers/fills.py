@@ -18,6 +18,8 @@ from btscore.errors import DataError
 from btscore.text import counted, listed
 
 _SIGNS = {"b": 1, "1": 1, "1.0": 1, "s": -1, "ss": -1, "-1": -1, "-1.0": -1}
+_OPPOSITE = {"buy": "sell", "sell": "buy", "long": "short", "short": "long"}
+_YES, _NO = r"(true|yes|1|1\.0)", r"(false|no|0|0\.0)"
 _EXECUTION, _ORDER, _SUMMARY = "trade|execution", "order", "|.*(lot|summary|washsale)s?"
 
 
@@ -28,6 +30,7 @@ def only_trades(trades: TradeList) -> TradeList:
     for role in ("size", *(["price"] if "price" in trades.roles else ["exit_price"])):
         if role not in trades.roles:
             raise missing_columns(trades.source, list(trades.cells), role=role)
+    _settle_size(trades)
     reasons = _no_trades(trades)
     for find_reasons in (_repeated_levels, _unfilled):
         kept = trades.only(reasons == "")
@@ -38,6 +41,24 @@ def only_trades(trades: TradeList) -> TradeList:
             raise DataError(f"{trades.source} holds no fills, only {kinds}. Export its trades.")
         trades.note(f"left out {counted(skipped.total(), 'row')} with no new fill: {kinds}")
     return trades.only(reasons == "")
+
+
+def is_flag(text: pd.Series) -> bool:
+    return bool(text.str.fullmatch(f"({_YES}|{_NO})", case=False).all())
+
+
+def _settle_size(trades: TradeList) -> None:
+    """A column named Filled or Executed is the size only if it holds amounts."""
+    sizes = trades.roles["size"]
+    if len(sizes) > 1 and key(sizes[0]) in ("filled", "executed"):
+        text, other = (as_text(trades.cells[label]) for label in sizes[:2])
+        if is_flag(text) and not is_flag(other) and text.str.fullmatch(_NO, case=False).any():
+            raise DataError(
+                f"{trades.source}: {sizes[0]} seems to say that some rows were not filled. Remove "
+                f"those. If it is their size, say {advice('size', sizes[0])}."
+            )
+        if is_flag(text) or not text.str.fullmatch(r"([-+]?[\d.,]+ ?[A-Z]*)?").all():
+            del sizes[0]
 
 
 def _each_cell(text: pd.Series, meaning: Callable[[str], object]) -> np.ndarray:
@@ -126,7 +147,10 @@ def _meaning(trades: TradeList, plus: str, minus: str) -> Floats:
         return {plus: 1, minus: -1}.get(_first_word(cell, plus, minus), letter)
 
     for label in trades.roles.get("side", ()):
-        own = _each_cell(as_text(trades.cells[label]), sign).astype(float)
+        text = as_text(trades.cells[label])
+        if (named := _first_word(label, *_OPPOSITE)) and is_flag(text):  # such as is_short
+            text = text.str.fullmatch(_YES, case=False).map({True: named, False: _OPPOSITE[named]})
+        own = _each_cell(text, sign).astype(float)
         found = np.where(np.isnan(found), own, found)
     return found
 
@@ -205,6 +229,7 @@ def fills_of(trades: TradeList, names: pd.Series, prices_of: Prices) -> pd.DataF
     if is_trips and not {"entry_time", "exit_time"} & roles.keys():
         raise missing_columns(trades.source, list(trades.cells), role="exit_time")
     fills = pd.DataFrame({"row": trades.cells.index, "instrument": names.to_numpy(object)})
+    fills["asset_class"] = trades.text("asset_class").to_numpy(object)
     is_mark = np.zeros(len(fills), dtype=bool)
     fills["closes"] = not is_trips and _meaning(trades, "opens", "closes") < 0
     if "trade" in roles:  # the exit of a trade that is still open shows the latest price

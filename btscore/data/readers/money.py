@@ -24,7 +24,9 @@ def amounts(trades: TradeList, label: str, *, required: Bools | bool = False) ->
     if column.dtype.kind in "fiu":
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
-        text = as_text(column).str.replace(_WITH_ASSET, r"\1", regex=True).str.lstrip("@")
+        text = as_text(column)
+        if _has_words(text):
+            text = text.str.replace(_WITH_ASSET, r"\1", regex=True).str.lstrip("@")
         cells = trades.cells.assign(**{label: text.replace("Not available", "")})
         marks = trades.decimal, trades.usual_mark
         values = parse_columns(cells, [label], trades.source, *marks)[label]
@@ -34,6 +36,10 @@ def amounts(trades: TradeList, label: str, *, required: Bools | bool = False) ->
             "Fill it in, or remove the row."
         )
     return values
+
+
+def _has_words(text: pd.Series) -> bool:
+    return bool(text.str.contains("[A-Z@]").any())
 
 
 def currency_columns(trades: TradeList, label: str) -> list[str]:
@@ -52,8 +58,9 @@ def _currency(trades: TradeList, label: str) -> np.ndarray:
     """For each row, the currency or asset of a column's amount; "" if nothing states it."""
     found = pd.Series(currency_in(label), trades.cells.index, dtype=object)
     stated = [as_text(trades.cells[x]) for x in currency_columns(trades, label)]
-    if trades.cells[label].dtype.kind not in "fiu":
-        text = as_text(trades.cells[label])
+    if trades.cells[label].dtype.kind not in "fiu" and _has_words(
+        text := as_text(trades.cells[label])
+    ):
         stated.append(
             text.where(matches(text, _WITH_ASSET), "").str.replace(_WITH_ASSET, r"\2", regex=True)
         )
@@ -86,9 +93,12 @@ def fees_and_money(trades: TradeList, fills: pd.DataFrame, prices_of: Prices) ->
         best = np.where(is_known & (currency == quoted), 1.0, best)
         fills[f"total:{label}"], fills[f"rate:{label}"] = total * best, best
         rates.append((currency, best))
+    if any((np.abs(rate - 1) > 0).any() for _, rate in rates):
+        trades.note("its exchange rates convert its fees, but gains from them are left out")
     for label in trades.roles.get("profit", ()):
-        if trades.holds_numbers(label) or _currency(trades, label).any():
-            currency = _currency(trades, label)
+        currency = _currency(trades, label)
+        is_money = trades.holds_numbers(label) or currency.any()  # and not "win", or "2.5%"
+        if is_money and "%" not in "".join(as_text(trades.cells[label].iloc[:50])):
             is_foreign = (currency != "") & (quoted != "") & (currency != quoted)
             fills[f"profit:{label}"] = np.where(is_foreign, np.nan, amounts(trades, label))
     is_trips = "price" not in trades.roles
