@@ -25,7 +25,7 @@ def stale_opens(
 ) -> Bools:
     """Flags the bars whose open copies, or lags at, the last close although trading had paused.
 
-    `opens` is the user's word on the matter. The first few copies in the data cannot be told from
+    `opens` is the user's choice, if any. The first few copies in the data cannot be told from
     coincidences: they are flagged if `strict`, or else only once more copies have followed.
     """
     if opens is not None:

@@ -39,7 +39,7 @@ def suspected_splits(open: Floats, close: Floats) -> dict[int, float]:
         near = moves[max(bar - _AROUND, 0) : bar + _AROUND]
         if len(near := near[np.isfinite(near)]) < _FEWEST:
             continue
-        usual_move = 1.5 * float(np.median(near))  # a deviation that outliers cannot move
+        usual_move = 1.5 * float(np.median(near))  # a robust standard deviation
         misses = np.abs(gaps[bar] - np.log(_USUAL))
         is_outlying = abs(gaps[bar]) > _OUTLYING * usual_move
         if is_outlying and misses.min() < min(max(3 * usual_move, 0.04), 0.1):

@@ -100,7 +100,7 @@ class Yahoo:
             features = self.features(features, wait)
         contract = Contract.for_symbol(name).updated(self._terms[name])
         market = Market(prices[wanted], features, contract=contract, **options)
-        market.notes = _merged(market.notes) + left_out
+        market.notes = _merge_notes(market.notes) + left_out
         return market
 
     def features(self, sources: Sequence[Any], lag: int = 1) -> list[Any]:
@@ -161,14 +161,14 @@ def _day(value: str | date | None, argument: str) -> pd.Timestamp | None:
     return pd.Timestamp(first if argument == "start" else last).normalize()
 
 
-def _merged(notes: list[str]) -> list[str]:
+def _merge_notes(notes: list[str]) -> list[str]:
     """Notes with those that say the same of several tickers made one."""
     subjects: dict[str, list[str]] = {}
     for note in notes:
         subject, _, rest = note.partition(": ")
         subjects.setdefault(rest, []).append(subject)
     merged = [f"{', '.join(names)}: {rest}".removesuffix(": ") for rest, names in subjects.items()]
-    unchanged = {note: note for note in notes}  # which know their dates and features
+    unchanged = {note: note for note in notes}  # these keep their dates and features
     return [unchanged.get(text, text) for text in merged]
 
 
@@ -258,7 +258,7 @@ def _raising_quietly() -> Iterator[None]:
     logger = logging.getLogger("yfinance")
     before = yf.config.debug.hide_exceptions, logger.disabled
     yf.config.debug.hide_exceptions, logger.disabled = False, True
-    with suppress(AttributeError):  # its memory of replies would repeat a bad one
+    with suppress(AttributeError):  # its cache of replies would repeat a failure
         yf.data.YfData.cache_get.cache_clear()
     try:
         yield

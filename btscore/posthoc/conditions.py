@@ -14,7 +14,7 @@ from btscore.data.alignment import MAX_AGE_DAYS
 from btscore.data.clock import DAY, median_step
 from btscore.data.market import Market
 from btscore.errors import DataError
-from btscore.posthoc.matching import matched
+from btscore.posthoc.matching import match_instruments
 from btscore.text import listed, numbered
 
 TREND_BARS = (20, 100)
@@ -77,7 +77,7 @@ def _market_of_each(record: Record, markets: Sequence[Market]) -> Sequence[Marke
     if len(markets) < 2 or all(x.features.columns.empty for x in markets):
         return [markets[0] if markets else None] * len(record.instruments)
     names = [item.name for item in record.instruments]
-    return [markets[at] for at in matched(names, markets, "The report")]
+    return [markets[at] for at in match_instruments(names, markets, "The report")]
 
 
 def _price_facts(item: Instrument) -> Iterator[Floats]:

@@ -35,8 +35,15 @@ from btscore.posthoc.matching import (
     without_conversions,
     zone_notes,
 )
-from btscore.posthoc.reconciling import check_other_columns, reconciled, require_multiplier
-from btscore.posthoc.restating import fully_adjusted, outside, scales, session_bars, with_dividends
+from btscore.posthoc.other_columns import check_other_columns, require_multiplier
+from btscore.posthoc.reconciling import reconcile
+from btscore.posthoc.restating import (
+    adjust_fully,
+    distance_outside,
+    price_scales,
+    session_bars,
+    with_dividends,
+)
 from btscore.reports.report import Report
 from btscore.running.request import Request
 from btscore.stats.selection import FEWEST_FEEDS
@@ -92,7 +99,7 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     for place, own in enumerate(markets):
         placed, multiplier = np.empty(0, dtype=FILL), own.contract.multiplier
         if place in parts:
-            placed, multiplier, is_confirmed = _placed(parts[place], own, rows, request)
+            placed, multiplier, is_confirmed = _place_fills(parts[place], own, rows, request)
             table.loc[parts[place].index, "multiplier"] = multiplier
             confirmed.append(is_confirmed)
         held.append(_instrument(own, time, placed, multiplier, has_swaps="credit" in rows.roles))
@@ -132,7 +139,7 @@ def _on_contracts(
 
     Unless exchange rates are given, those of any pair among the markets serve.
     """
-    markets = [fully_adjusted(market) for market in portfolio]
+    markets = [adjust_fully(market) for market in portfolio]
     firsts = np.unique(places, return_index=True)[1]
     named = dict(
         zip(
@@ -169,10 +176,10 @@ def _latest_prices(markets: Sequence[Market], name: str, time: pd.DatetimeIndex)
     return np.where(bar < 0, np.nan, markets[place].prices["open"].to_numpy()[bar])
 
 
-def _placed(
+def _place_fills(
     table: pd.DataFrame, market: Market, rows: TradeList, request: Request
 ) -> tuple[Rows, float, bool]:
-    """One instrument's fills on its market's bars, its multiplier, and `reconciled`'s verdict."""
+    """One instrument's fills on its market's bars, its multiplier, and if its money agrees."""
     given = {market.contract.multiplier} - {1} or set(request.among(["multiplier"]).values())
     sizes = {*table["multiplier"][table["multiplier"] > 0], *given}
     if len(sizes) > 1:
@@ -192,7 +199,7 @@ def _placed(
             f"{stamp(index[0])} to {stamp(index[-1])}. Give prices that cover the fills, or "
             "correct the date."
         )
-    shares, paid = scales(market, bar, price)
+    shares, paid = price_scales(market, bar, price)
     _check_prices(table, market, rows, bar, price / (shares * paid)[bar])
     table = table.assign(size=table["size"] * shares[bar], price=price / shares[bar])
     if np.ptp(shares[bar]):  # a round trip states one size: that of its entry
@@ -205,7 +212,7 @@ def _placed(
     table["conversion"] = np.where(table["currency"] == "", 1 / rate, 1.0)
     table["home_price"] = item.converted(table["price"].to_numpy(), bar)
     table["fee"] *= table["conversion"]
-    fees, multiplier, is_confirmed = reconciled(rows, table, stated)
+    fees, multiplier, is_confirmed = reconcile(rows, table, stated)
     if stated is None and not is_confirmed:
         require_multiplier(rows, table)
     if market.contract.fee and not fees.any():
@@ -229,7 +236,7 @@ def _check_prices(
 ) -> None:
     """Refuse fills that cannot have been made at these prices."""
     high, low, close = market.prices.to_numpy()[:, 1:4].T
-    if not (far := outside(market, bar, price) > _FAR).any():
+    if not (far := distance_outside(market, bar, price) > _FAR).any():
         return
     if (is_part := far & (table["size"] == 0).to_numpy()).any():
         raise DataError(
@@ -263,7 +270,7 @@ def _within_bars(table: pd.DataFrame, market: Market, bar: Ints, market_on_close
     )
     tolerance = np.where(high > low, tolerance, _ROUNDING * np.abs(close))
     at_open, at_close = (_filled_at(x, price, side, tolerance) for x in (open_, close))
-    # A price that fits both goes with the table's habit.
+    # A price that fits both the open and the close counts as whichever is more common.
     opens_mostly = (at_open & ~at_close).sum() > (at_close & ~at_open).sum()
     at_open &= ~at_close | opens_mostly
     at_close &= ~at_open

@@ -21,7 +21,7 @@ from btscore.posthoc.matching import (
     bars_holding,
     bars_knowing,
     finished_report,
-    matched,
+    match_instruments,
     on_clock_of,
     rows_and_markets,
     zone_notes,
@@ -101,7 +101,7 @@ def score_forecasts(p_up: Any, market: Any = None, **options: Any) -> Report:
 def _by_market(
     columns: dict[str, pd.Series], markets: Sequence[Market], rows: DatedRows
 ) -> dict[str, Floats]:
-    places = matched(list(columns), markets, rows.source)
+    places = match_instruments(list(columns), markets, rows.source)
     if len(set(places)) < len(places):
         raise DataError(f"{rows.source} names one instrument twice. Keep one of its columns.")
     stated = {market.name: np.full(len(market.prices), np.nan) for market in markets}

@@ -33,7 +33,7 @@ def rows_and_markets(
     columns, reading = request["columns"], request.among(READING)
     trades = trade_list(table, name, columns, **reading) if name == "fills" else None
     rows = trades or _rows_of(table, name, reading)
-    # What the table has had a use for need not apply to the prices too.
+    # An option that applied to the table need not apply to the prices too.
     used = {*rows.applied, "day_first", "decimal", *(["keep"] if name == "forecasts" else [])}
     spare = used & {"sheet"} if request["prices"] else used
     if not request["prices"]:
@@ -87,7 +87,9 @@ def instruments_of(trades: TradeList, markets: Sequence[Market]) -> tuple[pd.Ser
     if len(markets) == 1:
         ignoring = " and ".join(advice("ignore", label) for label in labels)
         cure += f" If all are one instrument, as the months of a future are, say {ignoring}."
-    return names, np.array(matched(distinct.tolist(), markets, trades.source, cure))[codes]
+    return names, np.array(match_instruments(distinct.tolist(), markets, trades.source, cure))[
+        codes
+    ]
 
 
 def without_conversions(trades: TradeList, markets: Sequence[Market]) -> TradeList:
@@ -104,7 +106,7 @@ def without_conversions(trades: TradeList, markets: Sequence[Market]) -> TradeLi
     return trades.only(~exchanges)
 
 
-def matched(
+def match_instruments(
     names: Sequence[str], markets: Sequence[Market], source: str, cure: str = ""
 ) -> list[int]:
     """For each of the distinct `names`, the place of its market. A lone one needs no name."""

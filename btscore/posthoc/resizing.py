@@ -20,7 +20,7 @@ _STEP = np.dtype(
 
 
 def steps_of(record: Record) -> np.ndarray:
-    """Every change of a leg's position in order of time, with the trade that it leaves running."""
+    """Every change of a leg's position in order of time, with the trade that is open after it."""
     numbered = []
     for item in record.instruments:  # so that a part of a fill can be traced back to it
         fills = item.fills.copy()
@@ -67,14 +67,14 @@ def resized(report: Report, steps: np.ndarray, shares: Floats, first: int) -> Re
     start = float(record.value_before[min(first + 1, len(record) - 1)])
     # A fee that does not follow the size, such as a minimum, is paid in full.
     has_fixed_fees = any(word in report.costs["commission"] for word in ("as set by", "minimum"))
-    sizes, fees = _traded(record, steps, shares, start, has_fixed_fees)
+    sizes, fees = _sizes_and_fees(record, steps, shares, start, has_fixed_fees)
     instruments = [
-        _refilled(item, steps["fill"][own], sizes[own], fees[own])
+        _with_new_fills(item, steps["fill"][own], sizes[own], fees[own])
         for feed, item in enumerate(record.instruments)
         for own in [steps["feed"] == feed]
     ]
-    # Cash that came or went with no fill follows the positions, as it may be their fees.
-    kept = _part(_gross(instruments), _gross(record.instruments))
+    # Cash flows with no fill are scaled with the positions, since they may be their fees.
+    kept = _ratio(_gross_exposure(instruments), _gross_exposure(record.instruments))
     flows, unassigned = record.flows * kept, record.unassigned * kept
     rebuilt = record_from_fills(
         record.time,
@@ -94,13 +94,13 @@ def resized(report: Report, steps: np.ndarray, shares: Floats, first: int) -> Re
     return replace(report, record=record, accounting=accounting)._rows(first, len(record))
 
 
-def _traded(
+def _sizes_and_fees(
     record: Record, steps: np.ndarray, shares: Floats, cash: float, has_fixed_fees: bool
 ) -> tuple[Floats, Floats]:
     """The size and fee of each step. Sizes follow the account's value, so this must be a loop."""
     charged = as_income(replace(record, flows=record.flows + record.unassigned)).instruments
     # A unit is worth its price, less all that holding it has cost so far.
-    carry = np.cumsum([_part(x.interest, previous(x.position)) for x in charged], axis=1).T
+    carry = np.cumsum([_ratio(x.interest, previous(x.position)) for x in charged], axis=1).T
     multiplier = np.array([item.multiplier for item in charged])
     worth = np.nan_to_num([item.converted(item.close) for item in charged]).T * multiplier - carry
     bar, feed, price = steps["bar"], steps["feed"], steps["price"].copy()
@@ -139,17 +139,17 @@ def _traded(
     return np.array(sizes), np.array(fees)
 
 
-def _refilled(item: Instrument, rows: Ints, sizes: Floats, fees: Floats) -> Instrument:
+def _with_new_fills(item: Instrument, rows: Ints, sizes: Floats, fees: Floats) -> Instrument:
     fills = item.fills.copy()
     fills["size"], fills["fee"] = (sum_by(rows, x, len(fills)) for x in (sizes, fees))
     smaller = replace(item, fills=fills[fills["size"] != 0])
-    kept = _part(previous(smaller.position), previous(item.position))
+    kept = _ratio(previous(smaller.position), previous(item.position))
     return replace(smaller, interest=item.interest * np.abs(kept))
 
 
-def _gross(instruments: Sequence[Instrument]) -> Floats:
+def _gross_exposure(instruments: Sequence[Instrument]) -> Floats:
     return previous(np.sum([np.abs(item.notional) for item in instruments], axis=0))
 
 
-def _part(amount: Floats, whole: Floats) -> Floats:
+def _ratio(amount: Floats, whole: Floats) -> Floats:
     return np.divide(amount, whole, out=np.zeros(len(whole)), where=whole != 0)

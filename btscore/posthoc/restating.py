@@ -27,7 +27,7 @@ def _ratios(market: Market, kind: str, *, only_left_in: bool = False) -> Floats:
     return np.cumprod(ratios[::-1], dtype=np.float64)[::-1][1:]
 
 
-def fully_adjusted(market: Market) -> Market:
+def adjust_fully(market: Market) -> Market:
     """The market, adjusted for any known split or dividend that was left in its prices."""
     if not any(action.is_left_in for action in market.actions):
         return market
@@ -43,14 +43,14 @@ def fully_adjusted(market: Market) -> Market:
     return market
 
 
-def outside(market: Market, bar: Ints, price: Floats) -> Floats:
+def distance_outside(market: Market, bar: Ints, price: Floats) -> Floats:
     """How far each price lies outside its bar, as a share of the close; 1 where it has no bar."""
     _, high, low, close = market.prices.to_numpy()[bar, :4].T
     beyond = np.maximum(price - high, low - price).clip(min=0) / np.where(close, abs(close), 1)
     return np.where(bar < 0, 1.0, beyond)
 
 
-def scales(market: Market, bar: Ints, price: Floats) -> tuple[Floats, Floats]:
+def price_scales(market: Market, bar: Ints, price: Floats) -> tuple[Floats, Floats]:
     """For each bar, by how much the table's prices exceed the market's for splits and dividends.
 
     A table has a broker's prices, or those of a backtest on prices that were adjusted for splits
@@ -72,7 +72,7 @@ def scales(market: Market, bar: Ints, price: Floats) -> tuple[Floats, Floats]:
         distance = float(np.median(np.abs(own - quotes) / np.where(own, abs(own), 1), axis=1).min())
         is_backtest = distance < (_SLIPPAGE if len(own) > 5 else 1e-4)
         return float(
-            (outside(market, bar, own) - 1e-4).clip(min=0).sum()
+            (distance_outside(market, bar, own) - 1e-4).clip(min=0).sum()
         ), distance if is_backtest else 1
 
     return min([(shares, paid), (ones, paid), (ones, ones)], key=misfit)
@@ -106,8 +106,10 @@ def session_bars(market: Market, time: pd.DatetimeIndex, price: Floats, *, is_sh
     usual = _EVENING if is_american and not is_share and not has_weekends else _MIDNIGHT
 
     def misfit(own: Ints) -> int:
-        scale = np.prod(scales(market, own, price), axis=0)[own]
-        return int((outside(market, own, price / scale) > 1e-4).sum() + len(own) * (own < 0).sum())
+        scale = np.prod(price_scales(market, own, price), axis=0)[own]
+        return int(
+            (distance_outside(market, own, price / scale) > 1e-4).sum() + len(own) * (own < 0).sum()
+        )
 
     ends = sorted(range(15, _MIDNIGHT + 1), key=lambda hour: abs(hour - usual))
     options = {(hours >= end).sum(): np.where(hours >= end, following, bar) for end in ends}

@@ -19,7 +19,7 @@ _ORDERS_PER_STINT = 2**32
 
 @dataclass(frozen=True, eq=False)
 class _Dealings:
-    """What a run did in one instrument during a stint. Bars are those of the stint's `time`."""
+    """A run's fills and forecasts in one instrument during a stint. Bars are those of its `time`."""
 
     target: dict[int, float]  # units by group, once the orders for its first open have filled
     fills: Rows  # after those
@@ -80,7 +80,7 @@ class Stint:
         return cls(since, until, account, 1.0, np.empty(0, "M8[ms]"), nothing, nothing, {})
 
 
-def stitched(
+def stitch_stints(
     stints: Sequence[Stint],
     time: Times,
     instruments: Sequence[Instrument],
@@ -117,7 +117,7 @@ def stitched(
 
 
 class _Book:
-    """The stitched account's dealings in one instrument."""
+    """The stitched account's fills and forecasts in one instrument."""
 
     def __init__(self, prices: Instrument, contract: Contract) -> None:
         self._contract = contract

@@ -21,7 +21,7 @@ from btscore.search.evaluation import MEASURES, holding_figures
 from btscore.search.folds import bar_at
 from btscore.search.grid import INSTRUMENT
 from btscore.search.job import Job
-from btscore.search.stitching import Stint, stitched
+from btscore.search.stitching import Stint, stitch_stints
 from btscore.text import Note, NoteKind, counted
 
 _END = np.datetime64("2262-01-01", "us")
@@ -64,7 +64,7 @@ def fold_table(job: Job, rows: Rows, rank: str, report: Report) -> pd.DataFrame:
 def out_of_sample(
     job: Job, rows: Rows, numbers: list[int | None], best: int, winner: Report
 ) -> Report:
-    """The report of an account that follows those settings, which alone are run again."""
+    """The report of an account that follows those settings, each of which is run again."""
     cuts = [*(fold.cut for fold in job.folds), _END]
     turns = [list(same) for _, same in groupby(range(len(numbers)), numbers.__getitem__)]
     spans = [(numbers[turn[0]], cuts[turn[0]], cuts[turn[-1] + 1]) for turn in turns]
@@ -75,7 +75,7 @@ def out_of_sample(
     recorded: dict[str, Instrument] = {}
     errors, repeats, refused = dict[int, str](), True, 0
     for run in job.runs(chosen, errors):
-        record = _named_apart(job, run.number, run.record)
+        record = _with_unique_names(job, run.number, run.record)
         repeats &= math.isclose(record.value[-1], rows["final_value"][run.number], rel_tol=1e-6)
         refused += run.refused
         # Only a traded instrument shows its multiplier.
@@ -90,7 +90,9 @@ def out_of_sample(
         raise InputError(f"{job.grid.describe(number)} failed when it was run again: {error}")
     stints.sort(key=lambda stint: stint.since)
     time, instruments, contracts = _prices(job, chosen or [best], recorded, stints[0].since)
-    record = stitched(stints, time, instruments, account.cash, job.settings.risk_free, contracts)
+    record = stitch_stints(
+        stints, time, instruments, account.cash, job.settings.risk_free, contracts
+    )
 
     failed = int(np.isnan(rows["final_value"]).sum())
     remarks = [note for note in winner.remarks if getattr(note, "kind", None) == NoteKind.DATA]
@@ -125,7 +127,7 @@ def out_of_sample(
     return replace(report, fatal_doubts=winner.fatal_doubts or doubts)
 
 
-def _named_apart(job: Job, number: int, record: Record) -> Record:
+def _with_unique_names(job: Job, number: int, record: Record) -> Record:
     def renamed(items: tuple[Instrument, ...]) -> tuple[Instrument, ...]:
         return tuple(replace(item, name=_name(job, number, item.name)) for item in items)
 

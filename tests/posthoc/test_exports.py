@@ -324,6 +324,8 @@ def with_actions(form):
     adjusted, split = raw["close"] / shares / paid, np.where(day == 6, 2.0, 0.0)
     if form == "raw":
         return raw.assign(divCash=2.0 * (day == 3), splitFactor=split)
+    if form == "adjusted for later dividends too":
+        return raw.assign(adjClose=adjusted * 0.9)
     if form == "raw and adjusted":
         return raw.assign(adjClose=adjusted)
     raw[columns] = raw[columns].div(shares * (paid if form == "adjusted" else 1), axis=0)
@@ -331,7 +333,9 @@ def with_actions(form):
     return raw.assign(**events, **({} if form == "adjusted" else {"Adj Close": adjusted}))
 
 
-@pytest.mark.parametrize("form", ["raw", "raw and adjusted", "Yahoo's", "adjusted"])
+@pytest.mark.parametrize(
+    "form", ["raw", "raw and adjusted", "adjusted for later dividends too", "Yahoo's", "adjusted"]
+)
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_position_keeps_its_value_through_a_split_and_earns_its_dividend_once(form, side):
     with_actions(form).to_csv("ABC.csv")

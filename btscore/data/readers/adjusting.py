@@ -66,7 +66,9 @@ def adjusted_bars(
             if (rest := step / splits_left.get(bar, 1.0)) > 1.0001:
                 dividends[bar] = rest
         if adjust and (changed := (bars["adjusted"] != close).sum()):
-            scaled = bars.assign(**_scaled({role: bars[role].to_numpy() for role in bars}))
+            scaled = bars.assign(
+                **_scale_to_adjusted({role: bars[role].to_numpy() for role in bars})
+            )
             rows.note(f"scaled the prices of {counted(changed, 'row')} to {roles['adjusted']}")
         # An adjusted close can miss a split too. A small one is not told from an ordinary move.
         large = np.where((stated >= 1.2) | (stated <= 1 / 1.2), stated, 0.0)
@@ -91,6 +93,11 @@ def adjusted_bars(
     actions += [
         Action(day(x), "dividend", y, not adjust and are_left) for x, y in dividends.items()
     ]
+    last = bars.get("adjusted", bars["close"]).iloc[-1]
+    if min(last, close[-1]) > 0 and last != close[-1]:
+        # A download that stops early is adjusted for what came after it too.
+        after = str(bars.index[-1] + pd.Timedelta(days=1))[:10]
+        actions.append(Action(after, "dividend", float(close[-1] / last), not adjust))
     return scaled, (*(rows.actions or ()), *actions)
 
 
@@ -101,7 +108,7 @@ def split_adjusted(bars: pd.DataFrame, splits: Ratios) -> pd.DataFrame:
     return bars.assign(**scaled, **{name: bars[name] * shares for name in {"volume"} & {*bars}})
 
 
-def _scaled(raw: dict[str, Floats]) -> dict[str, Floats]:
+def _scale_to_adjusted(raw: dict[str, Floats]) -> dict[str, Floats]:
     close, adjusted = raw["close"], raw["adjusted"]
     factor = np.divide(adjusted, close, out=np.ones_like(close), where=close != 0)
     scaled = {role: raw[role] * factor for role in ("open", "high", "low") if role in raw}
@@ -139,7 +146,7 @@ def _dividends(
         rows.note("its dividends are not cash for each share on its ex-date, and are not counted")
         return {}, False
     ratios = before[days] / (before[days] - paid[days])
-    if "adj" not in close_label.lower() and _falls_by(bars, before, days, ratios, rows):
+    if "adj" not in close_label.lower() and _falls_on_ex_dates(bars, before, days, ratios, rows):
         return dict(zip(days.tolist(), ratios.tolist(), strict=True)), True
     rows.note("its prices seem to be adjusted for its dividends already, so none is added")
     found, later = Ratios(), 1.0
@@ -149,7 +156,7 @@ def _dividends(
     return found, False
 
 
-def _falls_by(
+def _falls_on_ex_dates(
     bars: pd.DataFrame, before: Floats, days: np.ndarray, ratios: Floats, rows: DatedRows
 ) -> bool:
     """Whether the prices are unadjusted: by their gaps on ex-dates, or else by the file's look.

@@ -119,9 +119,10 @@ def price_columns(
         return next(iter(found.values()))
     if len(labels) == 1 and not role_of(labels[0]):
         return {"close": labels[0]}
+    hint = "" if "".join(labels).isascii() else ENCODING_HINT
     raise NoCloseError(
         f"{source}: no column is named as a close among {listed(labels)}. "
-        "Name it with --close (close=)." + ENCODING_HINT * (not "".join(labels).isascii())
+        f"Name it with --close (close=).{hint}"
     )
 
 

@@ -226,7 +226,7 @@ def _days(text: pd.Series, source: str, day_first: bool | None) -> Times:
     """One order of day, month and year for the whole column."""
     codes, distinct = pd.factorize(text)
     table = np.array(
-        [_readings(day) for day in _unpacked(distinct.tolist())], dtype="datetime64[D]"
+        [_readings(day) for day in _expand_six_digits(distinct.tolist())], dtype="datetime64[D]"
     )
     read = dict(zip(_ORDERS, table.T, strict=True))
     valid = {order: int((~np.isnat(days)).sum()) for order, days in read.items()}
@@ -260,7 +260,7 @@ def _refuse_half_converted(days: Times, iso: Bools, source: str) -> None:
         )
 
 
-def _unpacked(days: list[str]) -> list[str]:
+def _expand_six_digits(days: list[str]) -> list[str]:
     """Six digits are a year and a month, unless the column shows them to be whole dates."""
     six = [day for day in days if re.fullmatch(r"\d{6}", day)]
     months = sum(bool(re.fullmatch(r"(1[7-9]|20)\d\d(0[1-9]|1[0-2])", day)) for day in six)

@@ -231,7 +231,7 @@ def usual_roles(labels: list[str]) -> Roles:
 
 
 def _roles(labels: list[str], layout: ExportLayout, stated: Roles) -> Roles:
-    """A column has one role: the user's word for it, or else the layout's, or else its name's."""
+    """A column has one role: the one that the user gave it, or the layout's, or its name's."""
     roles = {role: list(own) for role, own in stated.items() if own}
     free = [label for label in labels if not any(label in own for own in roles.values())]
     closed = roles.keys() - {"fee", "credit", "ignore"}  # the user's column replaces the usual ones

@@ -147,7 +147,7 @@ def read_rows(
 ) -> DatedRows:
     """The dated rows of a file, with their cells not yet read as numbers."""
     check_decimal(decimal)
-    with _opened(file) as path:
+    with _reading_errors(file) as path:
         if path.suffix.lower() in _PARQUET:
             rows = from_frame(_parquet_frame(path), path.name, day_first)
         elif path.suffix.lower() in _WORKBOOKS:
@@ -165,14 +165,14 @@ def read_grids(
 
     Also gives `applied` and `usual_mark`, as in `DatedRows`.
     """
-    with _opened(file) as path:
+    with _reading_errors(file) as path:
         if path.suffix.lower() in _PARQUET:
             return _parquet_frame(path), set(), "."
         if path.suffix.lower() in _WORKBOOKS:
             grids = _sheets(path)
             named = match(str(sheet), grids) if sheet is not None else None
             return ({named: grids[named]}, {"sheet"}, ".") if named else (grids, set(), ".")
-        text, _ = _decoded(path, encoding)
+        text, _ = _read_text(path, encoding)
         if "<FlexQueryResponse" in text[:999]:
             trades = [trade.attrib for trade in ElementTree.fromstring(text).iter("Trade")]
             return pd.DataFrame(trades), {"encoding"}, "."
@@ -183,7 +183,7 @@ def read_grids(
         separator = max(counts, key=counts.__getitem__) if any(counts.values()) else " "
         width = statistics.mode(line.count(separator) for line in head) + 1
         _limit_rows(path, text.count("\n"), width)
-        grid = _split(_tidied(text, separator), separator, width)
+        grid = _split(_tidy_text(text, separator), separator, width)
         return {"": grid}, {"encoding"}, None if separator == ";" else "."
 
 
@@ -195,7 +195,7 @@ def _html_cells(text: str) -> pd.DataFrame:
 
 
 @contextmanager
-def _opened(file: str | os.PathLike[str]) -> Iterator[Path]:
+def _reading_errors(file: str | os.PathLike[str]) -> Iterator[Path]:
     """The path of a file that is being read. Whatever goes wrong becomes a `DataError`."""
     path = Path(file).expanduser()
     try:
@@ -258,7 +258,7 @@ def _sheet_rows(path: Path, day_first: bool | None, sheet: str | None) -> DatedR
 
 
 def _text_rows(path: Path, day_first: bool | None, encoding: str | None) -> DatedRows:
-    text, used = _decoded(path, encoding)
+    text, used = _read_text(path, encoding)
     # Text that is not Unicode was only assumed to be Windows-1252.
     assumed = encoding is None and not used.startswith("utf") and not text.isascii()
     try:
@@ -272,14 +272,14 @@ def _text_rows(path: Path, day_first: bool | None, encoding: str | None) -> Date
     return rows
 
 
-def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
+def _read_text(path: Path, encoding: str | None) -> tuple[str, str]:
     """A file's text, with plain line ends, and its encoding."""
     if encoding is None:  # Latin-1 takes any bytes, so the library never gets as far as guessing
-        found = UnicodeDammit(_unpacked(path), user_encodings=["utf-8", "cp1252", "latin-1"])
+        found = UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "cp1252", "latin-1"])
         text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
     else:
         try:
-            text = _unpacked(path).decode(encoding).removeprefix("\ufeff")
+            text = _read_bytes(path).decode(encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise DataError(
                 f"Cannot read {path.name} with --encoding {encoding}: {error}."
@@ -304,7 +304,7 @@ def _delimited_rows(path: Path, text: str, day_first: bool | None) -> DatedRows:
     head = re.findall(rf"\A(?:.*\n?){{{HEAD}}}", text)[0]
     found = []
     for separator in (mark for mark in _SEPARATORS if mark in head):
-        grid = _split(_tidied(head, separator), separator)
+        grid = _split(_tidy_text(head, separator), separator)
         if layout := find_layout(grid, path.name):
             width = statistics.mode(grid[layout.start :].count(axis=1))
             found.append((layout, separator, width))
@@ -314,14 +314,14 @@ def _delimited_rows(path: Path, text: str, day_first: bool | None) -> DatedRows:
         raise _no_table(path)
     layout, separator, width = max(found, key=lambda each: each[0].dated)
     _limit_rows(path, text.count("\n") + (not text.endswith("\n")), width)
-    grid = _split(_tidied(text, separator), separator, width, layout.start)
+    grid = _split(_tidy_text(text, separator), separator, width, layout.start)
     rows = dated_rows(layout, grid, path.name, day_first)
     if separator == ";":  # the separator of countries that write a thousand as 1.000
         rows.usual_mark = None
     return rows
 
 
-def _unpacked(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytes:
     """A file's bytes, or those of the one file in an archive."""
     name = path.name.lower()
     with ExitStack() as stack:
@@ -341,7 +341,7 @@ def _unpacked(path: Path) -> bytes:
     return raw.getvalue()
 
 
-def _tidied(text: str, separator: str) -> str:
+def _tidy_text(text: str, separator: str) -> str:
     """Text without the padding and the stray quotes that the CSV reader would take literally."""
     if separator == " ":
         text = re.sub(r"(?m)^ +| +$|(?<= ) +", "", text)

@@ -250,7 +250,7 @@ def fills_of(trades: TradeList, names: pd.Series, prices_of: Prices) -> pd.DataF
     if is_trips:
         fills = _in_order(fills[fills["size"] != 0], _exits(trades, fills))
     elif "trade" in roles and fills["closes"].any():
-        fills = _paired(trades, fills.assign(size=np.where(is_mark, 0.0, fills["size"])))
+        fills = _pair_by_trade(trades, fills.assign(size=np.where(is_mark, 0.0, fills["size"])))
     else:  # in a table that is newest first, so are the fills of one day
         fills = fills[fills["size"] != 0].assign(trip=-1)
         fills = fills[:: -1 if _is_newest_first(fills["time"]) else 1]
@@ -290,7 +290,7 @@ def _exits(trades: TradeList, entries: pd.DataFrame) -> pd.DataFrame:
     return entries.assign(time=exited, size=size, price=price, closes=True, probability=np.nan)
 
 
-def _paired(trades: TradeList, fills: pd.DataFrame) -> pd.DataFrame:
+def _pair_by_trade(trades: TradeList, fills: pd.DataFrame) -> pd.DataFrame:
     """Entries and exits that share a trade's number. Both rows show the whole trade's money."""
     fills = fills.set_axis(trades.text("trade").to_numpy(object))
     entries, exits = fills[~fills["closes"]], fills[fills["closes"]]

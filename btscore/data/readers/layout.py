@@ -142,7 +142,12 @@ def _header(
     repeats = len(set(names)) < len(names) or (main in priced and main not in full)
     for at in (main + 1, main - 1):
         if 0 <= at < len(rows) and any(rows[at][i] for i in filled):
-            joined = list(map(label_of, zip(_spanned(labels), _spanned(rows[at]), strict=True)))
+            joined = list(
+                map(
+                    label_of,
+                    zip(_fill_merged_cells(labels), _fill_merged_cells(rows[at]), strict=True),
+                )
+            )
             if repeats and len({joined[i] for i in filled}) == len(filled):
                 # A ticker that lists late has headings but no values among the first rows.
                 named = filled | {i for i in range(size) if labels[i] or rows[at][i]} - {column}
@@ -169,7 +174,7 @@ def _names_prices(row: Row, column: int, full: bool) -> bool:
     return bool(roles & {"close", "adjusted"}) and (full or len(roles) > 2)
 
 
-def _spanned(row: Row) -> Row:
+def _fill_merged_cells(row: Row) -> Row:
     """A row in which each blank takes the text to its left, as under a merged cell."""
     spanned = row[:2]
     for cell in row[2:]:

@@ -104,7 +104,7 @@ def fees_and_money(trades: TradeList, fills: pd.DataFrame, prices_of: Prices) ->
     is_trips = "price" not in trades.roles
     fills["fee"] = fills["entry_fee"] = fills["exit_fee"] = 0.0
     for role in ("fee", "entry_fee", "exit_fee", "credit"):
-        for label, paid in _paid(trades, role).items():
+        for label, paid in _payments(trades, role).items():
             value = _value_of_fee(trades, label, paid, fills, rates, prices_of)
             fills[role if is_trips and role != "credit" else "fee"] += paid * value
     for label in (x for x in trades.roles.get("fee", ()) if x not in trades.stated.get("fee", ())):
@@ -118,7 +118,7 @@ def fees_and_money(trades: TradeList, fills: pd.DataFrame, prices_of: Prices) ->
     return fills
 
 
-def _paid(trades: TradeList, role: str) -> dict[str, Floats]:
+def _payments(trades: TradeList, role: str) -> dict[str, Floats]:
     """Money paid, by column. Brokers that show cash flows write fees as negative."""
     columns = {}
     for label in trades.roles.get(role, ()):

@@ -101,8 +101,8 @@ def are_missing(text: pd.Series) -> pd.Series:
 
 def mostly_numbers(cells: pd.Series) -> bool:
     """Whether at least a third of the filled cells are numbers. True if none is filled."""
-    text = as_text(_spread(cells))
-    if _bare(text, text != "") is not None:
+    text = as_text(_sample_cells(cells))
+    if _plain_floats(text, text != "") is not None:
         return True
     return bool(3 * are_numbers(text).sum() >= (~are_missing(text)).sum())
 
@@ -127,9 +127,9 @@ def _parse(
     text: pd.Series, source: str, label: str, settle: Callable[[pd.Series], str | None]
 ) -> Floats:
     present = text != ""
-    if (plain := _bare(text, present)) is None:
+    if (plain := _plain_floats(text, present)) is None:
         present = ~are_missing(text)
-        plain = _bare(text, present)
+        plain = _plain_floats(text, present)
     if plain is not None:  # the quick way, if the dots are decimal marks
         shown = text.iloc[:_SAMPLE].str.contains(r"\d\.(?:\d{0,2}|\d{4,})$|^0\.|\d{4}\.").any()
         dotted = shown or (text.str.contains(".", regex=False) & present).any()
@@ -161,7 +161,7 @@ def _parse(
     return column
 
 
-def _bare(text: pd.Series, present: pd.Series) -> Floats | None:
+def _plain_floats(text: pd.Series, present: pd.Series) -> Floats | None:
     try:
         return to_floats(text.where(present))
     except pa.ArrowInvalid:
@@ -198,7 +198,7 @@ def _mark_elsewhere(cells: pd.DataFrame) -> str | None:
     marks = set()
     for label in cells:
         if cells[label].dtype.kind not in "fiubMm" and mostly_numbers(cells[label]):
-            marks.add(_shown_mark(_fits(_parts(as_text(_spread(cells[label])))["digits"])))
+            marks.add(_shown_mark(_fits(_parts(as_text(_sample_cells(cells[label])))["digits"])))
     marks.discard(None)
     return marks.pop() if len(marks) == 1 else None
 
@@ -217,5 +217,5 @@ def _values(parts: pd.DataFrame, mark: str) -> Floats:
     return np.where(negative, -1.0, 1.0) * to_floats(digits + "e" + power.astype(TEXT))
 
 
-def _spread(cells: pd.Series) -> pd.Series:
+def _sample_cells(cells: pd.Series) -> pd.Series:
     return cells.iloc[:: max(1, len(cells) // _SAMPLE)]

@@ -21,7 +21,7 @@ _FEWEST_CLASHES, _OTHER_INSTRUMENT = 3, 0.03  # repeated dates, and the usual ga
 
 
 class Origin(NamedTuple):
-    """Where a frame came from. It rides in `DataFrame.attrs`, since users hold a plain frame
+    """Where a frame came from. It is kept in `DataFrame.attrs`, since users hold a plain frame
     between reading a file and making a `Market`. As a tuple it survives `to_parquet`."""
 
     name: str = ""
@@ -49,12 +49,12 @@ class DatedRows:
     source: str
     times: pd.DatetimeIndex
     cells: pd.DataFrame
-    decimal: str | None = None  # the user's word on a mark that the cells leave open
+    decimal: str | None = None  # the decimal mark that the user stated
     usual_mark: str | None = "."  # and what to assume without it
     notes: list[str] = field(default_factory=list)
     name: str = ""  # of the frames made from it
-    day_first: bool | None = None  # the user's word, for further columns of dates
-    applied: set[str] = field(default_factory=set)  # which of "sheet" and "encoding" had a use
+    day_first: bool | None = None  # as the user stated it, for further columns of dates
+    applied: set[str] = field(default_factory=set)  # which of "sheet" and "encoding" applied
     actions: tuple[Action, ...] | None = None  # that were settled when it was read before
 
     def numbers(self, labels: list[str]) -> dict[str, Floats]:
