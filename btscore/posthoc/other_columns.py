@@ -13,6 +13,8 @@ from btscore.data.readers.numbers import as_text
 from btscore.errors import DataError
 from btscore.text import listed
 
+_FEWEST_ROWS = 8  # in which a fee can be told from an indicator
+
 
 def require_multiplier(trades: TradeList, fills: pd.DataFrame) -> None:
     """Refuse one instrument's fills that count contracts or lots, whose multiplier is unknown."""
@@ -36,7 +38,7 @@ def check_other_columns(trades: TradeList, fills: pd.DataFrame, *, is_confirmed:
     lacks_sides &= not (is_confirmed and "price" not in trades.roles)
     strange = []
     for label in (x for x in trades.cells if x not in used and not trades.layout.ignore_rest):
-        own, role = set(words(label)), None
+        own, role = set(words(re.sub(r"\d+", " ", label))), None
         is_named = bool(own & WORDS["harmless"]) or "%" in label or key(label).endswith("id")
         is_named &= not own & WORDS["not_harmless"]
         if own & WORDS["fee"]:  # a rate of fees, say, is harmless only beside the fees
@@ -117,22 +119,20 @@ def _role_of_numbers(trades: TradeList, label: str, entries: pd.DataFrame) -> st
     steps, amount = np.diff(np.sort(values)), np.abs(values)
     is_counter = len(values) > 2 and (steps >= 1).all() and np.median(steps) == 1
     is_like_price = np.ptp(values) > 0 and (np.abs(amount / price - 1) < 0.3).all()
-    follows_size = any(np.ptp(x) <= 0.05 * x.max() for x in (amount / size, amount / size / price))
-    is_rounded = np.allclose(values, np.round(values, 4), rtol=1e-9, atol=0)
     is_two_signed = 0.2 < (values > 0).mean() < 0.8
-    if (
-        is_counter
-        or np.allclose(amount, size)
-        or is_like_price
-        or is_two_signed
-        or not (is_rounded or follows_size)
-    ):
-        return None
     of_worth = amount / (size * price * entries["multiplier"].to_numpy()[known])
-    if (np.abs(of_worth - 1) < 0.5).all():  # a fill's worth, or what its position cost
+    is_worth = (np.abs(of_worth - 1) < 0.5).all() or np.allclose(amount, size)
+    if is_counter or is_like_price or is_two_signed or is_worth:
         return None
-    if (of_worth < 0.1).mean() > 0.5:
+    # A fee takes few values, or grows with the fill. A short table cannot show either.
+    follows = any(np.ptp(x) <= 0.05 * x.max() for x in (amount / size, of_worth))
+    if len(values) < _FEWEST_ROWS:
+        follows |= np.allclose(values, np.round(values, 4), rtol=1e-9, atol=0)
+    else:
+        ranks = pd.DataFrame({"own": amount, "size": size, "worth": size * price}).corr("spearman")
+        follows |= 3 * len(set(values)) <= len(values) or ranks["own"].iloc[1:].max() > 0.8
+    if follows and (of_worth < 0.1).mean() > 0.5:
         return "fee"
-    if follows_size and np.ptp(amount) > 0:
+    if np.ptp(amount) > 0 and np.ptp(of_worth) <= 0.05 * of_worth.max():
         return "total"
     return "multiplier" if len(set(values)) <= entries["instrument"].nunique() else None

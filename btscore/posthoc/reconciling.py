@@ -13,10 +13,6 @@ _MOST_UNLISTED = 0.02  # of the worth traded: costs that only a total or a profi
 # How far an amount in another currency may be from ours. A total comes with its own rate, but a
 # profit is converted at the last close.
 _RATE_ERRORS = {"total": 0.004, "profit": 0.04}
-_STATE_CURRENCY = (
-    "Then state the price's, the account's and their rate, as in --contract currency=JPY "
-    "--currency USD --exchange-rates USDJPY=FILE."
-)
 _EARLIER = (
     "If it closes a position from before the table begins, export from an earlier date, or remove "
     "the row."
@@ -171,7 +167,7 @@ class _Check:
             wrong |= (extra != 0) & (mirrored <= self._tolerance(multiplier))
         if wrong.any():
             at = int(np.where(wrong, np.abs(extra), 0).argmax())
-            raise self._refusal(at, multiplier, self._likely_cause(at, multiplier))
+            raise self._refusal(at, multiplier, self._likely_cause(at))
         if extra.sum() <= 0:
             return fees
         what = f"{extra.sum():,.2f} of costs in no other column, counted as fees"
@@ -192,16 +188,13 @@ class _Check:
         at_exit = pd.Series(gap, self._last.index).reindex(fills.index, fill_value=0.0)
         return fees + (at_exit * fills["conversion"]).to_numpy()
 
-    def _likely_cause(self, at: int, multiplier: float) -> str:
-        ours, price = self._points[at], self._last["price"].iloc[at]
-        ratio = self._stated[at] / ours if ours else 0.0
-        if ratio < 0:
+    def _likely_cause(self, at: int) -> str:
+        if self._stated[at] * self._points[at] < 0:
             return f"If that is a short, name the column of sides with {advice('side')}."
-        if ratio and abs(np.log10(abs(ratio * price)) % 1 - 0.5) > 0.49:
-            return f"It seems to be in another currency than the price. {_STATE_CURRENCY}"
         return (
-            "A future or a lot needs its --multiplier (multiplier=). Or it may be in another "
-            f"currency than the price. {_STATE_CURRENCY}"
+            "A future or a lot needs its --multiplier (multiplier=). If it is in another currency "
+            "than the price, state both and their rate, as in --contract currency=JPY "
+            "--currency USD --exchange-rates USDJPY=FILE."
         )
 
     def _refusal(self, at: int | np.integer, multiplier: float, why: str) -> DataError:

@@ -19,7 +19,7 @@ _ORDERS_PER_STINT = 2**32
 
 @dataclass(frozen=True, eq=False)
 class _Dealings:
-    """A run's fills and forecasts in one instrument during a stint. Bars are those of its `time`."""
+    """A stint's fills and forecasts in one instrument. Bars are those of its `time`."""
 
     target: dict[int, float]  # units by group, once the orders for its first open have filled
     fills: Rows  # after those

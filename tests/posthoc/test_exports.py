@@ -272,6 +272,16 @@ def test_a_table_that_does_not_add_up_is_refused_with_its_row(text, message):
         scored(text)
 
 
+def test_an_indicator_is_told_from_a_fee_by_its_values():
+    rng, days = np.random.default_rng(0), pd.bdate_range("2024-03-11", periods=40)
+    sizes = np.repeat(rng.integers(10, 500, 20), 2) * np.tile([1, -1], 20)
+    fills = pd.DataFrame({"when": days, "size": sizes, "price": 100.0})
+    report = btscore.score_fills(fills.assign(ibs=rng.random(40).round(2)), prices(index=days))
+    assert any("left out the columns ibs" in note for note in report.notes)
+    with pytest.raises(DataError, match='--column fee="Spesen"'):
+        btscore.score_fills(fills.assign(Spesen=1 + 0.005 * abs(sizes)), prices(index=days))
+
+
 def test_columns_must_name_a_role_and_a_column():
     with pytest.raises(InputError, match="role"):
         scored(two_fills(), columns={"sied": "size"})

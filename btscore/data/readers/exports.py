@@ -137,7 +137,9 @@ def trade_list(
     elif isinstance(table, pd.DataFrame) and 0 < len(table) <= MAX_ROWS:
         sections = [("", _cells_of(table))]
 
-    layouts = [_trade_layout(list(cells), stated) for _, cells in sections]
+    layouts = [
+        _trade_layout(list(cells), stated, is_alone=len(sections) == 1) for _, cells in sections
+    ]
     if not any(layouts):
         return None
     layout = min(filter(None, layouts), key=_LAYOUTS.index)
@@ -212,18 +214,22 @@ def _is_usual_name(label: str) -> bool:
     return any(key(label) in names for names in _USUAL.values())
 
 
-def _trade_layout(labels: list[str], stated: Roles) -> ExportLayout | None:
-    """The layout of a header, if it is that of a trade list."""
+def _trade_layout(
+    labels: list[str], stated: Roles, *, is_alone: bool = True
+) -> ExportLayout | None:
+    """The layout of a header, if it is that of a trade list.
+
+    Among other tables, it must name its times, or it may be a list of positions.
+    """
     keys = set(map(key, labels))
     layout = next(
         layout for layout in _LAYOUTS if any(keys.issuperset(_keys(x)) for x in layout.has)
     )
     present = {role: [*filter(None, (match(x, labels) for x in stated[role]))] for role in stated}
     roles = _roles(labels, layout, present)
-    has_time = not {"time", "entry_time", "exit_time"}.isdisjoint(roles)
-    is_unnamed_time = bool(re.fullmatch(r"column 1|Unnamed: 0", labels[0]))
     is_priced = "entry_price" in roles or {"size", "price"} <= roles.keys()
-    return layout if is_priced and (has_time or is_unnamed_time) else None
+    has_time = not {"time", "entry_time", "exit_time"}.isdisjoint(roles)
+    return layout if is_priced and (has_time or is_alone) else None
 
 
 def usual_roles(labels: list[str]) -> Roles:

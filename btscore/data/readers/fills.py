@@ -9,7 +9,7 @@ import pandas as pd
 
 from btscore.arrays import Bools, Floats
 from btscore.data.readers.columns import words
-from btscore.data.readers.dates import split_times
+from btscore.data.readers.dates import date_columns, split_times
 from btscore.data.readers.exports import WORDS, TradeList, advice, key, missing_columns
 from btscore.data.readers.forecasts import probabilities
 from btscore.data.readers.money import Prices, amounts, fees_and_money, price_currency
@@ -225,7 +225,11 @@ def fills_of(trades: TradeList, names: pd.Series, prices_of: Prices) -> pd.DataF
     """
     roles, is_trips = trades.roles, "price" not in trades.roles
     dated = [*roles.get("time", ()), *roles.get("entry_time", ()), *roles.get("exit_time", ())]
-    dated = dated or list(trades.cells)[:1]
+    if not dated:
+        named = {label for labels in roles.values() for label in labels}
+        if not (others := [label for label in trades.cells if label not in named]):
+            raise missing_columns(trades.source, list(trades.cells), role="time")
+        dated = roles["time"] = date_columns(trades.cells[others], trades.source)
     if is_trips and not {"entry_time", "exit_time"} & roles.keys():
         raise missing_columns(trades.source, list(trades.cells), role="exit_time")
     fills = pd.DataFrame({"row": trades.cells.index, "instrument": names.to_numpy(object)})
