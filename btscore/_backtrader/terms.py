@@ -7,6 +7,8 @@ from typing import Any
 from btscore._backtrader import STOPS, HookedBroker, SlippingBroker
 from btscore.errors import InputError
 
+_execute = HookedBroker._execute  # quicker than `super`, on a path that every order takes twice
+
 
 def resize(order: Any, size: float) -> None:
     """Change the signed size of an order that has yet to be submitted."""
@@ -62,13 +64,21 @@ class LendingBroker(QuotingBroker, HookedBroker):
             new.extend(in_turn)
         super().check_submitted()
 
-    def _execute(self, order: Any, ago: Any = None, price: Any = None, **more: Any) -> Any:
+    def _execute(
+        self,
+        order: Any,
+        ago: Any = None,
+        price: Any = None,
+        cash: Any = None,
+        position: Any = None,
+        dtcoc: Any = None,
+    ) -> Any:
         if ago is None:  # the trial of a new order, which returns the cash left
-            return super()._execute(order, **more) if self.tries_new_orders else 0.0
+            return _execute(self, order, ago, price, cash, position) if self.tries_new_orders else 0
         if price is not None:
             credit = self.credit(order, price)
             self.cash += credit
-            super()._execute(order, ago, price, **more)
+            _execute(self, order, ago, price, cash, position, dtcoc)
             self.cash -= credit
             self.note_fill(order.p.data, price)
         return None

@@ -169,7 +169,7 @@ class Ledger:
         elif self._lines_are_current:
             self._seen.extend([line_values(line)[cursor(line)] for line in self._lines])
         else:
-            self._read_prices_with_care()
+            self._read_irregular_feeds()
         if self._notices:
             self._read_broker(earlier_notices)
         elif self._accruing != self._accrued:
@@ -184,7 +184,7 @@ class Ledger:
                 self._share_interest(feed, amount)
             before[feed] = total
 
-    def _read_prices_with_care(self) -> None:
+    def _read_irregular_feeds(self) -> None:
         for feed in self.feeds:  # one that has not started would show its last row
             if len(feed):
                 self._seen.extend(
@@ -200,7 +200,7 @@ class Ledger:
 
     def _read_broker(self, earlier_notices: int) -> None:
         fills: list[tuple[StrategyLog, Any, Any, float]] = []  # each with its closing fee
-        has_fee = False  # which may hold interest
+        has_fee = False  # a closing fee may include interest
         stops = {}  # that the broker itself has just cancelled, by feed and side
         for number, order in enumerate(self._notices):
             status = order.status

@@ -105,7 +105,7 @@ def to_records(ledger: Ledger) -> list[Recorded]:
 class _Bars:
     """Groups the broker's steps into bars.
 
-    A step joins the one before if it only hands over a resampled bar, or if it brings another
+    A step joins the one before if it only delivers a resampled bar, or if it brings another
     daily feed's bar for the same date.
     """
 
@@ -122,7 +122,7 @@ class _Bars:
         else:
             numbers = np.nan_to_num(np.fmax.reduce(np.array(dates)), nan=1.0)
             starts_bar = np.diff(numbers, prepend=np.nan) != 0
-            for feed in clocks:  # a day that is handed over in pieces
+            for feed in clocks:  # a replayed day, delivered in several steps
                 starts_bar[1:] |= _is_new(steps[:, feed])[1:] & (
                     np.diff(steps["datetime"][:, feed]) == 0
                 )
@@ -290,12 +290,12 @@ def _contract_in_force(scheme: Any, market: Any) -> Contract:
     stated = market.contract if market else _SHARE
     if getattr(scheme, "contract", _SHARE) != _SHARE:
         return scheme.contract
+    multiplier = abs(float(scheme.p.mult)) or 1.0
     if scheme.stocklike:
-        return Contract(kind=stated.kind, multiplier=scheme.p.mult, currency=stated.currency)
-    margin = None if scheme.p.automargin else scheme.p.margin
-    return Contract(
-        kind="future", multiplier=scheme.p.mult, margin=margin, currency=stated.currency
-    )
+        return Contract(kind=stated.kind, multiplier=multiplier, currency=stated.currency)
+    # Backtrader fills in a margin of 1 where a scheme states none.
+    margin = None if scheme.p.automargin or scheme.p.margin <= 1 else float(scheme.p.margin)
+    return Contract(kind="future", multiplier=multiplier, margin=margin, currency=stated.currency)
 
 
 def _by_feed(rows: Rows) -> dict[int, Rows]:

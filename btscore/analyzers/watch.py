@@ -59,7 +59,7 @@ class LookAheadWatch:
             line.__class__ = type(line).__base__
             del line.known, line.watch
         self._lines = {}
-        # Such a target holds less after a rise, which costs a long what it gives a short.
+        # Sizing by the coming close holds less before a rise: bad for longs, good for shorts.
         if len(shorts := self._sized[1]) > 2 * len(self._sized[0]):
             self.reads[Kind.BAR_AT_OPEN] |= shorts
         self._unhook()
@@ -100,9 +100,9 @@ class LookAheadWatch:
             return None
         frame, module = _reader()
         at_open = ago == 0 and any(line is hidden for hidden in self.hidden)
-        if module.partition(".")[0] in ("backtrader", "btscore"):  # the reader decides nothing
+        if module.partition(".")[0] in ("backtrader", "btscore"):  # not the strategy's read
             return self._price_at_open(line, frame) if at_open else None
-        is_counting = row < 0 and not any(map(len, self._feeds))  # the bars, before the run
+        is_counting = row < 0 and not any(map(len, self._feeds))  # counting bars before the run
         is_onlooker = isinstance(frame.f_locals.get("self"), bt.Analyzer | bt.Observer)
         if not (is_counting or is_onlooker or frame.f_lasti in _discarded(frame.f_code)):
             kind = Kind.MISPAIRED if line.known == -math.inf else Kind.LATER_BAR

@@ -1,4 +1,4 @@
-"""Doubts: what in a run may be unreal, and the same run with the doubt read against it."""
+"""Doubts: what in a run may be unreal, and the same run as if each doubt were justified."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from btscore.arrays import Bools, Floats, Ints, Times, latest, previous
 from btscore.bets.record import FILL, Instrument, Phase, Record
 from btscore.data.clock import time_labels
 from btscore.data.opens import SAME_PRICE
+from btscore.data.rates import LAST_US_RATE, US_SHORT_RATE, Rate
 from btscore.data.soundness import filler_bars, mismatched_bars, rangeless_bars
 from btscore.data.splits import shares_today
 from btscore.text import counted
@@ -40,6 +41,7 @@ class Kind(StrEnum):
     DISORDER = "out of order"
     UNRECORDED = "unrecorded"
     REFUSED = "refused orders"
+    ASSUMED_RATE = "assumed rate"
 
 
 # A fill's `doubt` is its place here, counted from 1. Reports store it, so only ever append.
@@ -157,11 +159,16 @@ _WORDS = {
         "it may have filled at prices that nobody could get, which a format-1 report cannot show",
         "Run it again",
     ),
+    Kind.ASSUMED_RATE: (
+        "bar",
+        "the US short rate is only an assumption here, and the verdict fails at a rate of zero",
+        "Give the rate that cash earned (--risk-free)",
+    ),
     Kind.REFUSED: (
         "order",
         "the broker refused orders that the account could not carry, so it held much less than "
         "the strategy meant to",
-        "Order less, with room for costs and gaps, or give it more cash or leverage (--leverage)",
+        "Order less, with room for costs and gaps, or give more cash, --leverage or a margin",
     ),
 }
 
@@ -284,6 +291,21 @@ def other_readings(record: Record) -> Iterator[tuple[set[Kind], Record]]:
         pairs = zip(readings, settled, strict=True)
         readings = [(read | {Kind.CASH_FLOWS}, x) for (read, _), both in pairs for x in both]
     return ((read, other) for read, other in readings if read)
+
+
+def assumed_rate_bars(record: Record, rate: Rate) -> Bools:
+    """Where the default short rate is an assumption: outside dollars, or after its table ends."""
+    if rate.name != US_SHORT_RATE:
+        return np.zeros(len(record), dtype=np.bool_)
+    is_foreign = record.currency not in ("", "USD", "USX")
+    return (record.time.astype("datetime64[D]") > LAST_US_RATE) | is_foreign
+
+
+def zero_rate_readings(record: Record, rate: Rate) -> Iterator[tuple[list[Doubt], Record]]:
+    """The record with no short rate where that is an assumption, if it is anywhere."""
+    if (assumed := assumed_rate_bars(record, rate)).any():
+        doubts = doubt_at(Kind.ASSUMED_RATE, record.time, np.flatnonzero(assumed).tolist())
+        yield doubts, replace(record, cash_return=np.where(assumed, 0.0, record.cash_return))
 
 
 def as_deposits(record: Record) -> Record:

@@ -249,6 +249,11 @@ class Record:
     def bars_per_year(self) -> float | None:
         return bars_per_year(self.time)
 
+    @property
+    def currency(self) -> str:
+        """The account's; empty if unknown."""
+        return next((item.currency for item in self.instruments if item.currency), "")
+
     def carry(self, instrument: Instrument) -> Floats:
         """The interest given up on each bar by holding one unit, in points of its price."""
         if instrument.asset == Asset.FUTURE or not self.cash_return.any():

@@ -45,7 +45,7 @@ def line_names(labels: list[str]) -> list[str]:
         if name in ("open_interest", "openinterest", "openint", "oi"):
             return "openinterest"
         taken = keyword.iskeyword(name) or name in _attributes() or name.startswith("tick_")
-        return "_" * name[0].isdigit() + name + "_" * taken
+        return ("_" if name[0].isdigit() else "") + name + ("_" if taken else "")
 
     names = list(map(identifier, labels))
     while len(set(names)) < len(names):
@@ -55,7 +55,7 @@ def line_names(labels: list[str]) -> list[str]:
 
 @cache
 def _attributes() -> set[str]:
-    """Names that a feed, its lines or its first line already answer to."""
+    """Names that a feed, its lines or its first line already use."""
     feed = MarketFeed(None)
     started = ("fromdate", "todate", "sessionstart", "sessionend")
     return {*dir(feed), *dir(feed.lines), *dir(feed.lines[0]), *started}

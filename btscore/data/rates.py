@@ -1,6 +1,7 @@
 """The short rate: what cash would have earned."""
 
 import gzip
+import re
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -23,7 +24,9 @@ _TARGETS = """
 2022-11-03 4.00  2022-12-15 4.50  2023-02-02 4.75  2023-03-23 5.00  2023-05-04 5.25  2023-07-27 5.50
 2024-09-19 5.00  2024-11-08 4.75  2024-12-19 4.50  2025-09-18 4.25  2025-10-30 4.00  2025-12-11 3.75
 """
+LAST_US_RATE = np.datetime64(_TARGETS.split()[-2], "D")
 _HALF_THE_RANGE = 0.125
+_LOWEST_CLEAR_PERCENT = 0.5  # a series that stays under this may be of shares
 _PARTS = 1e12
 _MONTH = np.timedelta64(1, "M")
 
@@ -112,6 +115,11 @@ def _from_series(series: Any, name: str, option: str) -> Rate:
     percent = series_of(from_frame(series, option)).iloc[:, 0].dropna()
     if percent.empty or not percent.between(-100, 200).all():
         raise DataError(f"{option} must hold yearly rates in percent, and {name} does not.")
+    if 0 < percent.abs().max() < _LOWEST_CLEAR_PERCENT and not re.search("%|percent", name, re.I):
+        raise DataError(
+            f"{option} could be in percent or in shares, as {name} is never above "
+            f"{percent.abs().max():g}. Give it in percent, with % in the name of its column."
+        )
     days = percent.index.tz_localize(None).to_numpy().astype("datetime64[D]")
     return Rate(f"{name}, known from {days[0]} to {days[-1]}", days, percent.to_numpy() / 100)
 

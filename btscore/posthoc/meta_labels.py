@@ -35,6 +35,7 @@ from btscore.reports.verdicts import (
     judge,
     one_sided_rules,
     probability_rules,
+    readings_of,
 )
 from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS
@@ -262,7 +263,7 @@ class Learnt(Result):
 
     @cached_property
     def _readings(self) -> dict[Report, "Learnt"]:
-        return {other: replace(self, source=other) for _, other in self.source._readings}
+        return {other: replace(self, source=other) for _, other in readings_of(self.source)}
 
     def _learnt_from(self, reading: Report) -> "Learnt":
         """Doubtful fills could teach a false rule, so each reading of the source is learnt anew."""

@@ -15,6 +15,7 @@ import numpy as np
 
 from btscore.arrays import Floats
 from btscore.bets.bet_tables import VIEWS
+from btscore.bets.doubts import Doubt, zero_rate_readings
 from btscore.reports.evidence import (
     Evidence,
     HoldingEvidence,
@@ -120,6 +121,15 @@ def judge(
     return judged
 
 
+def readings_of(report: Report) -> list[tuple[list[Doubt], Report]]:
+    """The report as if its doubts were justified, and without any assumed short rate."""
+    if readings_of not in report._memo:
+        at_zero = zero_rate_readings(report.record, report.risk_free)
+        others = [(doubts, replace(report, record=record)) for doubts, record in at_zero]
+        report._memo[readings_of] = report._readings + others
+    return report._memo[readings_of]
+
+
 def despite_doubts(
     report: Report, test: Callable[[Report], float | None], p_value: float | None, level: float
 ) -> tuple[float | None, str | None]:
@@ -129,7 +139,7 @@ def despite_doubts(
     """
     failed = report.fatal_doubts
     if not failed and p_value is not None and p_value < level:
-        for doubts, other in report._readings:
+        for doubts, other in readings_of(report):
             if (weaker := test(other)) is None or weaker >= level:
                 failed = doubts
                 break

@@ -22,7 +22,6 @@ from btscore.running.limits import Exposure, borrowed_share
 from btscore.strategies.costs import ContractScheme, Scheme, contract_of, point_value
 
 _AT_THE_OPEN, _STOP, _LIMIT, _AT_THE_CLOSE = range(4)
-_UNDER_A_LOT = "Rejected {count} orders for less than one lot"
 
 
 class Clock:
@@ -128,8 +127,8 @@ class Broker(LendingBroker):
         size = order.created.size
         whole = contract_of(self.getcommissioninfo(order.p.data)).whole_lots(size)
         if abs(whole - size) > 1e-9 * abs(size):
-            fate = "Rounded {count} orders down to whole lots" if whole else _UNDER_A_LOT
-            log_of(order.p.owner).notes[f"{fate}."] += 1
+            fate = "rounded down to whole lots" if whole else "rejected as less than one lot"
+            log_of(order.p.owner).notes[f"Orders {fate}: {{count}}."] += 1
             resize(order, whole or size)
         return bool(whole)
 
@@ -139,19 +138,25 @@ class Broker(LendingBroker):
         if self.tries_new_orders and size > 0:
             return 0.0
         scheme, held = self.getcommissioninfo(feed), self.positions[feed].size
-        is_users_rule = scheme.get_leverage() != 1 or not (
-            scheme.stocklike or isinstance(scheme, Scheme)
-        )
-        if (held + size) * size <= 0 or is_users_rule or not self.p.shortcash:
+        if (held + size) * size <= 0 or not self._keeps_limits(scheme):  # it opens nothing
+            return 0.0
+        fee = scheme.getcommission(size, price)
+        # A lone short is clearly within the account's value if cash will be twice its own.
+        is_alone = self.tries_new_orders and len(self.positions) == 1 and scheme.p.mult == 1
+        if is_alone and self.cash - size * price - fee > -2 * (held + size) * abs(price):
             return 0.0
         if self._exposure[0] != self.clock.row:
             self._exposure = self.clock.row, Exposure(self, self.p.leverage)
-        fee = scheme.getcommission(size, price)
+        allowed = self._exposure[1].allows(feed, price, held + size, fee)
+        if allowed and self.tries_new_orders:
+            return 0.0
         worth = abs(size * price * point_value(scheme)) + abs(scheme.getvaluesize(size, price))
-        ample = 2 * (abs(self.cash) + worth + fee)
-        if not self._exposure[1].allows(feed, price, held + size, fee):
-            return -ample
-        return 0.0 if self.tries_new_orders else ample
+        return (2 if allowed else -2) * (abs(self.cash) + worth + fee)
+
+    def _keeps_limits(self, scheme: Any) -> bool:
+        """False where a strategy has set its own margin or leverage, for Backtrader to keep."""
+        is_ours = scheme.stocklike or isinstance(scheme, Scheme)
+        return is_ours and scheme.p.leverage == 1 and self.p.shortcash
 
     def note_fill(self, feed: Any, price: float) -> None:
         row, exposure = self._exposure
@@ -165,11 +170,11 @@ class Broker(LendingBroker):
 
     def get_value(self, datas: Any = None, mkt: bool = False, lever: bool = False) -> float:
         """Backtrader gives a short future a positive value, which misleads `order_target_value`."""
-        if datas and len(datas) == 1:
+        if datas and len(datas) == 1 and not self.tries_new_orders:
             scheme = self.getcommissioninfo(feed := datas[0])
             if isinstance(scheme, ContractScheme):
                 return self.positions[feed].size * scheme.stake(feed.close[0])
-        return super().get_value(datas, mkt, lever)
+        return LendingBroker.get_value(self, datas, mkt, lever)
 
     getvalue = get_value
 

@@ -1,6 +1,7 @@
 """What an account can hold: the broker's test of each fill against margin and leverage."""
 
 from collections import defaultdict
+from operator import add, sub
 from typing import Any
 
 import backtrader as bt
@@ -9,6 +10,7 @@ from btscore._backtrader import pending_orders
 from btscore.strategies.costs import contract_of, point_value
 
 ROUNDING = 1e-9
+_NOTHING = (0.0, 0.0, 0.0, 0.0)
 
 
 class Exposure:
@@ -21,10 +23,10 @@ class Exposure:
     def __init__(self, broker: Any, leverage: float | None) -> None:
         self._broker, self._leverage = broker, leverage
         self._entries: dict[Any, tuple[float, ...]] = {}
-        self._totals = [0.0] * 4  # see `_entry`
+        self._totals = list(_NOTHING)  # see `_entry`
         under_way = defaultdict[Any, float](float)
         for order in pending_orders(broker):
-            if order is not None and order.exectype == bt.Order.Market:
+            if order is not None and order.exectype in (bt.Order.Market, bt.Order.Close):
                 under_way[order.p.data] += order.executed.remsize
         for feed, position in broker.positions.items():
             if size := position.size:
@@ -48,8 +50,9 @@ class Exposure:
         return margin + needed <= (self._broker.cash + worth - fee) * (1 + ROUNDING)
 
     def _with(self, feed: Any, price: float, size: float) -> tuple[list[float], tuple[float, ...]]:
-        old, new = self._entries.get(feed, (0.0,) * 4), self._entry(feed, price, size)
-        return [total - x + y for total, x, y in zip(self._totals, old, new, strict=True)], new
+        """The totals with a new entry for the feed, and that entry."""
+        old, new = self._entries.get(feed, _NOTHING), self._entry(feed, price, size)
+        return list(map(add, map(sub, self._totals, old), new)), new
 
     def _entry(self, feed: Any, price: float, size: float) -> tuple[float, ...]:
         """What the position held is worth, then the margin, long and short value of `size`."""
@@ -58,7 +61,7 @@ class Exposure:
         if held.size:
             worth = scheme.getvaluesize(held.size, price)
             worth += scheme.cashadjust(held.size, held.adjbase, price)
-        if contract_of(scheme).margin:
+        if not scheme.stocklike and contract_of(scheme).margin:
             return worth, abs(size) * scheme.stake(price), 0.0, 0.0
         value = size * abs(price) * point_value(scheme)
         return worth, 0.0, max(value, 0.0), max(-value, 0.0)

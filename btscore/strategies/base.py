@@ -18,7 +18,7 @@ from btscore.strategies.sizing import order_units
 
 _FILLED = (bt.Order.Partial, bt.Order.Completed)
 _MILLISECOND = 1 / 86_400_000
-_TOO_SMALL = "On {count} occasions the position wanted was under one lot, so none was held."
+_TOO_SMALL = "Positions left out as less than one lot: {count}. A larger account would take them."
 
 
 def unit_value(broker: Any, feed: Any) -> float:
@@ -178,7 +178,9 @@ class WeightStrategy(bt.Strategy):
         self.targets = waiting | targets if shrunk and waiting else waiting
         # Sales go first, since they pay for the purchases.
         for at in sorted(orders, key=orders.__getitem__):
-            if at in self._sent and (last := self._sent.pop(at)).alive():  # and out of date
+            if (
+                at in self._sent and (last := self._sent.pop(at)).alive()
+            ):  # the new target replaces it
                 self.cancel(last)
             if size := orders[at]:
                 send, more = self.buy if size > 0 else self.sell, self.order_keywords(at, row, size)

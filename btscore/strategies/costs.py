@@ -31,6 +31,8 @@ class Scheme(bt.CommissionInfo):
         super().__init__()
         self.contract: Contract = self.p.contract
         self.charge = self.p.account.commission_charge
+        has_amounts = self.charge.per_unit or self.charge.minimum or self.contract.fee
+        self._is_only_a_share = type(self) is Scheme and not has_amounts
 
     def exchange_rate(self) -> float:
         """What one of the contract's currency is worth in the account's, on the present bar."""
@@ -45,6 +47,8 @@ class Scheme(bt.CommissionInfo):
         return fee + size * self.contract.fee * rate
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
+        if self._is_only_a_share:  # the usual case, asked four times an order
+            return abs(size) * self.p.commission * abs(price) * self.p.mult
         return self.fee(size, price, self.order_size)
 
     def _get_credit_interest(self, *args: Any) -> float:
@@ -129,7 +133,7 @@ class _Accrual:
 
 def point_value(scheme: Any) -> float:
     """What a unit gains on a rise of 1, in the account's currency, under any scheme."""
-    return scheme.p.mult * scheme.exchange_rate() if isinstance(scheme, Scheme) else scheme.p.mult
+    return scheme.p.mult * (scheme.exchange_rate() if type(scheme) is ContractScheme else 1)
 
 
 def contract_of(scheme: Any) -> Contract:

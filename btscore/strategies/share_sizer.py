@@ -62,7 +62,7 @@ class ShareSizer(bt.sizers.FixedSize):
         broker, under_way = self.broker, defaultdict[Any, float](float)
         log = log_of(self.strategy)
         moment = broker.clock.row, log.step
-        if log.gross[0] != moment:  # once a step, or many feeds would cost their square
+        if log.gross[0] != moment:  # summed once a step, to avoid quadratic time in feeds
             sizes = ((feed, held.size) for feed, held in broker.positions.items() if held.size)
             log.gross = moment, sum(abs(size) * unit_value(broker, feed) for feed, size in sizes)
         for order in live_orders(broker):

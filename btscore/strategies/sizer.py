@@ -124,7 +124,7 @@ def committed(broker: Any, data: Any, direction: int) -> float:
                 position += order.executed.remsize
             elif order.executed.remsize * direction > 0:
                 resting += order.executed.remsize
-    return position + resting * (position * direction >= 0)
+    return position + resting if position * direction >= 0 else position
 
 
 def live_orders(broker: Any) -> list[Any]:

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from btscore.bets.doubts import Doubt, Kind, as_income, may_be_fees
+from btscore.bets.doubts import Doubt, Kind, as_income, assumed_rate_bars, may_be_fees
 from btscore.bets.performance import curve_of
 from btscore.bets.risk import exposures, largest_exposure
 from btscore.data.clock import time_labels
+from btscore.data.rates import LAST_US_RATE
 from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.text import Note, NoteKind, counted, listed, printable
 from btscore.views.format import change, doubted
 
 _HIGH_EXPOSURE = 2.0
+_MOST_CONTRACTS = 6
 
 
 def common_span(comparison: Comparison) -> dict[str, str] | None:
@@ -36,6 +38,7 @@ def basis(comparison: Comparison) -> list[str]:
     return [
         *_by_strategy(comparison, _data, "Data", one_each=True),
         *_differences(comparison),
+        *_by_strategy(comparison, _contracts, "Contracts"),
         *_by_strategy(comparison, _costs, "Costs", one_each=True),
         *_cash(comparison),
         _tries(comparison),
@@ -76,6 +79,19 @@ def _data(report: Report) -> list[str]:
     return [f"{listed(data['instruments'], 30)}, {span}{counted(data['bars'], 'bar')}."]
 
 
+def _contracts(report: Report) -> list[str]:
+    """Instruments on the same terms are listed together, with the last exchange rate."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for item in report.record.instruments:
+        rate = f" (last {item.exchange_rate[-1]:.4g} {item.currency})" if item.is_converted else ""
+        if item.terms and (rate or not item.terms.startswith("share, in ")):
+            names[item.terms + rate].append(item.name)
+    if len(names) > _MOST_CONTRACTS:
+        return [f"{len(names)} kinds, which the report's file lists."]
+    each = [f"{listed(same, 30)}: {printable(terms)}" for terms, same in names.items()]
+    return ["; ".join(each) + "."] if each else []
+
+
 def _costs(report: Report) -> list[str]:
     if set(report.costs.values()) == {"none"}:
         return ["none. Real trading would do worse."]
@@ -95,7 +111,12 @@ def _cash(comparison: Comparison) -> Iterable[str]:
         if len(first.risk_free.days) > 1:
             yearly = first.record.cash_return[1:].mean() * (first.bars_per_year or 0)
             rate += f" ({yearly:.1%} a year)"
-        yield f"Cash: Sharpe ratios count the excess over {rate}."
+        assumed = ""
+        if assumed_rate_bars(first.record, first.risk_free).any():
+            currency = printable(first.record.currency)
+            where = f"after {LAST_US_RATE}" if currency in ("", "USD") else f"for {currency}"
+            assumed = f" It is assumed {where}, so a favourable verdict must hold at zero too."
+        yield f"Cash: Sharpe ratios count the excess over {rate}.{assumed}"
 
 
 def _interest(comparison: Comparison) -> Iterable[str]:

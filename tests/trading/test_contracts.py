@@ -10,7 +10,10 @@ import btscore
 from btscore import Contract, Market
 from btscore._backtrader.fallback import stock_loop
 from btscore.errors import InputError
+from btscore.posthoc.resizing import resized, steps_of
 from btscore.reports.serialization import encode
+from btscore.reports.verdicts import FAVOURABLE, evaluate
+from btscore.reports.yardsticks import holding_of
 
 ES = Contract(kind="future", multiplier=50, margin=12_000, fee=2.25, tick=0.25)
 FREE = {"commission": 0, "slippage": 0, "borrowing": 0, "risk_free": 0}
@@ -107,7 +110,7 @@ def test_fx_earns_carry_on_a_long_and_pays_it_on_a_short():
         -30_000 * (-0.01 + 1.09 * 0.0003),  # over the weekend
     ]
     assert report.record.instruments[0].fills["fee"] == pytest.approx([0, 0, 0])
-    assert "Rounded 1 orders down to whole lots." in report.notes
+    assert "Orders rounded down to whole lots: 1." in report.notes
 
 
 def test_carry_may_be_a_series_in_percent():
@@ -326,6 +329,16 @@ def test_a_contract_reaches_a_cerebro_of_ones_own_through_set_costs():
         play(cerebro(), {0: 1})
 
 
+def test_contracts_survive_optimisation_on_several_cpus():
+    cerebro = cerebro_with(cash=50_000, maxcpus=2)
+    cerebro.adddata(market([4000, 4001, 4003, 4006], **vars(ES)).feed())
+    btscore.set_costs(cerebro, commission=0, slippage=0)
+    cerebro.optstrategy(Scripted, plan=[{0: 1}, {0: -1}])
+    cerebro.addanalyzer(btscore.Scorecard)
+    finals = [run.analyzers[0].report().performance["final_value"] for [run] in cerebro.run()]
+    assert finals == [50_000 + 250 - 2.25, 50_000 - 250 - 2.25]
+
+
 def mixed_account(seed):
     """Every kind at once, on calendars that differ."""
     contracts = [
@@ -367,3 +380,86 @@ def test_a_mixed_account_adds_up_on_both_loops_and_in_its_file(strategy, tmp_pat
         assert encode(btscore.run(strategy, markets, params=params, **options)) == encode(report)
     report.save(tmp_path / "mixed.json")
     assert encode(btscore.load_report(tmp_path / "mixed.json")) == encode(report)
+
+
+def test_a_table_of_contracts_as_a_spreadsheet_saves_it(tmp_path):
+    text = "Symbol;Multiplier;Margin;Carry\nES;50;12000;\nCL;1000;6000;\nspy;;;1%\n"
+    (tmp_path / "c.csv").write_text(text, "utf-8-sig")
+    prices = {"es": random_bars(0, 20), "SPY": random_bars(1, 20)}
+    report = btscore.run("buy-and-hold", prices, contracts=tmp_path / "c.csv")
+    stated = "es: future, multiplier 50, margin 12,000; SPY: share, carry 1.00% a year"
+    assert stated in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize("terms", [{}, {"kind": "future"}, {"kind": "fx", "carry": 0.05}])
+def test_holding_and_the_stress_test_follow_the_contract(terms):
+    prices = Market(random_bars(0, 200), contract={"currency": "JPY", **terms})
+    rates = {"JPY": random_bars(1, 200)["close"] / 1e4}
+    report = btscore.run("buy-and-hold", prices, exchange_rates=rates, **FREE)
+    item, record = report.record.instruments[0], report.record
+    per_worth = item.pnl[2:] / item.notional[1:-1]
+    assert holding_of(record).returns[1:] == pytest.approx(per_worth, abs=1e-12)
+    costly = btscore.run("sma-cross", prices, params={"fast": 2, "slow": 9}, exchange_rates=rates)
+    assert costly.stress().cost_paid == pytest.approx(0.0002, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"contract": "fx"},  # simulated
+        {"contract": "multiplier=5,margin=50,tick=0.01,fee=0.5", "slippage": "1tick"},
+        {"contract": "currency=JPY", "exchange_rates": {"JPY": random_bars(1, 400)["close"] / 1e4}},
+        {"leverage": 2, "commission": "0.01/unit min 2"},
+    ],
+)
+def test_a_sweep_gives_what_its_backtests_do(options):
+    prices, fixed = random_market(2, edge=1), {"warmup": 30, "model": "gaussian", "sizing": "kelly"}
+    fixed["max_exposure"] = 1.9 if "leverage" in options else 1
+    grid = {"band": [0.02, 0.1]}
+    table = btscore.sweep(grid, prices, params=fixed, jobs=1, **options).table
+    for band, total in zip(table["band"], table["total_return"], strict=True):
+        report = btscore.run("bayes", prices, params=fixed | {"band": band}, **options)
+        assert total == pytest.approx(report.performance["total_return"], abs=1e-9)
+
+
+@pytest.mark.parametrize("terms", ["multiplier=500,margin=5000,fee=30", "lot=100"])
+def test_walking_forward_and_learning_keep_the_contract(terms):
+    prices = random_market(2, edge=1).with_contract(f"{terms},currency=JPY,tick=0.01")
+    options = {"exchange_rates": {"JPY": random_bars(1, 400)["close"] / 1e4}, "slippage": "1tick"}
+    options |= {"params": {"warmup": 30, "model": "gaussian"}}
+    walk = {"train": "4m", "test": "3m", "jobs": 1}
+    walked = btscore.sweep({"band": [0.02, 0.1]}, prices, **walk, **options).out_of_sample
+    [item] = walked.record.instruments
+    assert item.is_converted
+    assert item.position.any()
+    assert not (item.position % prices.contract.lot_size).any()
+
+    report = btscore.run("bayes", prices, **options)
+    steps, shares = steps_of(report.record), np.ones(len(report.bets()))
+    assert resized(report, steps, shares, 0).record.value == pytest.approx(report.record.value)
+
+
+def test_a_series_of_rates_that_may_be_shares_is_ambiguous():
+    prices, low = random_bars(0, 20), pd.Series(0.04, DAYS)
+    with pytest.raises(InputError, match="percent or in shares"):
+        btscore.run("buy-and-hold", prices, risk_free=low)
+    report = btscore.run("buy-and-hold", prices, risk_free=low.rename("bills, %"))
+    assert report.risk_free.yearly == pytest.approx(0.0004)
+
+
+@pytest.mark.parametrize(("first", "currency"), [("2023-01-02", "JPY"), ("2026-01-05", "USD")])
+def test_a_favourable_verdict_must_not_rest_on_an_assumed_rate(first, currency):
+    """Shorting a flat price earns the short rate, if there is one."""
+    flat = 100 + np.random.default_rng(0).normal(0, 0.002, 500)
+    prices = Market(bars(flat, index=pd.bdate_range(first, periods=500)), opens="real")
+    options = {"contract": {"currency": currency}, "benchmark": "cash", **FREE}
+
+    def holding(rate):
+        report = btscore.run(Scripted, prices, params={"plan": {0: -900}}, **options | rate)
+        assert not report.doubts
+        return evaluate({"": report})[0].holding
+
+    assert holding({"risk_free": 0.04}).verdict in FAVOURABLE
+    assumed = holding({"risk_free": None})
+    assert assumed.withheld
+    assert "only an assumption" in assumed.reason
