@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from btscore.posthoc.fills import score_fills as score_fills
     from btscore.posthoc.forecasts import score_forecasts as score_forecasts
     from btscore.posthoc.learning_run import learn as learn
+    from btscore.posthoc.updating import update as update
     from btscore.reports.comparison import Comparison as Comparison
     from btscore.reports.comparison import compare as compare
     from btscore.reports.report import Report as Report
@@ -63,6 +64,7 @@ _HOMES = {
     "score_fills": "posthoc.fills",
     "score_forecasts": "posthoc.forecasts",
     "learn": "posthoc.learning_run",
+    "update": "posthoc.updating",
     "compare": "reports.comparison",
     "load_report": "reports.serialization",
     "Sweep": "search.result",

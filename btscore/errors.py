@@ -21,6 +21,10 @@ class ReportError(InputError):
     """A report that cannot be opened or saved."""
 
 
+class NoReportError(ReportError):
+    """A file of JSON that holds something else."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with the nearest one that is."""
     choices = list(choices)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -12,12 +13,21 @@ from typing import Any
 
 # Control characters, and the marks that reverse the direction of writing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FOLDERS = re.compile(r"""(?<![^\s'"(\[=])(/|[A-Za-z]:\\+)([^\s/\\'"]+[/\\]+)+""")
 _DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9¹²³]", re.IGNORECASE)  # whatever follows a dot
 
 
 def printable(text: object) -> str:
     """`text` on one line, with control characters spelled out."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
+
+
+def without_folders(text: str) -> str:
+    """`text` for a report that may be shared: a path from the root keeps only its file's name."""
+    if os.sep not in text:
+        return text
+    home = os.path.expanduser("~")  # whose name may hold spaces
+    return _FOLDERS.sub(".../", text.replace(home, f"{os.sep}home") if len(home) > 1 else text)
 
 
 def file_stem(name: str) -> str:
@@ -78,7 +88,7 @@ def json_value(value: Any) -> Any:
     with suppress(Exception):  # describing a parameter must never end a run
         is_named = isinstance(value, type) or inspect.isroutine(value)
         text = value if isinstance(value, str) else value.__name__ if is_named else repr(value)
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(text))[:200]
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", without_folders(str(text)))[:200]
 
 
 class NoteKind(StrEnum):
@@ -102,7 +112,7 @@ class Note(str):
         dates: Iterable[Any] = (),
         features: Iterable[str] = (),
     ) -> "Note":
-        note = super().__new__(cls, text)
+        note = super().__new__(cls, without_folders(text))
         note.kind, note.features = kind, tuple(features)
         note.dates = tuple(str(time)[:10] for time in dates)
         return note

@@ -7,6 +7,7 @@ import backtrader as bt
 
 from btscore._backtrader import commission_type, parameters_of, skip_unused_hooks
 from btscore.analyzers.ledger import Ledger
+from btscore.analyzers.open_orders import note_orders_before_stop
 from btscore.analyzers.strategy_log import AttributeWatch, Settings, StrategyLog, log_of
 from btscore.analyzers.to_record import Recorded, to_records
 from btscore.bets.bet_tables import check_view
@@ -36,6 +37,7 @@ class _LedgerAnalyzer(bt.Analyzer):
             log = log_of(self.strategy)
             log.settings = Settings.of(**vars(log.settings) | given)
         self._ledger = Ledger.of(self.strategy.cerebro)
+        note_orders_before_stop(self._ledger)
         skip_unused_hooks(self)
         name, watched = self.p.p_up, log_of(self.strategy).attribute
         if name is None or name == watched:
@@ -85,7 +87,7 @@ class Scorecard(_LedgerAnalyzer):
         risk_free: what cash earns: a yearly rate such as 0.04, a Series in percent, or
             "FILE:COLUMN". By default the US short rate.
         benchmark: what to compare with in place of holding: a `Market`, a Series of prices, a
-            file, a ticker or "cash".
+            report, a file, a ticker or "cash".
         opens: "real" or "stale", to say whether the opens could be traded at. By default this
             is judged from the prices.
         splits: "none" says that gaps which look like splits were real moves.
@@ -207,6 +209,7 @@ def report_of(ledger: Ledger, strategy: Any) -> Report:
     """The strategy's report so far. The ledger is read once for all strategies and analyzers."""
     state = [(log.step, len(log.forecasts)) for log in ledger.logs]
     state += [(log.first_step or 0, log.notes.total()) for log in ledger.logs]
+    state += [(log.open_orders is None, 0) for log in ledger.logs]
     if ledger.reported_at != state:
         parts = zip(ledger.strategies, ledger.logs, to_records(ledger), strict=True)
         ledger.reports = {id(part[0]): _report(ledger, *part) for part in parts}
@@ -233,6 +236,7 @@ def _report(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded)
         remarks=_remarks(ledger, log, recorded),
         record=recorded.record,
         next_call=log.next_call,
+        open_orders=log.open_orders,
         feature_gains=log.feature_gains,
         fatal_doubts=recorded.doubts,
         risk_free=settings.risk_free.over(time),

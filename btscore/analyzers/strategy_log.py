@@ -16,11 +16,12 @@ import numpy as np
 
 from btscore._backtrader import feed_name, running_strategies
 from btscore.bets.record import FILL, FORECAST, Rows
-from btscore.data.benchmark import Benchmark, benchmark_of
+from btscore.data.benchmark import Benchmark
 from btscore.data.clock import period
 from btscore.data.opens import check_opens
 from btscore.data.rates import Rate, short_rate
 from btscore.errors import InputError, unknown, whole_number
+from btscore.reports.factors import rival_from
 
 # Stands for the feed of a single-number `p_up` attribute, which is settled after the run.
 UNNAMED_FEED = -1
@@ -49,7 +50,7 @@ class Settings:
     @classmethod
     def of(cls, risk_free: Any = None, benchmark: Any = None, **given: Any) -> "Settings":
         """From a user's values, which are checked. Files are read now."""
-        settings = cls(short_rate(risk_free), benchmark_of(benchmark), **given)
+        settings = cls(short_rate(risk_free), rival_from(benchmark), **given)
         check_opens(settings.opens)
         if settings.splits not in (None, "none"):
             raise InputError(
@@ -89,6 +90,7 @@ class StrategyLog:
         self.unfilled: list[tuple[int, int, float]] = []  # feed, step and units, for want of money
         self.notes: Counter[str] = Counter()  # "{count}" in a note becomes its count
         self.next_call: dict[str, Any] | None = None
+        self.open_orders: list[Any] | None = None  # once the data have ended
         self.features: set[str] | None = None  # that a model uses
         self.feature_gains: list[dict[str, Any]] = []
         self.attribute: str | None = None

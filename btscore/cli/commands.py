@@ -55,6 +55,7 @@ def run_command(strategies: tuple[str, ...], as_json: bool, details: bool, **typ
             request.settings,
             folder=request.folder,
             skip_unsuited=not strategies,
+            request=request,
         )
     if all(spec.is_built_in for spec in specs):
         output.exit_quickly()
@@ -91,18 +92,23 @@ def attach_command(
     a Jupyter notebook.
     """
     from btscore.running.attach import run_script
+    from btscore.running.recipes import script_recipe, with_recipe
+    from btscore.running.request import Request
     from btscore.running.vetting import vetted
 
     output.check_form(as_json, details)
     given = values_of(typed, "attach")
     out = writable_folder(given.pop("out"))
     folder = out.resolve()  # the script may change the working folder
+    request = Request("attach", given)
+    recipe = script_recipe(request, script, args)
     with output.stdout_kept_clean(as_json):
-        attached = run_script(script, args, **given)
+        attached = run_script(script, args, **request.among(given.keys() - {"name", "note"}))
     for sentence in attached.unscored:
         output.note(sentence)
     if attached.reports:
-        reports = vetted(attached.reports, folder)
+        count = len(attached.reports)
+        reports = vetted([with_recipe(x, recipe, request, count) for x in attached.reports], folder)
         output.publish(reports, out if out.resolve() == folder else folder, as_json, details)
     elif not attached.exit_code:
         lack = "no strategy that can be scored" if attached.unscored else "no Backtrader strategy"
@@ -145,14 +151,15 @@ def check_command(strategy: str, as_json: bool, **typed: Any) -> None:
 
 _COMPARE_EXAMPLES = """\b
 Examples:
-  btscore compare btscore-reports/*.json
+  btscore compare btscore-reports
   btscore compare mine.json btscore-reports/buy-and-hold.json --out pages
+  btscore compare mine.json --benchmark sixty-forty.json --factors F-F_Research_Data_Factors.csv
   btscore compare --json first.json second.json
 """
 
 
 @click.command("compare", epilog=_COMPARE_EXAMPLES, short_help="Compare saved reports.")
-@click.argument("reports", metavar="REPORT.json...", nargs=-1, required=True)
+@click.argument("reports", metavar="REPORT.json|FOLDER...", nargs=-1, required=True)
 @declared_options("compare")
 @details_option
 def compare_command(reports: tuple[str, ...], as_json: bool, details: bool, **typed: Any) -> None:
@@ -168,8 +175,6 @@ def compare_command(reports: tuple[str, ...], as_json: bool, details: bool, **ty
     output.check_form(as_json, details)
     given = values_of(typed, "compare")
     out = given.pop("out")
-    for folder in (path for path in map(Path, reports) if path.is_dir()):
-        raise InputError(f"{folder} is a folder. Name its reports, as in {folder / '*.json'}.")
     comparison = compare(reports, **given)
     if as_json:
         if click.get_current_context().get_parameter_source("out") != ParameterSource.DEFAULT:
@@ -182,6 +187,47 @@ def compare_command(reports: tuple[str, ...], as_json: bool, details: bool, **ty
     out = writable_folder(out)
     show(comparison, details=details)
     click.echo(f"\n{output.save_page(comparison, out)}")
+
+
+_UPDATE_EXAMPLES = """\b
+Examples:
+  btscore update btscore-reports/MyStrategy.json
+  btscore update btscore-reports/MyStrategy.json --fills broker.csv
+  btscore update attached.json --rerun attached-2.json
+"""
+
+
+@click.command("update", epilog=_UPDATE_EXAMPLES, short_help="Score the bars since a report.")
+@click.argument("reports", metavar="REPORT.json|FOLDER...", nargs=-1, required=True)
+@declared_options("update", out=None)
+@details_option
+def update_command(reports: tuple[str, ...], as_json: bool, details: bool, **typed: Any) -> None:
+    """Run each report's recipe on the data as it now stands, and say what to hold next.
+
+    The bars since its first run are judged by themselves. The longer report is saved beside the
+    first, and is no new try. This runs your strategy's files, or exits with 2 if they changed.
+    """
+    from btscore.posthoc.updating import save_update, updated
+    from btscore.reports.folders import latest_updates, open_reports
+    from btscore.running.request import Request
+
+    output.check_form(as_json, details)
+    request = Request("update", values_of(typed, "update"))
+    opened, saved, failures = latest_updates(list(open_reports(reports))), [], []
+    if len(opened) > 1:
+        request.refuse(["fills", "rerun"], f"it is for one report, and these are {len(opened):,}")
+    for old, path in opened:
+        assert path is not None
+        folder = request.folder or writable_folder(path.parent)
+        try:
+            with output.stdout_kept_clean(as_json):
+                new = updated(old, path, request)
+            saved.append((new, save_update(new, path, folder)))
+        except InputError as error:  # the others are still updated
+            failures.append(f"{path}: {error}")
+    output.publish_updates(saved, as_json, details)
+    if failures:
+        raise InputError("\n".join(failures))
 
 
 _SWEEP_EXAMPLES = """\b
@@ -336,6 +382,7 @@ COMMANDS = (
     attach_command,
     check_command,
     compare_command,
+    update_command,
     sweep_command,
     score_command,
     learn_command,

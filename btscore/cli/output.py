@@ -90,6 +90,26 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
     click.echo(f"\n{saved}\n{save_page(comparison, out)}")
 
 
+def publish_updates(saved: Sequence[tuple["Report", Path]], as_json: bool, details: bool) -> None:
+    """Print reports that are saved already. Each is shown by itself, on all of its dates."""
+    if as_json:
+        if saved:
+            print_json(b"[", b",".join(path.read_bytes() for _, path in saved), b"]")
+        for _, path in saved:
+            note(f"Saved {path}")
+        return
+
+    from btscore.views import export
+
+    for at, (report, path) in enumerate(saved):
+        if at:
+            click.echo()
+        export.show(report, details=details)
+        if not (page := path.with_suffix(".html")).exists():
+            write_new(page, report._content(".html"))
+        click.echo("\n" + printable(f"Saved in {path.parent}: {path.name} and {page.name}"))
+
+
 def show(result: "Result", paths: Sequence[Path], as_json: bool) -> None:
     """Print a result that has saved itself at `paths`."""
     from btscore.views import export

@@ -19,6 +19,7 @@ from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.reports.serialization import encode, load_report
 from btscore.running.backtest import run_together
+from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.request import Request, within_dates
 from btscore.running.vetting import checked, with_earlier_tries
 from btscore.storage import write_new
@@ -69,7 +70,7 @@ def learn_and_save(
     """With `finds_sample`, a report that was made on the sample gets the sample's features."""
     warmup, folder, check = whole_number("warmup", request["warmup"], 1), request.folder, None
     if isinstance(source, Report | os.PathLike) or str(source).lower().endswith(".json"):
-        report = _finished_run(source, request)
+        report, spec = _finished_run(source, request), None
         is_on_sample = finds_sample and _is_on(report, load_sample())
         if market is not None or is_on_sample or request.among(["prices", "symbol"]):
             market = Portfolio.of(request.markets(market))
@@ -82,6 +83,9 @@ def learn_and_save(
         check = partial(checked, spec=spec, market=market, account=account)
     if not len(report.record):
         raise InputError(f"{report.name} has no bars, so there is nothing to learn from.")
+    report = with_recipe(
+        replace(report, real_fills=None), recipe_of(request, "learn", spec), request
+    )
     learnt = Learnt(report, () if market is None else market.markets, warmup, request["calibrate"])
     learnt.scored  # noqa: B018  # so that a market that does not fit is refused here
     learnt = _check_before_praise(learnt, folder, check)

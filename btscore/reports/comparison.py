@@ -5,13 +5,17 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from btscore.data.benchmark import benchmark_of
 from btscore.data.rates import NO_RATE, Rate, short_rate
 from btscore.errors import InputError
+from btscore.reports.factors import Exposures, as_factor, exposures_of, factors_from, rival_from
+from btscore.reports.folders import Source, file_labels, open_reports
+from btscore.reports.gaps import ReturnGap, correlations, return_gaps
 from btscore.reports.pairwise import (
     PairDifference,
     PairwiseTests,
@@ -21,7 +25,6 @@ from btscore.reports.pairwise import (
 )
 from btscore.reports.presentation import Plottable
 from btscore.reports.report import Report
-from btscore.reports.serialization import load_report
 from btscore.reports.verdicts import SKILL, Evaluation, Tries, despite_doubts, evaluate, judge
 from btscore.stats.timing import LEVEL
 from btscore.text import numbered, printable
@@ -31,7 +34,6 @@ if TYPE_CHECKING:
 
 MOST_SHOWN = 20
 MOST_REPORTS = 2000  # every pair is tested
-Source = Report | str | os.PathLike[str]
 
 
 class Comparison(Plottable):
@@ -45,16 +47,27 @@ class Comparison(Plottable):
     """
 
     def __init__(
-        self, reports: Sequence[Report], risk_free: Any = None, benchmark: Any = None
+        self,
+        reports: Sequence[Report],
+        risk_free: Any = None,
+        benchmark: Any = None,
+        paths: Sequence[Path | None] = (),
+        factors: Any = None,
     ) -> None:
         rate = _one_rate(reports) if risk_free is None else short_rate(risk_free)
-        benchmark = benchmark_of(benchmark)
+        rivals = benchmark if isinstance(benchmark, list | tuple) and benchmark else [benchmark]
+        benchmark, *others = map(rival_from, rivals)
+        self._factors = [as_factor(other) for other in others if other and len(other.time)]
+        self._factors += [] if factors is None else factors_from(factors)
         reports = [report._with_rate_and_benchmark(rate, benchmark) for report in reports]
         spans = [report.record.time[[0, -1]] for report in reports if len(report.record)]
         start = max((span[0] for span in spans), default=None)
         end = min((span[1] for span in spans), default=None)
-        names = (printable(name).strip() or "unnamed" for name in qualified_names(reports))
-        self._given = dict(zip(numbered(names), reports, strict=True))
+        paths = paths or [None] * len(reports)
+        labels = file_labels(list(zip(reports, paths, strict=True)), qualified_names(reports))
+        names = numbered(printable(label).strip() or "unnamed" for label in labels)
+        self._given = dict(zip(names, reports, strict=True))
+        self._files = {name: x and x.name for name, x in zip(names, paths, strict=True)}
         self._paired = len(spans) > 1 and bool(start < end)  # type: ignore[operator]
         self.reports = {
             name: _within(report, start, end) if self._paired else report
@@ -141,6 +154,29 @@ class Comparison(Plottable):
         ranked = self._ranked
         return list(pairwise_tests(ranked, len(self.reports))) if self._paired and ranked else []
 
+    @cached_property
+    def _exposures(self) -> dict[str, Exposures]:
+        found = {x.name: exposures_of(x.report, self._factors) for x in self._shown}
+        return {name: exposures for name, exposures in found.items() if exposures is not None}
+
+    @property
+    def _solvent(self) -> dict[str, Report]:
+        """The strategies shown that share dates with another, and were not wiped out."""
+        shown = self._shown if self._paired else []
+        return {
+            x.name: x.report
+            for x in shown
+            if len(x.report.record) and not x.report._curve.wiped_out
+        }
+
+    @cached_property
+    def _gaps(self) -> list[ReturnGap]:
+        return return_gaps(self._solvent)
+
+    @cached_property
+    def _correlations(self) -> dict[str, dict[str, float | None]]:
+        return correlations(self._solvent) if len(self._solvent) > 1 else {}
+
     def to_dict(self) -> dict[str, Any]:
         """All verdicts, scores, intervals and tests, as plain JSON values."""
         from btscore.views.export import comparison_json
@@ -175,15 +211,21 @@ class Comparison(Plottable):
 
 
 def compare(
-    reports: Iterable[Source] | Source, *, risk_free: Any = None, benchmark: Any = None
+    reports: Iterable[Source] | Source,
+    *,
+    risk_free: Any = None,
+    benchmark: Any = None,
+    factors: Any = None,
 ) -> Comparison:
     """Give verdicts on reports, on the dates that they share.
 
     Args:
-        reports: one or several reports, or the files that they were saved in.
+        reports: one or several reports, the files that they were saved in, or folders of those.
         risk_free: the short rate for all of them, as for `Scorecard`. By default their own, or the
             US short rate if they differ.
-        benchmark: what to compare them with in place of holding, as for `Scorecard`.
+        benchmark: what to compare them with in place of holding, as for `Scorecard`. Of a list,
+            the first does that, and all give exposures and alpha.
+        factors: a file or a frame of returns over cash, for exposures and alpha.
 
     Returns:
         A comparison. Print it, `save` it as a page, or read `to_dict()`.
@@ -208,8 +250,12 @@ def compare(
                 f"compare takes reports or their paths, not {type(source).__name__}. "
                 "A Scorecard gives its report with .report()."
             )
-    loaded = [x if isinstance(x, Report) else load_report(x) for x in sources]
-    return Comparison(loaded, risk_free, benchmark)
+    loaded, paths = zip(*islice(open_reports(sources), MOST_REPORTS + 1), strict=True)
+    if len(loaded) > MOST_REPORTS:
+        raise InputError(
+            f"compare takes 1 to {MOST_REPORTS:,} reports, and these folders hold more."
+        )
+    return Comparison(loaded, risk_free, benchmark, paths, factors)
 
 
 def comparison_of(reports: Sequence[Report]) -> Comparison:

@@ -22,7 +22,11 @@ from btscore.data.clock import is_intraday, median_step, period, time_labels, tr
 from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import InputError, whole_number
 from btscore.reports.breakdowns import Statistics, groups_of, statistics_of
+from btscore.reports.positions import NextPosition, OpenOrder, next_positions
 from btscore.reports.presentation import Plottable, doubt_kinds
+from btscore.reports.real_fills import FillPair
+from btscore.reports.recipe import Recipe
+from btscore.reports.since_frozen import SinceFrozen, since_frozen
 from btscore.reports.stress import Stress, stress_of
 from btscore.reports.verdicts import SKILL, corrected_gains, judge
 from btscore.stats.timing import Timing, timing_test
@@ -103,6 +107,9 @@ class Report(Plottable):
     carried_over: bool = False  # the record's first bar is the last of the period before
     saved_bars_per_year: float | None = None  # of a format-1 report, which counted them otherwise
     feature_gains: list[dict[str, Any]] = field(default_factory=list)  # see `importance`
+    open_orders: list[OpenOrder] | None = None  # after the last bar; None if not recorded
+    recipe: Recipe | None = None
+    real_fills: list[FillPair] | None = None  # since it was frozen, if `update` was given them
     version: str = field(default=btscore.__version__)
     _other_files = " save_bets writes its bets as .csv."
 
@@ -258,6 +265,7 @@ class Report(Plottable):
             self,
             record=self.record.between(first, stop - 1),
             next_call=self.next_call if stop == len(self.record) else None,
+            open_orders=self.open_orders if stop == len(self.record) else None,
             feature_gains=self.feature_gains if stop == len(self.record) else [],
             carried_over=self.carried_over and first == 0 and stop > 1,
             saved_bars_per_year=None,
@@ -367,6 +375,16 @@ class Report(Plottable):
 
         names = [item.name for item in self.record.instruments]
         return pd.DataFrame(exposures(self.record, self._curve).T, self.record.time, names)
+
+    @property
+    def next_positions(self) -> list[NextPosition]:
+        """What to hold next: for each instrument, its position, its orders and its P(up)."""
+        return next_positions(self)
+
+    @cached_property
+    def since_frozen(self) -> SinceFrozen | None:
+        """In an updated report, the `verdict` on the bars after its first run, and their scores."""
+        return since_frozen(self)
 
     def stress(self) -> Stress:
         """Whether the result would survive higher costs, later fills and less luck, with no rerun.

@@ -6,9 +6,10 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_origin, get_type_hints
 
 import numpy as np
 import orjson
@@ -32,7 +33,10 @@ from btscore.data.benchmark import Benchmark
 from btscore.data.clock import time_labels
 from btscore.data.opens import copied_opens
 from btscore.data.rates import NO_RATE, Rate
-from btscore.errors import ReportError
+from btscore.errors import NoReportError, ReportError
+from btscore.reports.positions import OpenOrder
+from btscore.reports.real_fills import FillPair
+from btscore.reports.recipe import Recipe
 from btscore.reports.report import GAIN_COLUMNS, Accounting, Report
 from btscore.stats.multiple_testing import SIGN_DRAWS
 from btscore.text import Note, NoteKind
@@ -81,6 +85,8 @@ def encode(report: Report) -> bytes:
         "format": FORMAT,
         **{key: getattr(report, key) for key in _KEPT},
         **{key: getattr(report, key) for key in ("data", "scores", "performance", "skill")},
+        **{key: getattr(report, key) for key in ("recipe", "open_orders", "real_fills")},
+        **{key: getattr(report, key) for key in ("next_positions", "since_frozen")},
         "doubts": report.doubts,
         "fatal_doubts": report.fatal_doubts,
         "return_with_interest": report.return_with_interest,
@@ -166,9 +172,9 @@ def _read(path: Path) -> Report:
     if isinstance(content, list) and len(content) == 1:  # as printed by `btscore run --json`
         content = content[0]
     if isinstance(content, list) and content and _is_report(content[0]):
-        raise ReportError(f"{path} lists {len(content)} reports. Name the file saved for each.")
+        raise NoReportError(f"{path} lists {len(content)} reports. Name the file saved for each.")
     if not _is_report(content):
-        raise ReportError(f"{path} is not a btscore report.")
+        raise NoReportError(f"{path} is not a btscore report.")
     if content["format"] > FORMAT:
         raise ReportError(
             f"{path} is in report format {content['format']}, newer than format {FORMAT}, "
@@ -264,7 +270,11 @@ def _decode(content: dict[str, Any]) -> Report:
     for row in content["feature_gains"]:
         is_sound = all(isinstance(row[key], kind) for key, kind in GAIN_COLUMNS.items())
         _expect(is_sound, "a feature's gain is of the wrong kind")
+    recipe, orders, pairs = map(content.get, ("recipe", "open_orders", "real_fills"))  # of format 3
     report = Report(
+        recipe=None if recipe is None else _recipe(recipe),
+        real_fills=None if pairs is None else [_typed(FillPair, x) for x in pairs],
+        open_orders=None if orders is None else [_typed(OpenOrder, x) for x in orders],
         record=Record(
             time,
             instruments=instruments,
@@ -321,6 +331,24 @@ def _from_format_1(content: dict[str, Any]) -> Report:
         record=replace(record, instruments=tuple(instruments)),
         fatal_doubts=doubt_at(Kind.UNRECORDED, record.time, unrecorded),
     )
+
+
+def _typed(kind: Any, saved: dict[str, Any]) -> Any:
+    """A dataclass from its saved fields, each of which must have the declared type."""
+    for name, declared in get_type_hints(kind).items():
+        outer = declared if isinstance(declared, UnionType) else get_origin(declared) or declared
+        _expect(isinstance(saved[name], outer), f"{name} is of the wrong kind")
+    return kind(**{item.name: saved[item.name] for item in fields(kind)})
+
+
+def _recipe(saved: dict[str, Any]) -> Recipe:
+    recipe = _typed(Recipe, saved)
+    params = recipe.options.get("params", {})
+    _expect(isinstance(params, dict), "params is of the wrong kind")
+    texts = [*params.values(), *recipe.code.values(), *recipe.passed]
+    _expect(all(isinstance(text, str) for text in texts), "its recipe lacks text")
+    _times([label for label in (recipe.frozen, recipe.changed) if label is not None])
+    return recipe
 
 
 def _contract_series(item: Instrument) -> dict[str, Floats]:

@@ -97,7 +97,7 @@ def stress_of(report: Report) -> Stress:
     middle, same = (curve.first_return + bars) // 2, np.zeros(1)
     late = _earned(record, map(_one_bar_late, record.instruments))
     late -= _earned(record, record.instruments)
-    paid = np.sum([item.per_bar(_costs(item)) for item in record.instruments], axis=0)
+    paid = np.sum([item.per_bar(fill_costs(item)) for item in record.instruments], axis=0)
     worth = float(sum(traded_worth(item).sum() for item in record.instruments))
     own, before_costs = report.performance, curve.excess + record.on_account(paid)
     return Stress(
@@ -122,7 +122,7 @@ def _earned(record: Record, instruments: Iterable[Instrument]) -> Floats:
     return record.on_account(totals)
 
 
-def _costs(instrument: Instrument) -> Floats:
+def fill_costs(instrument: Instrument) -> Floats:
     point_value = instrument.point_value[instrument.fills["bar"]]
     slipped = slippage(instrument) * instrument.traded * point_value
     return instrument.fills["fee"] + slipped

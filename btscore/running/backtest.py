@@ -22,6 +22,7 @@ from btscore.loading.specs import StrategySpec
 from btscore.options import takes_options
 from btscore.reports.report import Report
 from btscore.running.mistakes import exit_as_failure, require_attribute
+from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.rehearsal import rehearsed
 from btscore.running.request import Request, saved_in
 from btscore.running.setup import (
@@ -65,7 +66,7 @@ def run(strategy: Any = "bayes", market: Any = None, **options: Any) -> Report:
     request = Request("run", options)
     specs = request.specs([strategy])
     parts = request.portfolio(market, specs), request.account, request.settings
-    [report], _ = run_together(specs, *parts, folder=request.folder)
+    [report], _ = run_together(specs, *parts, folder=request.folder, request=request)
     return saved_in(request.folder, report)
 
 
@@ -78,10 +79,12 @@ def run_together(
     *,
     folder: Path | None = None,
     skip_unsuited: bool = False,
+    request: Request | None = None,
 ) -> tuple[list[Report], list[str]]:
     """The reports, and why any strategy was left out. All start when the slowest can.
 
     One that would be praised is first checked for look-ahead, and against the tries in `folder`.
+    With the `request` that they answer, each keeps its recipe.
     """
     market = Portfolio.of(market)
     row, suited, skipped = first_row(market, settings.start), [], dict[str, list[str]]()
@@ -98,6 +101,12 @@ def run_together(
             skipped.setdefault(str(error), []).append(spec.name)
     start = time_of(market, row)
     reports = [backtest(spec, market, account, settings, start=start) for spec in suited]
+    if request is not None:
+        first = time_labels(market.index.to_numpy(), [row])[0]
+        reports = [
+            with_recipe(report, recipe_of(request, "run", spec, start=first), request, len(suited))
+            for report, spec in zip(reports, suited, strict=True)
+        ]
     free_earlier_runs()  # before the reports need the memory
     reports = vetted(reports, folder, lambda at, x: checked(x, suited[at], market, account))
     return reports, [f"Left out {' and '.join(names)}: {why}" for why, names in skipped.items()]

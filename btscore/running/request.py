@@ -29,9 +29,13 @@ class Request:
 
     def __init__(self, command: str, options: Mapping[str, Any]) -> None:
         self.given, self._declared = given_options(command, options), options_of(command)
+        self.command = command
+        self.has_market = False  # given as an object, in place of the options for data
         self._shortcuts = [name for name, x in self._declared.items() if x in SHORTCUTS]
         for name, kind, words in (
             ("params", Mapping, "map names to values"),
+            ("name", str, "be text"),
+            ("note", str, "be text"),
             ("p_up", str, "be the name of an attribute, as a string"),
             *(
                 (x.name, bool, "be True or False")
@@ -107,6 +111,7 @@ class Request:
     def markets(self, market: Any, *left_out: str) -> Any:
         """`market`, or else what the options for data name, or else the sample."""
         stated = self.among(option.name for option in DATA if option.name not in left_out)
+        self.has_market = market is not None
         if market is not None or not stated:
             self.refuse(stated, "a market is given, so give it to that")
             return market

@@ -13,6 +13,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from btscore.data.clock import stamp
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
@@ -20,6 +21,7 @@ from btscore.loading.specs import NEEDS, StrategySpec, idle_parameters, refuse_i
 from btscore.options import takes_options
 from btscore.reports.serialization import encode
 from btscore.running.parallel import Task, Workers, workers_for
+from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.request import Request
 from btscore.running.setup import first_row, time_of, until
 from btscore.search.checkpoints import Checkpoints
@@ -133,16 +135,23 @@ def _without_repeats(allows: Constraint | None, values: dict[str, list[Any]]) ->
 
 def _candidates(market: Any, request: Request) -> Sequence[Any]:
     """What to try one by one."""
-    if not (instruments := request["instruments"]):
+    if not request["instruments"]:
         given = request.markets(market)
         return given if isinstance(market, list | tuple) else [given]
-    from btscore.data.sources import as_ticker, load_markets
+    from btscore.data.sources import load_markets
 
     if market is not None or request.among(["prices", "symbol"]):
         raise InputError("Give --instrument in place of --prices or --symbol, not with it.")
+    return load_markets(**request.data(), prices=_places(request), only_one=True)
+
+
+def _places(request: Request) -> list[str]:
+    """`instruments`, as `prices` names them."""
+    from btscore.data.sources import as_ticker
+
+    instruments = request["instruments"] or ()
     names = map(str, [instruments] if isinstance(instruments, str) else instruments)
-    places = [f"yahoo:{ticker}" if (ticker := as_ticker(x)) else x for x in names]
-    return load_markets(**request.data(), prices=places, only_one=True)
+    return [f"yahoo:{ticker}" if (ticker := as_ticker(x)) else x for x in names]
 
 
 def _markets(given: Sequence[Portfolio], end: Any) -> dict[str, Market | Portfolio]:
@@ -180,9 +189,25 @@ def run_sweep(job: Job, request: Request, *, with_page: bool = True) -> tuple[Sw
             saved.clear()
             shortcut: dict[str, Any] = {error.args[0]: False}
             job = replace(job, **shortcut)
+    result = _with_recipes(result, request)
     paths = [] if out is None else _save(result, out, with_page)
     saved.clear()
     return result, paths
+
+
+def _with_recipes(result: Sweep, request: Request) -> Sweep:
+    """The winner's recipe is the `run` that repeats it."""
+    job, walked = result._job, result.out_of_sample
+    setting, (spec, *_) = job.grid.setting(result._best), job.parts(result._best)
+    settled = {key: setting[key] for key in ACCOUNT_KEYS if key in setting}
+    settled["start"] = stamp(job.start)
+    if len(places := _places(request)) == len(job.markets):
+        settled["prices"] = places[list(job.markets).index(setting[INSTRUMENT])]
+    winner = with_recipe(result.report, recipe_of(request, "run", spec, **settled), request)
+    if walked is not None:
+        name = f"{request['name']} walk-forward" if request["name"] else walked.name
+        walked = replace(walked, name=name, recipe=recipe_of(request, "sweep", job.spec))
+    return replace(result, report=winner, out_of_sample=walked)
 
 
 def _save(result: Sweep, out: Path, with_page: bool) -> list[Path]:

@@ -148,10 +148,20 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "assumptions": assumptions(comparison),
         "bottom_line": bottom_line(comparison),
         "verdicts": verdicts(comparison),
-        "strategies": list(map(_strategy_json, comparison._evaluations)),
+        "strategies": [
+            _strategy_json(x)
+            | {
+                "file": comparison._files[x.name],
+                "since_frozen": comparison._given[x.name].since_frozen,
+            }
+            for x in comparison._evaluations
+        ],
         "pairs": comparison._pairs,
         "confidence_set": comparison._p_best,
         "rank_reversals": comparison._rank_reversals,
+        "exposures": comparison._exposures,
+        "gaps": comparison._gaps,
+        "correlations": comparison._correlations,
     }
     return orjson.loads(dumps(whole))
 
@@ -161,7 +171,8 @@ def _strategy_json(evaluation: Evaluation) -> dict[str, Any]:
     kept = ("parameters", "costs", "data", "performance", "doubts", "notes", "next_call")
     return {
         "name": evaluation.name,
-        **{key: getattr(report, key) for key in (*kept, "return_with_interest")},
+        **{key: getattr(report, key) for key in (*kept, "next_positions", "recipe")},
+        "return_with_interest": report.return_with_interest,
         "scores": {view: {**report.scores[view], **own} for view, own in evaluation.scores.items()},
         **{key: getattr(evaluation, key) for key in ("sharpe", *TESTS)},
         "statistics": report.statistics,

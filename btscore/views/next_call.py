@@ -1,4 +1,4 @@
-"""A model's call for the next bar, and the reason for it in words."""
+"""A strategy's call for the next bar, and a model's reason for it in words."""
 
 import math
 from typing import Any
@@ -8,39 +8,39 @@ import numpy as np
 from btscore.data.clock import frequency, median_step, time_labels
 from btscore.reports.report import Report
 from btscore.text import counted, printable
-from btscore.views.document import Table
-from btscore.views.format import or_dash, percent
+from btscore.views.format import percent
+from btscore.views.positions import position_sentence
 
 
 def call_sentence(report: Report) -> str | None:
-    """The latest forecast, the position that it asks for, and why. None if there is none."""
+    """What to hold next and, for one instrument, the forecast behind it."""
+    is_known = report.open_orders is not None and len(report.record) > 0
+    forecast = None if is_known and len(report.next_positions) > 1 else _forecast(report)
+    if not is_known:
+        return forecast
+    position = position_sentence(report, with_chance=forecast is None)
+    return position if forecast is None else f"{position} It sees {forecast}"
+
+
+def _forecast(report: Report) -> str | None:
+    """The latest forecast, the position that it asks for, and why."""
     call = report.next_call or _last_forecast(report)
     if (p_up := _number(call.get("p_up"))) is None:
         return None
     horizon, weight = int(_number(call.get("horizon")) or 1), _number(call.get("target_weight"))
-    subject = f" for {printable(call['instrument'])}" if call.get("instrument") else ""
-    span = f"in the {horizon:,} bars after" if horizon > 1 else "after"
-    text = f"{percent(p_up)} up{subject} {span} {printable(call.get('after')).replace('T', ' ')}"
-    waits = call.get("rebalances") is False
-    if weight is not None and not waits:
-        text += f", so {_position(weight)}{' of the account' if weight else ''}"
+    subject = f" in {printable(call['instrument'])}" if call.get("instrument") else ""
+    start = "the next open"
+    if report.open_orders is None:
+        start = f"the open after {printable(call.get('after')).replace('T', ' ')}"
+    end = "the one after" if horizon == 1 else f"{horizon:,} bars later"
+    text = f"a {percent(p_up)} chance of a rise{subject} from {start} to {end}"
     text += f"{_reason(report, call, p_up, horizon)}."
-    return f"{text} No rebalancing is due." if waits else text
-
-
-def call_table(report: Report) -> Table:
-    """The call for each instrument of a portfolio."""
-    calls, rows = (report.next_call or {}).get("instruments"), []
-    for name, call in calls.items() if isinstance(calls, dict) else ():
-        p_up, weight = (_number(call.get(key)) for key in ("p_up", "target_weight"))
-        rows.append([name, or_dash(p_up, percent), or_dash(weight, _position)])
-    return Table("", ("Instrument", "Chance of a rise", "Target at a rebalancing"), rows)
-
-
-def _position(weight: float) -> str:
-    return (
-        f"{'long' if weight > 0 else 'short'} {percent(abs(weight))}" if weight else "no position"
-    )
+    if call.get("rebalances") is False:
+        return f"{text} No rebalancing is due."
+    if weight is None or report.open_orders:  # which say what the position is to be
+        return text
+    side = f"{'long' if weight > 0 else 'short'} {percent(abs(weight))} of the account"
+    return f"{text} Its target is {side if weight else 'no position'}."
 
 
 def contributions(report: Report) -> tuple[float | None, list[tuple[str, float]]] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
@@ -11,10 +12,14 @@ from btscore.text import NoteKind, counted, listed
 from btscore.views import history, money_tables, notes, tables
 from btscore.views.answers import bottom_line, reversal_sentence, verdicts
 from btscore.views.charts import call_chart, score_charts
+from btscore.views.differences import difference_blocks, exposure_table
 from btscore.views.document import Block, Document, Medium, Section, Verdict
 from btscore.views.figures import with_styles
 from btscore.views.gains import gains_sentence, gains_table
-from btscore.views.next_call import call_sentence, call_table
+from btscore.views.next_call import call_sentence
+from btscore.views.positions import position_table
+from btscore.views.recipes import recipe_blocks
+from btscore.views.since_frozen import frozen_blocks
 
 # A page lists every trade, up to the first number. Strategies with more share the second.
 _MOST_TRADES, _SAMPLED_TRADES = 50_000, 5000
@@ -35,6 +40,7 @@ def document(result: Report | Comparison | Stress, medium: Medium, width: int) -
     on_page = medium == Medium.PAGE
     if medium == Medium.NOTEBOOK:
         body: list[Block] = [money_tables.statistics_table(shown)]
+        body += frozen_blocks(comparison, on_page)
     else:
         body = [
             Section(title, list(blocks(comparison, on_page)), folded=blocks not in _UNFOLDED)
@@ -57,7 +63,13 @@ def _short_screen(comparison: Comparison, width: int) -> Document:
     shown = comparison._shown
     best = sorted(shown, key=lambda x: (not x.praised, x.withheld, -(x.sharpe.value or 0)))
     rows = [item for item in shown if item in best[:_MOST_ROWS]]
-    calls = [f"Next call of {x.name}: {call}" for x in shown if (call := call_sentence(x.report))]
+    calls: list[list[Block]] = [
+        [f"Next call of {x.name}: {call}", position_table(x.report, _MOST_ROWS)]
+        for x in shown
+        if (call := call_sentence(x.report))
+    ]
+    asked_for = [exposure_table(comparison)] if comparison._factors else []
+    updates = frozen_blocks(comparison, on_page=False)
     run, data, routine = (
         notes.notes_of(comparison, kind) for kind in (NoteKind.RUN, NoteKind.DATA, NoteKind.ROUTINE)
     )
@@ -73,7 +85,7 @@ def _short_screen(comparison: Comparison, width: int) -> Document:
         bottom_line=bottom_line(comparison),
         lead=[*notes.doubt_sentences(comparison), tables.summary_table(rows, Medium.SCREEN, width)],
         verdicts=[Verdict(x.question, f"{x.answer} {x.gist}", []) for x in verdicts(comparison)],
-        body=calls[:_MOST_CALLS],
+        body=[*asked_for, *updates, *chain(*calls[:_MOST_CALLS])],
         notes=[*notes.basis(comparison), *kept],
     )
 
@@ -114,9 +126,8 @@ def _stress(comparison: Comparison, on_page: bool) -> Iterator[Block]:
 def _calls(comparison: Comparison, on_page: bool) -> Iterator[Block]:
     for item in comparison._shown:
         if call := call_sentence(item.report):
-            yield f"{item.name}: {call}"
-            if on_page:
-                yield Section(f"Each call of {item.name}", [call_table(item.report)], folded=True)
+            blocks: list[Block] = [f"{item.name}: {call}", position_table(item.report)]
+            yield Section("", blocks, strategy=item.name)
     if on_page:
         yield call_chart(with_styles(comparison._shown))
 
@@ -151,12 +162,15 @@ def _scores(comparison: Comparison, on_page: bool) -> Iterator[Block]:
         )
 
 
-_UNFOLDED = (_calls, _money)  # on the page
+_UNFOLDED = (frozen_blocks, _calls, _money)  # on the page
 # The sections of the page and of --details, in order. Each is told whether it is for the page.
 _SECTIONS: dict[str, Callable[[Comparison, bool], Iterator[Block]]] = {
+    "Since it was frozen": frozen_blocks,
+    "What to hold next": _calls,
     "Where the money came from": _money,
+    "Why they differ": difference_blocks,
     "Would it survive?": _stress,
-    "The next call": _calls,
     "Which features predict?": _features,
     "The scores": _scores,
+    "How each was made": recipe_blocks,
 }

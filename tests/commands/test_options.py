@@ -129,7 +129,6 @@ def test_out_is_not_ignored_beside_json(tmp_path):
         (["run", "sma-cross", "--model", "kde"], "parameter of sma-cross: 'model'"),
         (["run", "bayes", "-p", "barrier=2"], "labels=triple-barrier"),
         (["check", "bayes", "-p", "kelly_fraction=0.5"], "sizing=kelly"),
-        (["compare", "."], "*.json"),
     ],
 )
 def test_an_ordinary_slip_is_told_its_cure(args, cure, capsys):

@@ -24,9 +24,9 @@ def test_a_run_prints_the_answer_first_and_details_on_request(capsys):
     assert sorted(parts, key=text.index) == parts
     assert f"{model.scores['trade']['return_weighted_accuracy']:.1%}" in text
     assert (
-        "model: 40.0% up in the 5 bars after 2001-02-23, so short 19.0% of the account, mostly "
+        "model: a 40.0% chance of a rise from the open after 2001-02-23 to 5 bars later, mostly "
         "because the latest b is typical before a fall, though the market rose on 52% of past "
-        "spans of 5 bars."
+        "spans of 5 bars. Its target is short 19.0% of the account."
     ) in text
     for part in ("always long", "Trade PWA", "PF / (1 + PF)", "Sortino", "One bar late"):
         assert part not in text
@@ -126,7 +126,7 @@ def test_a_table_of_forecasts_is_not_said_to_have_features():
 
 
 def test_any_strategy_that_forecasts_has_a_next_call():
-    assert "Next call of rule: 61.0% up after" in words(made.report(M, 0, p_up=0.61))
+    assert "rule: a 61.0% chance of a rise from the open" in words(made.report(M, 0, p_up=0.61))
 
 
 def test_variants_are_labelled_by_what_differs():

@@ -1,0 +1,59 @@
+"""The orders that wait in the broker when the data end."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+
+from btscore._backtrader import STOPS, feed_name
+from btscore.analyzers.ledger import Ledger, given_probability
+from btscore.analyzers.strategy_log import log_of
+from btscore.bets.building import contract_series
+from btscore.data.clock import from_numbers
+from btscore.reports.positions import OpenOrder
+
+_STOP_LIMITS = (bt.Order.StopLimit, bt.Order.StopTrailLimit)
+
+
+def note_orders_before_stop(ledger: Ledger) -> None:
+    """Many strategies close everything in `stop`, which is no order for the next bar."""
+    first = ledger.strategies[0]  # Backtrader stops it before the others
+    own_stop: Callable[[], None] | None = vars(first).get("stop")
+
+    def note_and_stop() -> None:
+        del first.stop
+        if own_stop is not None:
+            first.stop = own_stop
+        waiting = [x for x in (*ledger.broker.pending, *ledger.broker.submitted) if x and x.alive()]
+        for strategy in ledger.strategies:
+            own = (x for x in waiting if x.p.owner is strategy and len(x.p.data))
+            log_of(strategy).open_orders = [_described(ledger, order) for order in own]
+        first.stop()
+
+    if getattr(own_stop, "__code__", None) is not note_and_stop.__code__:
+        first.stop = note_and_stop
+
+
+def _described(ledger: Ledger, order: Any) -> OpenOrder:
+    feed, broker, parent = order.p.data, ledger.broker, order.p.parent
+    index = next((at for at, known in enumerate(ledger.feeds) if known is feed), 0)
+    scheme, units, value = broker.getcommissioninfo(feed), order.executed.remsize, broker.getvalue()
+    worth = units * abs(feed.close[0]) * scheme.p.mult
+    if hasattr(scheme.p, "feed"):  # a scheme that follows the feed's market
+        series = contract_series(
+            ledger.market_of(index), from_numbers(np.array([feed.datetime[0]]))
+        )
+        worth *= series.get("exchange_rate", [1.0])[0]
+    has_price = order.exectype == bt.Order.Limit or order.exectype in STOPS
+    return OpenOrder(
+        instrument=str(feed_name(feed) or f"data{index}"),
+        kind=order.getordername().lower(),
+        units=float(units),
+        share=float(worth / value) if value > 0 and math.isfinite(worth) else None,
+        price=float(order.created.price) if has_price else None,
+        limit=float(order.created.pricelimit) if order.exectype in _STOP_LIMITS else None,
+        probability=given_probability(order) if parent is None else None,
+        after_entry=parent is not None and bool(parent.alive()),
+    )

@@ -1,0 +1,158 @@
+"""What a strategy is exposed to, among benchmarks or factors, and the alpha that is left."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from btscore.arrays import Floats, Times
+from btscore.data.benchmark import CASH, Benchmark, benchmark_of
+from btscore.data.clock import DAY, bars_per_year, is_slow, median_step
+from btscore.errors import DataError
+from btscore.reports.report import Report
+from btscore.reports.serialization import load_report
+from btscore.stats.bootstrap import Interval
+from btscore.stats.regression import regress
+from btscore.text import listed, numbered
+
+_FEWEST_PERIODS = 24  # beyond one for each factor
+_MISSING = (-99.99, -999.0)  # as Kenneth French's files mark it
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The growth of one unit by the end of each day. A benchmark's includes the short rate."""
+
+    name: str
+    days: Times
+    growth: Floats
+    is_over_cash: bool
+
+
+@dataclass(frozen=True)
+class Exposures:
+    """`alpha` is the yearly return over cash that `slopes` on the factors leave unexplained."""
+
+    alpha: Interval = field(default_factory=Interval)
+    slopes: dict[str, Interval] = field(default_factory=dict)
+    explained: float | None = None
+    periods: int = 0
+    start: str | None = None
+    end: str | None = None
+    reason: str | None = None  # why there are none
+
+
+def rival_from(given: Any) -> Benchmark | None:
+    """`benchmark_of`, which here also takes a report. Its idle cash earns its short rate."""
+    if isinstance(given, str | os.PathLike) and str(given).lower().endswith(".json"):
+        given = load_report(os.path.expanduser(given))
+    if not isinstance(given, Report):
+        return benchmark_of(given)
+    if given.doubts:
+        raise DataError(f"{given.name} is in doubt, so it is no benchmark: {given.doubts[0]}.")
+    return Benchmark(given.name, given.record.time, _growth(given))
+
+
+def _growth(report: Report) -> Floats:
+    returns: Floats = np.nan_to_num(report._curve.excess + report.record.cash_return)
+    return (1 + returns).cumprod()
+
+
+def as_factor(benchmark: Benchmark) -> Factor:
+    days, rows = period_ends(benchmark.time)
+    return Factor(benchmark.name, days, benchmark.close[rows], is_over_cash=False)
+
+
+def period_ends(time: Times) -> tuple[Times, Any]:
+    """The days on which bars end, and the last bar of each. A week or month may be dated early."""
+    days, gap = time.astype("datetime64[D]"), median_step(time)
+    if gap > 20 * DAY:
+        days = (days.astype("datetime64[M]") + np.timedelta64(1, "M")).astype("datetime64[D]") - DAY
+    elif is_slow(gap):
+        days = np.busday_offset(days, 0, roll="forward", weekmask="Fri")
+    rows = np.flatnonzero(np.append(days[1:] != days[:-1], True)[: len(days)])
+    return days[rows], rows
+
+
+def factors_from(given: Any) -> list[Factor]:
+    """From a file or a frame of returns over cash, in percent or as shares. RF is left out."""
+    from btscore.data.readers.files import read_series
+    from btscore.data.readers.rows import from_frame, series_of
+
+    is_file = isinstance(given, str | os.PathLike)
+    table = read_series(given) if is_file else series_of(from_frame(given, "factors"))
+    table = table.drop(columns=[x for x in table if str(x).upper() == "RF"])
+    table = table.mask(table.isin(_MISSING))
+    if prices := [str(name) for name in table if not (table[name] < 0).any()]:
+        raise DataError(
+            f"The factors must be returns, and {listed(prices)} never fall. "
+            "Give prices as --benchmark."
+        )
+    time = table.index.tz_localize(None).to_numpy()
+    swing = float(table.std().max()) * (bars_per_year(time) or 1) ** 0.5
+    if not (0 < swing < 1 or swing > 2):
+        raise DataError(
+            f"The factors swing by {swing:.2f} a year, so they may be in percent or be shares. "
+            "Add a column for the stock market, such as Mkt-RF."
+        )
+    factors = []
+    for name, column in (table / 100 if swing > 2 else table).items():
+        known = column.loc[column.first_valid_index() : column.last_valid_index()]
+        if known.isna().any():
+            raise DataError(f"The factor {name} has no return on {known.isna().idxmax():%Y-%m-%d}.")
+        days, rows = period_ends(time[table.index.isin(known.index)])
+        growth = (1 + known).cumprod().to_numpy()[rows]
+        factors.append(Factor(str(name), days, growth, is_over_cash=True))
+    return factors
+
+
+def exposures_of(report: Report, others: Sequence[Factor]) -> Exposures | None:
+    """To its benchmark and those others, over the slowest one's periods. None if it has neither."""
+    rival = report.benchmark
+    factors = [*([as_factor(rival)] if rival and rival.name != CASH else []), *others]
+    if not factors:
+        return None
+    if report.performance["sharpe"] is None:
+        return Exposures(reason="it has no Sharpe ratio")
+    own_days, rows = period_ends(report.record.time)
+    calendars = [own_days, *(factor.days for factor in factors)]
+    days = shared_days(calendars)
+    if len(days) <= _FEWEST_PERIODS + len(factors):
+        return Exposures(reason=f"they share under {_FEWEST_PERIODS + len(factors)} periods")
+    cash = returns_between(days, own_days, np.cumprod(1 + report.record.cash_return)[rows])
+    columns = [
+        returns_between(days, x.days, x.growth) - (0 if x.is_over_cash else cash) for x in factors
+    ]
+    fit = regress(
+        returns_between(days, own_days, _growth(report)[rows]) - cash, np.transpose(columns)
+    )
+    if fit is None:
+        return Exposures(reason="one of the factors is a mix of the others")
+    (alpha, *slopes), per_year = fit[0], bars_per_year(days) or 1.0
+    return Exposures(
+        Interval(*(x * per_year for x in vars(alpha).values())),
+        dict(zip(numbered(x.name for x in factors), slopes, strict=True)),
+        fit[1],
+        len(days) - 1,
+        str(days[0]),
+        str(days[-1]),
+    )
+
+
+def shared_days(calendars: Sequence[Times]) -> Times:
+    """The days that all have or, if some have weeks or months, the slowest's within all spans."""
+    if not all(map(len, calendars)):
+        return np.array([], dtype="datetime64[D]")
+    days = max(calendars, key=median_step)
+    if not is_slow(median_step(days)):
+        return reduce(np.intersect1d, calendars)
+    last = np.busday_offset(min(x[-1] for x in calendars), 1, roll="backward")
+    return days[(days >= max(x[0] for x in calendars)) & (days < last)]
+
+
+def returns_between(days: Times, own_days: Times, growth: Floats) -> Floats:
+    reached = growth[np.searchsorted(own_days, days, "right") - 1]
+    return reached[1:] / reached[:-1] - 1

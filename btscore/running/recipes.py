@@ -1,0 +1,128 @@
+"""Write down how a report is made, so that `update` can make the same call again."""
+
+import ast
+import hashlib
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from btscore.data.contract import Contract
+from btscore.loading.notebooks import read_notebook
+from btscore.loading.sources import Sources
+from btscore.loading.specs import BUILT_IN, StrategySpec
+from btscore.options import SHORTCUTS, options_of
+from btscore.reports.recipe import Recipe, portable
+from btscore.reports.report import Report
+from btscore.running.request import Request
+
+# These say where and how a command works, or are kept elsewhere in the report.
+NOT_KEPT = {"out", "name", "note", "jobs", "scheduler", "checkpoints", "refresh"}
+_OF_OWN_STRATEGIES = {"sizer", "p_up", "script"}
+
+
+def recipe_of(
+    request: Request, command: str, spec: StrategySpec | None = None, **settled: Any
+) -> Recipe:
+    """`settled` holds options that the command has worked out, such as a common `start`."""
+    given = request.given | settled
+    names = options_of(command).keys() - NOT_KEPT - {x.name for x in SHORTCUTS} - {"params"}
+    names -= _OF_OWN_STRATEGIES if spec and spec.is_built_in else set()
+    options: dict[str, Any] = {}
+    passed = ["market"] if request.has_market else []
+    for name in sorted(names & given.keys()):
+        try:
+            options[name] = map_texts(_without_folders, given[name])
+        except TypeError:
+            passed.append(name)
+    parameters = spec.parameters if spec and command == "run" else request.parameters
+    for name, value in parameters.items():
+        try:
+            text = repr(map_texts(_without_folders, value, exactly=True))
+            ast.literal_eval(text)
+            options.setdefault("params", {})[name] = text
+        except (TypeError, ValueError):
+            passed.append(name)
+    strategy, code = _source_of(spec) if spec else (None, {})
+    passed += ["strategy"] if spec and strategy is None else []
+    made = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return Recipe(command, strategy, options, code, passed, made, str(request["note"] or ""))
+
+
+def script_recipe(request: Request, script: str, args: Sequence[str]) -> Recipe:
+    """For `attach`. The script's arguments may hold passwords, so only their number is kept."""
+    sources, recipe = Sources.of_file(Path(script).resolve()), recipe_of(request, "attach")
+    options = recipe.options | ({"arguments": len(args)} if args else {})
+    code = hashes(sources, sources.reachable())
+    return replace(recipe, strategy=portable(script), options=options, code=code)
+
+
+def with_recipe(report: Report, recipe: Recipe, request: Request, among: int = 1) -> Report:
+    """`--name` replaces the report's name or, `among` several reports, goes before it."""
+    name = request["name"] or report.name
+    is_prefix = among > 1 and request["name"]
+    return replace(report, recipe=recipe, name=f"{name} {report.name}" if is_prefix else str(name))
+
+
+def map_texts(change: Callable[[str], str], value: Any, exactly: bool = False) -> Any:
+    """`value` as plain data, with `change` applied to each text. Raises TypeError for objects.
+
+    Paths, dates and contracts become what would be typed for them, unless it is wanted `exactly`.
+    """
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        value = value.item()
+    if not exactly and isinstance(value, os.PathLike | date | np.datetime64):
+        value = str(value)
+    if not exactly and isinstance(value, Contract) and not value.carry:
+        value = {name: x for name, x in vars(value).items() if x is not None}
+    if type(value) is str:
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(map_texts(change, item, exactly) for item in value)
+    if isinstance(value, Mapping) and (exactly or all(type(key) is str for key in value)):
+        return dict(map_texts(change, item, exactly) for item in value.items())
+    if value is None or type(value) in (bool, int, float):
+        return value
+    raise TypeError(type(value).__name__)
+
+
+def _without_folders(text: str) -> str:
+    """A path from the root or the home folder, perhaps with :COLUMN, becomes portable."""
+    is_rooted = len(text) > 1 and (os.path.isabs(text) or text.startswith(("~", "..")))
+    for path in (text, text.rpartition(":")[0]) if is_rooted else ():
+        if os.path.exists(os.path.expanduser(path)):
+            relative = portable(path)
+            return (relative if "." in relative else f"./{relative}") + text[len(path) :]
+    return text
+
+
+def _source_of(spec: StrategySpec) -> tuple[str | None, dict[str, str]]:
+    if spec.project is not None:
+        sources = spec.project.sources
+        return f"{portable(str(sources.file))}:{spec.name}", hashes(sources, spec.project.files)
+    if spec.name in BUILT_IN and spec.is_built_in:
+        return spec.name, {}
+    with suppress(OSError, TypeError):  # a class that was typed at a prompt has no source
+        return None, {spec.name: _digest(inspect.getsource(spec.strategy).encode())}
+    return None, {}
+
+
+def hashes(sources: Sources, files: Iterable[Path]) -> dict[str, str]:
+    """By portable path. Line endings and a notebook's outputs are no part of the code."""
+    found = {}
+    for file in files:
+        content = sources.content(file)
+        if file.suffix == ".ipynb":
+            content = repr(list(read_notebook(file, content).cells.values())).encode()
+        found[portable(str(file))] = _digest(content)
+    return found
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
