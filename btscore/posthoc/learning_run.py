@@ -83,9 +83,8 @@ def learn_and_save(
         check = partial(checked, spec=spec, market=market, account=account)
     if not len(report.record):
         raise InputError(f"{report.name} has no bars, so there is nothing to learn from.")
-    report = with_recipe(
-        replace(report, real_fills=None), recipe_of(request, "learn", spec), request
-    )
+    report = replace(report, open_orders=None, real_fills=None)  # which resizing would falsify
+    report = with_recipe(report, recipe_of(request, "learn", spec), request)
     learnt = Learnt(report, () if market is None else market.markets, warmup, request["calibrate"])
     learnt.scored  # noqa: B018  # so that a market that does not fit is refused here
     learnt = _check_before_praise(learnt, folder, check)

@@ -281,8 +281,7 @@ class Learnt(Result):
 
     def _sized(self, shares: Floats) -> Report:
         stated = self._trades.opened[~np.isnan(self._probability)]
-        first = int(stated[0]) - 1 if len(stated) else 0
-        return resized(replace(self.scored, open_orders=None), self._steps, shares, first)
+        return resized(self.scored, self._steps, shares, int(stated[0]) - 1 if len(stated) else 0)
 
     def _renamed(self, report: Report, suffix: str, note: str) -> Report:
         if np.isnan(self._probability).all():

@@ -22,6 +22,7 @@ STARTS = {
     "check": ["sma-cross", "--prices", "p.csv", "-p", "slow=9", "-p", "fast=3", "--dates", "1"],
     "sweep": [*MARKET, "--warmup", "40", "-p", "step=0,0.5", "--jobs", "1"],
     "compare": ["r.json"],
+    "update": ["saved/take-profit.json"],
     "data": ["p.csv"],
     "attach": [],
     "learn": ["sma-cross", "--prices", "p.csv", "-p", "slow=9", "-p", "fast=3"],
@@ -67,6 +68,8 @@ def test_every_command_is_covered():
 
 @pytest.mark.parametrize("name", STARTS)
 def test_nonsense_gets_a_message(name, capsys):
+    if name == "update":
+        assert exit_code("run", "take-profit", "--prices", "p.csv", "--out", "saved", "--json") == 0
     dice = random.Random(0)
     for option in options_of(name):
         values = dice.sample(NONSENSE, 6)
