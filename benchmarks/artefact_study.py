@@ -20,11 +20,12 @@ import btscore
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.rates import arch_file, short_rate
 from btscore.loading.specs import spec_of
+from btscore.reports.verdicts import evaluate
 from btscore.running.backtest import run_together
 from btscore.strategies.account import Account
 
 ROUTES = ("run", "analyzer")
-PLANTED_BARS, PLANTED_RATE, LEAST_POWER = 2500, 0.535, 0.70
+LIMIT, PLANTED_BARS, PLANTED_RATE, LEAST_POWER = 0.07, 2500, 0.535, 0.70
 _STEPS = 400  # prices in a bar
 
 
@@ -189,21 +190,20 @@ class PlantedOvernight(Overnight):
         return self.p.calls[len(self) - 1] > 0
 
 
-RULES: dict[str, tuple[type, float]] = {
-    "fast": (Fast, 0.07),
-    "slow": (Slow, 0.07),
-    "limits": (Limits, 0.07),
-    "stops": (Stops, 0.07),
-    "bracket": (Bracket, 0.07),
-    "overnight": (Overnight, 0.07),
-    "scaling in": (ScalingIn, 0.07),
-    "after losses": (AfterLosses, 0.09),
+RULES: dict[str, type] = {
+    "fast": Fast,
+    "slow": Slow,
+    "limits": Limits,
+    "stops": Stops,
+    "bracket": Bracket,
+    "overnight": Overnight,
+    "scaling in": ScalingIn,
+    "after losses": AfterLosses,
 }
 EDGES = {"exchange": "gapped", "round the clock": "24/7", "overnight": "gapped"}
 
 
-def judged(route: str, rule: type, prices: pd.DataFrame, **params: object) -> dict:
-    """The rule's entry in a comparison."""
+def report_by(route: str, rule: type, prices: pd.DataFrame, **params: object) -> btscore.Report:
     if route == "run":
         spec = spec_of(rule).given(params)
         [report], _ = run_together([spec], btscore.Market(prices), Account(), Settings())
@@ -215,7 +215,14 @@ def judged(route: str, rule: type, prices: pd.DataFrame, **params: object) -> di
         cerebro.addstrategy(rule, **params)
         cerebro.addanalyzer(btscore.Scorecard)
         report = cerebro.run()[0].analyzers.scorecard.report()
-    return btscore.compare(report).to_dict()["strategies"][0]
+    return report
+
+
+def planted_calls(prices: pd.DataFrame, seed: int, rate: float, *, overnight: bool) -> np.ndarray:
+    """For each bar, a side that is right at that rate."""
+    start = prices["close" if overnight else "open"].shift(-1)
+    sides = np.sign(prices["open"].shift(-2) - start).fillna(1).to_numpy()
+    return np.where(np.random.default_rng([seed, 1]).random(len(sides)) < rate, sides, -sides)
 
 
 def is_praised(route: str, rule: str, market: str, seed: int, bars: int) -> bool:
@@ -223,17 +230,15 @@ def is_praised(route: str, rule: str, market: str, seed: int, bars: int) -> bool
     prices = MARKETS[market](seed, bars)
     distance = prices["close"].pct_change().std() / 2
     blind = market in ("S&P 500", "NASDAQ")
-    result = judged(route, RULES[rule][0], prices, seed=seed, distance=distance, blind=blind)
-    return result["skill"]["verdict"] == "found" or result["holding"]["verdict"] == "better"
+    report = report_by(route, RULES[rule], prices, seed=seed, distance=distance, blind=blind)
+    return evaluate({"": report})[0].praised
 
 
 def is_found(route: str, edge: str, seed: int, rate: float = PLANTED_RATE) -> bool:
     prices = MARKETS[EDGES[edge]](seed, PLANTED_BARS)
-    start = prices["close" if edge == "overnight" else "open"].shift(-1)
-    sides = np.sign(prices["open"].shift(-2) - start).fillna(1).to_numpy()
-    calls = np.where(np.random.default_rng([seed, 1]).random(len(sides)) < rate, sides, -sides)
+    calls = planted_calls(prices, seed, rate, overnight=edge == "overnight")
     rule = PlantedOvernight if edge == "overnight" else Planted
-    return judged(route, rule, prices, calls=calls)["skill"]["verdict"] == "found"
+    return report_by(route, rule, prices, calls=calls).skill["verdict"] == "found"
 
 
 def main() -> int:
@@ -244,7 +249,9 @@ def main() -> int:
     parser.add_argument("--bars", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--only", choices=("blind", "planted"))
+    parser.add_argument("--route", choices=ROUTES)
     given = parser.parse_args()
+    routes = [given.route] if given.route else ROUTES
     pool, missed = joblib.Parallel(given.jobs, backend="multiprocessing"), []
 
     def cell(name: str, trial: Callable[[int], bool], tries: int, low: float, high: float) -> str:
@@ -255,15 +262,15 @@ def main() -> int:
         missed.extend([name] * (not low <= np.mean(flags) <= high))
         return f"{sum(flags)}/{len(flags)}"
 
-    for route in ROUTES * (given.only != "planted"):
+    for route in routes if given.only != "planted" else ():
         print(f"Praised with no skill, by {route}", *MARKETS, sep=" | ")
-        for rule, (_, limit) in RULES.items():
+        for rule in RULES:
             trials = {x: partial(is_praised, route, rule, x, bars=given.bars) for x in MARKETS}
             cells = [
-                cell(f"{rule} on {x} by {route}", trials[x], given.tries, 0, limit) for x in MARKETS
+                cell(f"{rule} on {x} by {route}", trials[x], given.tries, 0, LIMIT) for x in MARKETS
             ]
             print(rule, *cells, sep=" | ", flush=True)
-    for route in ROUTES * (given.only != "blind"):
+    for route in routes if given.only != "blind" else ():
         for edge in EDGES:
             name = f"Planted edge found by {route}, {edge}"
             print(

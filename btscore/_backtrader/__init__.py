@@ -206,7 +206,8 @@ def own_variables(strategy: Any) -> dict[str, Any]:
 def indicator_lines(cerebro: Any) -> list[tuple[Any, float]]:
     """The plain lines of all indicators, each with how many bars of the future it holds.
 
-    That is infinite for one of several feeds, whose bars are paired by number, if one runs ahead.
+    That is negative for a delayed line, such as Ichimoku's cloud, whose next bars are known.
+    It is infinite for one of several feeds, whose bars are paired by number, if one runs ahead.
     """
     leads: dict[int, float] = {}
     clocks = {id(line): feed.lines.datetime.array for feed in cerebro.datas for line in feed.lines}
@@ -225,7 +226,8 @@ def indicator_lines(cerebro: Any) -> list[tuple[Any, float]]:
                 leads.update(dict.fromkeys(map(id, item.lines), math.inf))
             for line in item.lines:
                 clocks.update(dict.fromkeys(map(id, (line, *line.bindings)), clock))
-                own = leads.setdefault(id(line), lead)  # unless it is bound to one of those within
+                # Unless it is bound to one of those within. Only a delay is sure to hold the past.
+                own = leads.setdefault(id(line), lead if is_line else max(lead, 0))
                 leads.update(dict.fromkeys(map(id, line.bindings), own))
                 if type(line).__getitem__ is bt.LineBuffer.__getitem__:
                     yield line
@@ -233,7 +235,7 @@ def indicator_lines(cerebro: Any) -> list[tuple[Any, float]]:
     lines = [line for strategy in cerebro.runningstrats for line in lines_under(strategy)]
     # Only when indicators are computed ahead does a line such as close(1) hold the future.
     is_ahead = cerebro._dorunonce and cerebro._dopreload
-    return [(line, max(leads[id(line)], 0) if is_ahead else 0) for line in lines]
+    return [(line, leads[id(line)] if is_ahead else 0) for line in lines]
 
 
 @cache

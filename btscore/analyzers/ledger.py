@@ -301,8 +301,11 @@ class Ledger:
             phase = Phase.INSIDE
         elif not is_market:
             (phase, quote), limit = place_in_bar(order, fill), limit_of(order, price)
+            has_range = bar_field(data, "high") > bar_field(data, "low")
+            if not has_range and order.exectype != bt.Order.Close:  # the close set it off
+                doubt = doubt_code(Kind.AT_CLOSE)
         elif self.broker.p.coc and order.info.get("coc", True):
-            phase, doubt = Phase.PREVIOUS_CLOSE, doubt_code(Kind.OWN_CLOSE)
+            phase, doubt = Phase.PREVIOUS_CLOSE, doubt_code(Kind.AT_CLOSE)
         stop = stop if limit == limit else math.nan
         for size, fee in ((fill.closed, closing_fee), (fill.opened, fill.openedcomm)):
             if size:

@@ -93,6 +93,7 @@ class Scorecard(_LedgerAnalyzer):
         splits: "none" says that gaps which look like splits were real moves.
         cash_flows: "deposits" or "income", to say what cash added during the run was.
         start: the first date to score. By default the end of the strategy's warm-up.
+        trust: "too-good", "calendar-gaps" or a list of both, to overrule those doubts.
 
     Returns:
         Scores from `get_analysis`, the bets behind them from `bets`, and everything from `report`.
@@ -239,6 +240,7 @@ def _report(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded)
         open_orders=log.open_orders,
         feature_gains=log.feature_gains,
         fatal_doubts=recorded.doubts,
+        trusted=list(settings.trust),
         risk_free=settings.risk_free.over(time),
         benchmark=settings.benchmark and settings.benchmark.over(time),
     )

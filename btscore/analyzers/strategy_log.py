@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from btscore._backtrader import feed_name, running_strategies
+from btscore.bets.doubts import TRUSTABLE
 from btscore.bets.record import FILL, FORECAST, Rows
 from btscore.data.benchmark import Benchmark
 from btscore.data.clock import period
@@ -46,10 +47,12 @@ class Settings:
     splits: str | None = None
     cash_flows: str | None = None
     start: Any = None
+    trust: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, risk_free: Any = None, benchmark: Any = None, **given: Any) -> "Settings":
         """From a user's values, which are checked. Files are read now."""
+        given["trust"] = _trusted_kinds(given.get("trust") or ())
         settings = cls(short_rate(risk_free), rival_from(benchmark), **given)
         check_opens(settings.opens)
         if settings.splits not in (None, "none"):
@@ -62,6 +65,14 @@ class Settings:
         if settings.start is not None:
             period("start", settings.start)
         return settings
+
+
+def _trusted_kinds(given: Any) -> tuple[str, ...]:
+    names = given if isinstance(given, list | tuple | set) else [given]
+    kinds = tuple(sorted({str(name).replace("-", " ") for name in names}))
+    for kind in set(kinds).difference(TRUSTABLE):
+        raise unknown("doubt to trust", kind, [x.replace(" ", "-") for x in TRUSTABLE])
+    return kinds
 
 
 class StrategyLog:

@@ -34,12 +34,13 @@ from btscore.bets.performance import asset_of, warm_up_bars
 from btscore.bets.record import FILL, FORECAST, Instrument, Record, Rows, untraded, with_loans
 from btscore.data.clock import from_numbers, period, to_numbers
 from btscore.data.contract import Contract
-from btscore.data.opens import stale_opens
+from btscore.data.opens import lagged_in_hindsight, stale_opens
 from btscore.data.soundness import is_interpolated
 from btscore.data.splits import suspected_splits
 from btscore.stats.selection import FEWEST_FEEDS
 
 _SHARE = Contract()
+_OF_UNIVERSE = ("asset", "splits", "terms", "volume")
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ class _Bars:
             if _is_synthetic(self._ledger.feeds[index], item)
             for bar in (*item.fills["bar"], *item.forecasts["bar"])
         ]
-        found[Kind.EARLY_BAR] = [
+        found[Kind.EARLY_BAR] += [
             bar
             for slow in self._slow_feeds
             for fast in instruments.keys() - self._slow_feeds
@@ -211,7 +212,8 @@ class _Bars:
         logs = [named_rows(array("d"), names) for names in (FILL_ROW, FORECAST_ROW, INTEREST_ROW)]
         items = (self._instrument(feed, settings, *logs) for feed in others)
         return tuple(
-            untraded(x.name, x.open, x.close, asset=x.asset, splits=x.splits) for x in items
+            untraded(x.name, x.open, x.close, **{key: getattr(x, key) for key in _OF_UNIVERSE})
+            for x in items
         )
 
     def _instrument(
@@ -223,7 +225,7 @@ class _Bars:
         open_ = np.where(np.isnan(open_), close, open_)
         scheme = self._ledger.broker.getcommissioninfo(feed)
         market = self._ledger.market_of(index)
-        contract = _contract_in_force(scheme, market)
+        contract = _contract_in_force(scheme, market, str(feed_name(feed)))
         charged = self.of_step[interest["bar"].astype(np.int64)]
         item = Instrument(
             name=str(feed_name(feed) or f"data{index}"),
@@ -241,6 +243,8 @@ class _Bars:
         own, stale = np.flatnonzero(is_new), np.zeros(len(close), dtype=np.bool_)
         opens = settings.opens or (market and "real")  # a Market has cut its stale bars
         stale[own] = stale_opens(self.time[own], open_[own], close[own], opens, strict=False)
+        if not (settings.opens or (market and market.opens)):
+            stale[own] |= lagged_in_hindsight(self.time[own], open_[own], close[own])
         splits = {}
         if settings.splits is None and scheme.stocklike and (not market or market.possible_splits):
             splits = suspected_splits(np.where(stale, close, open_)[own], close[own])
@@ -254,6 +258,7 @@ class _Bars:
             terms=contract.terms,
             currency=(market and market.currency) or "",
             stale=stale,
+            fills_at_close=bool(self._ledger.broker.p.coc and self._ledger.watch.blanks),
             splits={int(own[bar]): ratio for bar, ratio in splits.items()},
         )
         if hasattr(scheme.p, "feed") and len(own):  # a scheme that follows the feed's market
@@ -285,9 +290,11 @@ class _Bars:
         return rows
 
 
-def _contract_in_force(scheme: Any, market: Any) -> Contract:
+def _contract_in_force(scheme: Any, market: Any, name: str) -> Contract:
     """What the broker's scheme states, or else the kind and currency of the feed's market."""
-    stated = market.contract if market else _SHARE
+    stated = market.contract if market else Contract.for_symbol(name)
+    if not market and not stated.is_funded:  # the broker charges its price, whatever its name
+        stated = _SHARE
     if getattr(scheme, "contract", _SHARE) != _SHARE:
         return scheme.contract
     multiplier = abs(float(scheme.p.mult)) or 1.0

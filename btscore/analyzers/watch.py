@@ -24,7 +24,7 @@ from btscore._backtrader import (
 from btscore._backtrader.lines import share_cursor
 from btscore.bets.doubts import Kind
 
-_KINDS = (Kind.LATER_BAR, Kind.BAR_AT_OPEN, Kind.MISPAIRED)
+_KINDS = (Kind.LATER_BAR, Kind.BAR_AT_OPEN, Kind.EARLY_BAR)
 _UNKNOWN_AT_THE_OPEN = ("high", "low", "close", "volume")
 _BACKTRADERS = ("backtrader.lineroot", "backtrader.lineseries", "backtrader.linebuffer")
 _ACCESSORS = (*_BACKTRADERS, __name__, watched_class.__module__, share_cursor.__module__)
@@ -45,6 +45,8 @@ class LookAheadWatch:
         # When Backtrader sized a target at the open by the close, for longs and for shorts.
         self._sized: tuple[dict[float, None], dict[float, None]] = {}, {}
         self.hidden: list[Any] = []  # lines of a bar of which only the open is known yet
+        self.masks = False  # whether those lines show only the open, and no volume
+        self._masked: list[tuple[Any, float]] = []  # with their true values
         self._feeds = list(cerebro.datas)
         self._repainted: dict[int, dict[int, int]] = {}  # by line and row: the row it was set on
         self._lengths = [0] * len(self._feeds)
@@ -69,14 +71,25 @@ class LookAheadWatch:
             if len(feed) != self._lengths[index] or feed.replaying:
                 lines = (getattr(feed.lines, name, None) for name in _UNKNOWN_AT_THE_OPEN)
                 self.hidden += [line for line in lines if line is not None]
+                if self.masks:
+                    self._mask(feed)
             self._lengths[index] = len(feed)
         for line in self.hidden:
             line.known = -1
+
+    def _mask(self, feed: Any) -> None:
+        for name in _UNKNOWN_AT_THE_OPEN:
+            line = getattr(feed.lines, name)
+            self._masked.append((line, line_values(line)[cursor(line)]))
+            line[0] = 0.0 if name == "volume" else feed.open[0]
 
     def reveal_bar(self) -> None:
         """The broker is about to fill orders, after which the whole bar is known."""
         while self.hidden:
             self.hidden.pop().known = 0
+        while self._masked:
+            line, value = self._masked.pop()
+            line[0] = value
 
     def blank(self) -> float:
         """What a line shows before its first bar, in the runs that btscore owns: NaN.
@@ -105,7 +118,7 @@ class LookAheadWatch:
         is_counting = row < 0 and not any(map(len, self._feeds))  # counting bars before the run
         is_onlooker = isinstance(frame.f_locals.get("self"), bt.Analyzer | bt.Observer)
         if not (is_counting or is_onlooker or frame.f_lasti in _discarded(frame.f_code)):
-            kind = Kind.MISPAIRED if line.known == -math.inf else Kind.LATER_BAR
+            kind = Kind.EARLY_BAR if line.known == -math.inf else Kind.LATER_BAR
             self.reads[Kind.BAR_AT_OPEN if at_open else kind][self._now(line)] = None
         return None
 

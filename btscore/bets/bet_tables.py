@@ -212,6 +212,8 @@ def _forecasts(instrument: Instrument, index: int) -> Bets:
     # Horizons count the instrument's own bars, not those of other feeds.
     own_bars = np.flatnonzero(~np.isnan(instrument.open)) if len(stated) else stated["bar"]
     prices = np.where(instrument.stale, instrument.close, instrument.open)[own_bars]
+    if instrument.fills_at_close:
+        prices = previous(instrument.close[own_bars])
     entry = np.searchsorted(own_bars, stated["bar"], side="right")
     resolved = entry + stated["horizon"] < len(own_bars)
     entry, stated = entry[resolved], stated[resolved]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from btscore.arrays import Bools, Floats, Ints, Times, latest, previous
-from btscore.bets.record import FILL, Instrument, Phase, Record
+from btscore.bets.record import FILL, Asset, Instrument, Phase, Record
+from btscore.data.calendar_gaps import calendar_gaps
 from btscore.data.clock import time_labels
 from btscore.data.opens import SAME_PRICE
 from btscore.data.rates import LAST_US_RATE, US_SHORT_RATE, Rate
@@ -23,17 +24,16 @@ class Kind(StrEnum):
     TOUCH = "touch"
     SHARED_BAR = "stop and target"
     STALE_OPEN = "stale open"
-    OWN_CLOSE = "own close"
     PASSED_OPEN = "passed open"
     OUT_OF_RANGE = "out of range"
     AT_CLOSE = "at the close"
     UNSOUND_BAR = "unsound bar"
     SPLIT = "split"
+    CALENDAR_GAPS = "calendar gaps"
     CASH_FLOWS = "cash flows"
     LATER_BAR = "later bar"
     BAR_AT_OPEN = "bar at open"
     EARLY_BAR = "early bar"
-    MISPAIRED = "mispaired bars"
     LOOK_AHEAD = "look-ahead"
     MISDATED = "misdated"
     UNCHECKED = "unchecked"
@@ -42,6 +42,10 @@ class Kind(StrEnum):
     UNRECORDED = "unrecorded"
     REFUSED = "refused orders"
     ASSUMED_RATE = "assumed rate"
+    TOO_GOOD = "too good"
+
+
+TRUSTABLE = (Kind.TOO_GOOD, Kind.CALENDAR_GAPS)  # which `trust` overrules
 
 
 # A fill's `doubt` is its place here, counted from 1. Reports store it, so only ever append.
@@ -49,7 +53,7 @@ FILL_DOUBTS = (
     Kind.TOUCH,
     Kind.SHARED_BAR,
     Kind.STALE_OPEN,
-    Kind.OWN_CLOSE,
+    Kind.AT_CLOSE,  # in format 2, of cheat-on-close alone
     Kind.PASSED_OPEN,
     Kind.OUT_OF_RANGE,
     Kind.AT_CLOSE,
@@ -69,14 +73,9 @@ _WORDS = {
     ),
     Kind.STALE_OPEN: (
         "fill",
-        "an order filled in a bar with a stale open, which only echoes the last close",
-        'If the opens are real, say opens="real" (--opens real). If not, use btscore run or a '
-        "btscore.Market, where orders in such a bar fill at its close",
-    ),
-    Kind.OWN_CLOSE: (
-        "fill",
-        "an order filled at the close that it was decided on",
-        "Turn cheat-on-close off",
+        "an order filled in a bar with a stale open, which echoes or lags at the last close",
+        'If the opens are real, say opens="real" (--opens real). If not, use btscore run with '
+        "--opens stale, where orders fill at the close",
     ),
     Kind.PASSED_OPEN: (
         "fill",
@@ -90,9 +89,9 @@ _WORDS = {
     ),
     Kind.AT_CLOSE: (
         "fill",
-        "an order filled at its bar's close, which it may have been decided on",
-        "Fill at the next open, or if the orders were placed before the close say "
-        "market_on_close=True (--market-on-close)",
+        "an order filled at the close that it may have been decided on, or set off by",
+        "Fill at the next open, and give stops and limits bars with a true high and low. For a "
+        "table's orders that were placed before the close, say --market-on-close",
     ),
     Kind.UNSOUND_BAR: (
         "fill",
@@ -104,6 +103,18 @@ _WORDS = {
         "gap",
         "a gap in the prices looks like a split",
         'Use adjusted prices, or if the move was real say splits="none" (--splits none)',
+    ),
+    Kind.CALENDAR_GAPS: (
+        "gap",
+        "gaps recur by the calendar, as a future's rolls and ex-dividend dates do, and no holder "
+        "gains or loses those",
+        'Use adjusted prices, or if the gaps were real say trust="calendar-gaps" (--trust)',
+    ),
+    Kind.TOO_GOOD: (
+        "bar",
+        "the result is too good to be true, most likely from a leak such as shift(-1) in a frame "
+        "of its own, from misdated data, or from fills that nobody could get",
+        'If you have ruled those out, say trust="too-good" (--trust)',
     ),
     Kind.CASH_FLOWS: (
         "payment",
@@ -118,18 +129,14 @@ _WORDS = {
     Kind.BAR_AT_OPEN: (
         "bar",
         "look-ahead: it read a bar's high, low, close or volume at its open, as in next_open",
-        "There, read only open[0] and earlier bars, and give orders their size",
+        "There, read only open[0] and earlier bars, and give orders their size. If it only "
+        "prints them, btscore run will show that no decision changed",
     ),
     Kind.EARLY_BAR: (
         "bar",
-        "look-ahead: a slower feed showed its close before the bar was over",
-        "Date its bars by their ends, or make it with resampledata",
-    ),
-    Kind.MISPAIRED: (
-        "bar",
-        "look-ahead: it read an indicator of feeds whose dates differ, where Backtrader pairs "
-        "bars by number and so shows later ones",
-        "Say Cerebro(runonce=False), or use btscore run",
+        "look-ahead: a slower feed showed its close before the bar was over, or an indicator "
+        "paired two feeds' bars by number and not by date",
+        "Date slow bars by their ends, and say Cerebro(runonce=False) or use btscore run",
     ),
     Kind.LOOK_AHEAD: (
         "decision",
@@ -267,25 +274,46 @@ def mark_fills(instrument: Instrument, time: Times, limits: Floats, passed: Bool
 
 
 def doubts_in(record: Record) -> list[Doubt]:
-    """The doubts that can be read the other way: about fills, splits and cash flows."""
+    """The doubts that can be read the other way: about fills, gaps and cash flows."""
     fills = np.concatenate([item.fills[item.fills["doubt"] > 0] for item in record.instruments])
-    found = [(kind, fills["bar"][fills["doubt"] == doubt_code(kind)]) for kind in FILL_DOUBTS]
+    found = {kind: fills["bar"][fills["doubt"] == doubt_code(kind)] for kind in FILL_DOUBTS}
     splits = np.array([bar for x in (*record.instruments, *record.universe) for bar in x.splits])
-    found += [(Kind.SPLIT, splits), (Kind.CASH_FLOWS, np.flatnonzero(record.flows))]
-    return [doubt for kind, bars in found for doubt in doubt_at(kind, record.time, bars.tolist())]
+    found |= {Kind.SPLIT: splits, Kind.CALENDAR_GAPS: np.concatenate(_recurring_gaps(record))}
+    found[Kind.CASH_FLOWS] = np.flatnonzero(record.flows)
+    return [x for kind, bars in found.items() for x in doubt_at(kind, record.time, bars.tolist())]
 
 
-def other_readings(record: Record) -> Iterator[tuple[set[Kind], Record]]:
-    """The record under each other reading of its doubts, with the kinds that were read otherwise.
+def _log_gaps(item: Instrument) -> Floats:
+    before = previous(item.close, np.nan)
+    return np.log(item.open / np.where((before > 0) & (item.open > 0), before, np.nan))
+
+
+def _recurring_gaps(record: Record) -> list[Ints]:
+    """By instrument. Cash is left out: it earns more over a weekend, and never counts as a gain."""
+    gaps = [_log_gaps(item) * (item.asset != Asset.CASH) for item in record.instruments]
+    return calendar_gaps(record.time, gaps)
+
+
+def _without_gaps(item: Instrument, bars: Ints) -> Instrument:
+    """Back-adjusted for those gaps, just as for splits."""
+    ratios = dict(zip(bars.tolist(), np.exp(-_log_gaps(item)[bars]).tolist(), strict=True))
+    return _split_adjusted(replace(item, splits=ratios))
+
+
+def other_readings(record: Record, kinds: set[Kind]) -> Iterator[tuple[set[Kind], Record]]:
+    """The record under each other reading of those doubts, with the kinds that were read so.
 
     Bets keep their share of the account, so a reading changes returns and never the stakes.
     """
-    kinds = {doubt.kind for doubt in doubts_in(record)}
     readings = [(kinds & {*FILL_DOUBTS}, _with(record, map(_repriced, record.instruments)))]
     if Kind.SPLIT in kinds:
         adjusted = _with(record, map(_split_adjusted, readings[0][1].instruments))
         adjusted = replace(adjusted, universe=tuple(map(_split_adjusted, record.universe)))
         readings.append((readings[0][0] | {Kind.SPLIT}, adjusted))
+    if Kind.CALENDAR_GAPS in kinds:
+        read, last = readings[-1]
+        adjusted = _with(last, map(_without_gaps, last.instruments, _recurring_gaps(record)))
+        readings.append((read | {Kind.CALENDAR_GAPS}, adjusted))
     if Kind.CASH_FLOWS in kinds:  # both, since the report's own figures may follow either
         settled = [(as_deposits(x), as_income(x)) for _, x in readings]
         pairs = zip(readings, settled, strict=True)
@@ -352,22 +380,26 @@ def slippage(instrument: Instrument) -> Floats:
 def _repriced(instrument: Instrument) -> Instrument:
     """Each doubtful fill at the first price that could truly be had, with the slippage it paid.
 
-    That is the stop for a target, the next open for a cheat on the close, and else the bar's close.
+    That is the stop for a target, and else the bar's close. But the price that sets off an order
+    never fills it: one that a close decided, or a stop or limit in a bar with no true range, waits
+    for the next open.
     """
-    fills = instrument.fills.copy()
+    fills, instrument = instrument.fills.copy(), replace(instrument, fills_at_close=False)
     if not (doubted := fills["doubt"] > 0).any():
         return instrument
     bar, phase, kind = fills["bar"], fills["phase"], fills["doubt"]
     slip = slippage(instrument)
 
     own_bars: Ints = np.append(np.flatnonzero(~np.isnan(instrument.open)), len(instrument.open) - 1)
-    waits = (kind == doubt_code(Kind.AT_CLOSE)) & (bar < own_bars[-2:][0])
+    at_close, cheats = kind == doubt_code(Kind.AT_CLOSE), phase == Phase.PREVIOUS_CLOSE
+    no_range = np.isin(kind, [doubt_code(Kind.STALE_OPEN), doubt_code(Kind.UNSOUND_BAR)])
+    waits = ((at_close & ~cheats) | (no_range & (phase == Phase.INSIDE))) & (bar < own_bars[-2:][0])
     bar[doubted] = own_bars[np.searchsorted(own_bars[:-1], (bar + waits)[doubted])]
     if (unsound := kind == doubt_code(Kind.UNSOUND_BAR)).any():  # a filler has no close of its own
         moved = np.append(np.flatnonzero(np.diff(instrument.close, prepend=0)), own_bars[-1])
         bar[unsound] = moved[np.searchsorted(moved[:-1], bar[unsound])]
     at_stop = kind == doubt_code(Kind.SHARED_BAR)
-    at_open = ((kind == doubt_code(Kind.OWN_CLOSE)) | waits) & ~instrument.stale[bar]
+    at_open = ((at_close & cheats) | waits) & ~instrument.stale[bar]
     at_open &= ~np.isnan(instrument.open[bar])
     cases = [at_stop, at_open, doubted]
     prices = [fills["stop"], instrument.open[bar], instrument.close[bar]]

@@ -68,15 +68,20 @@ def warm_up_bars(record: Record, first_act: int) -> int:
 
     They were if they outlast every later idle stretch, and ten orders or forecasts follow.
     """
+    bets = sum(len(np.unique(x.fills["order"])) + len(x.forecasts) for x in record.instruments)
+    return idle_start(record, first_act) if bets >= _FEWEST_BETS else 0
+
+
+def idle_start(record: Record, first_act: int) -> int:
+    """`first_act`, if the bars before it outlast every later idle stretch; else 0."""
     if not 0 < first_act < len(record):
         return 0
-    busy, bets = np.zeros(len(record), dtype=np.bool_), 0
+    busy = np.zeros(len(record), dtype=np.bool_)
     for item in record.instruments:
         busy |= item.position != 0
         busy[item.fills["bar"]] = busy[item.forecasts["bar"]] = True
-        bets += len(np.unique(item.fills["order"])) + len(item.forecasts)
     idle = np.diff(np.flatnonzero(busy), prepend=first_act, append=len(record)) - 1
-    return first_act if first_act > idle.max() and bets >= _FEWEST_BETS else 0
+    return first_act if first_act > idle.max() else 0
 
 
 def sharpe_from_sums(count: Any, total: Any, squares: Any) -> Floats:

@@ -90,6 +90,7 @@ class Instrument:
     asset: Asset = Asset.STOCK
     terms: str = ""  # of its contract, in words; empty for a plain share
     currency: str = ""  # of the account, and so of its fees and interest; empty if unknown
+    fills_at_close: bool = False  # by the user's choice, so its forecasts run from the close too
     # What one of the currency of its prices is worth in the account's.
     exchange_rate: Floats = field(default_factory=_unrecorded)
     carry_return: Floats = field(default_factory=_unrecorded)  # of a long; part of `interest`
@@ -108,6 +109,16 @@ class Instrument:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.__post_init__()
+
+    @property
+    def is_index(self) -> bool:
+        """Whether it is a series that nobody can hold, such as VIX or a yield."""
+        return self.terms.partition(",")[0] == "index"
+
+    @property
+    def lacks_volume(self) -> bool:
+        """Whether its volume is recorded, and is always 0."""
+        return bool((self.volume == 0).any() and not (self.volume > 0).any())
 
     @cached_property
     def is_converted(self) -> bool:
@@ -253,6 +264,11 @@ class Record:
     def currency(self) -> str:
         """The account's; empty if unknown."""
         return next((item.currency for item in self.instruments if item.currency), "")
+
+    @property
+    def indices(self) -> tuple[str, ...]:
+        """The names of the indices that it bet on."""
+        return tuple(item.name for item in self.instruments if item.is_index)
 
     def carry(self, instrument: Instrument) -> Floats:
         """The interest given up on each bar by holding one unit, in points of its price."""

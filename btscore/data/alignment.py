@@ -46,11 +46,8 @@ def align(
 ) -> Aligned:
     """Observations at sorted `times`, each held back until it was public. No lag means 1 day."""
     own, bar = step(times), step(bars)
-    if lag is None and (is_slow(own) or is_slow(median_step(times))):
-        raise DataError(
-            f"{name} is slower than daily, so its dates do not say when it was published. State "
-            f"the days from date to release: --lag '{name}=45' (lag={{'{name}': 45}})."
-        )
+    if lag is None:
+        require_daily(name, times, f"--lag '{name}=45' (lag={{'{name}': 45}})")
     wait = parse_lag(1 if lag is None else lag)
     days = times.astype("datetime64[D]")
     fine = is_intraday(own) and is_intraday(bar)
@@ -70,13 +67,28 @@ def align(
     limit = max(MAX_AGE_DAYS * DAY, 2 * own) if max_age is None else max_age * DAY
     stale = (latest >= 0) & (bars - public[latest] > limit)
     slower = bool(own > 1.5 * bar.astype("timedelta64[us]"))
-    doubt = None
-    if slower and is_slow(own) and public[0] - days[0] < _rest_of_period(days[:EARLIEST], own):
-        doubt = (
-            f"{name} is dated at the start of each period, and a lag of {in_words} uses it before "
-            "the period is over. That is look-ahead unless it was known then."
-        )
+    doubt = early_use(name, times, public[0] - days[0], in_words) if slower else None
     return Aligned(values, latest, stale, slower, in_words, doubt)
+
+
+def require_daily(name: str, times: Times, example: str) -> None:
+    """Refuse a slower series, for which no lag is stated."""
+    if is_slow(step(times)) or is_slow(median_step(times)):
+        raise DataError(
+            f"{name} is slower than daily, so its dates do not say when it was published. State "
+            f"the days from date to release: {example}."
+        )
+
+
+def early_use(name: str, times: Times, delay: np.timedelta64, in_words: str) -> str | None:
+    """A note, if a lag of that `delay` has a slow series used before its period is over."""
+    own, days = step(times), times[:EARLIEST].astype("datetime64[D]")
+    if not is_slow(own) or delay >= _rest_of_period(days, own):
+        return None
+    return (
+        f"{name} is dated at the start of each period, and a lag of {in_words} uses it before "
+        "the period is over. That is look-ahead unless it was known then."
+    )
 
 
 def _rest_of_period(days: Times, period: np.timedelta64) -> np.timedelta64:

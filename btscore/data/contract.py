@@ -1,6 +1,7 @@
 """What one unit of an instrument is, and how it trades."""
 
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -12,6 +13,12 @@ from btscore.errors import InputError, check_range, unknown
 KINDS = ("share", "future", "fx", "index")
 # Prices that are quoted in hundredths, with the currency that they are hundredths of.
 CENTS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ILA": "ILS", "USX": "USD"}
+# Names of indices and yields, as Yahoo, Stooq, TradingView, CBOE and FRED give them.
+_INDEX_NAME = re.compile(
+    r"\^.*|NASDAQ|NASDAQCOM|SP500|DJIA|(.*[^A-Z0-9])?"
+    r"(VIX|VIXCLS|VVIX|VXN|SPX|GSPC|NDX|IXIC|TNX|US\d+Y|DGS\d+(MO)?)([ ,_-]+(1?D|DAILY|HISTORY))?",
+    re.IGNORECASE,
+)
 _AMOUNTS = ("multiplier", "margin", "fee", "tick", "lot")
 
 
@@ -72,9 +79,9 @@ class Contract:
 
     @classmethod
     def for_symbol(cls, symbol: str) -> "Contract":
-        """The kind that a name such as ^GSPC, ES=F or EURUSD=X states."""
+        """The kind that a name such as ^GSPC, VIX, ES=F or EURUSD=X states."""
         by_ending = {"=F": "future", "=X": "fx"}.get(symbol[-2:].upper(), "share")
-        return cls(kind="index" if symbol.startswith("^") else by_ending)
+        return cls(kind="index" if _INDEX_NAME.fullmatch(symbol) else by_ending)
 
     def updated(self, terms: "Contract | Mapping[str, Any] | str") -> "Contract":
         """This contract with other terms: a dict, or text such as "multiplier=50,margin=12000".

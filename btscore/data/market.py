@@ -49,6 +49,7 @@ class Market:
             the time from which that was known; otherwise None.
         prices: open, high, low, close and volume. `open` is where a market order fills.
         features: row t holds what was public for the decision after bar t; NaN if missing.
+        opens: what was stated of them, or None.
         extras: the further columns of numbers that came with the prices, as given.
         stale: for each bar, whether no feature is in use: none has begun, or all are too old.
         read_from: the column that each price came from.
@@ -90,6 +91,7 @@ class Market:
     ) -> None:
         check_opens(opens)
         check_splits(splits)
+        self.opens = opens
         self.name = str(name or ticker or Origin.of(prices).name or "prices")
         self.contract = Contract.for_symbol(self.name).updated(contract or {})
         given = prices_of(from_frame(prices, self.name), ticker=ticker)

@@ -1,4 +1,4 @@
-"""Which bars have an open that nobody could trade at. No rule consults a later price."""
+"""Which bars have an open that nobody could trade at. No cut bar rests on a later price."""
 
 import numpy as np
 
@@ -12,6 +12,7 @@ _WINDOW, _SHARE, _FEWEST = 30, 0.8, 4
 _RUN = 10  # so many copies in a row start a stretch before the share has caught up
 _CHANCE = 1e-5  # a run of repeats less likely than this is no coincidence
 _YEAR, _WEEKENDS = 250, 8
+_AGREES = 4.0  # standard errors, by which days that follow their gaps outnumber the rest
 _HOUR, _DAY = np.timedelta64(1, "h"), np.timedelta64(1, "D")
 
 
@@ -92,7 +93,8 @@ def _lagging(before: Floats, open: Floats, close: Floats) -> Bools:
     """Opens that have shown only a sliver of the night's move, over the last year's bars.
 
     An index opens like that when most of its members have yet to trade. The rest of the move
-    then follows the gap, which stop orders seem to catch.
+    then follows the gap, which stop orders seem to catch. So opens also lag, however much they
+    move, where the day keeps going the way of the gap.
     """
     usable = (before > 0) & (open > 0) & (close > 0)
     before, open, close = (np.log(np.where(usable, x, 1.0)) for x in (before, open, close))
@@ -100,12 +102,29 @@ def _lagging(before: Floats, open: Floats, close: Floats) -> Bools:
     usable &= gap != 0
     terms = np.column_stack([usable, gap * gap, rest * rest, gap * rest, (gap + rest) ** 2])
     count, gaps, rests, together, days = trailing_sum(terms * usable[:, None], _YEAR).T
+    agreement = _agreement(gap, rest)
     with np.errstate(divide="ignore", invalid="ignore"):
         share, correlation = gaps / days, together / np.sqrt(gaps * rests)
         begins = (share < 0.1) & (correlation > np.maximum(0.2, 3 / np.sqrt(count)))
-    begins = (begins | (share < 0.001)) & (count >= 20)
-    ends = ~begins & ~((share < 0.15) & (correlation > 0.1))  # a margin, so it does not flicker
+    begins = (begins | (share < 0.001) | (agreement > _AGREES)) & (count >= 20)
+    goes_on = ((share < 0.15) & (correlation > 0.1)) | (agreement > _AGREES / 2)
+    ends = ~begins & ~goes_on  # a margin, so it does not flicker
     return previous(latest(begins, begins | ends)) == 1
+
+
+def lagged_in_hindsight(time: Times, open: Floats, close: Floats) -> Bools:
+    """The year of opens that it took to show a lag. Only a doubt may know this, and no trade."""
+    before, lagged = previous(close, np.nan), np.zeros(len(close), dtype=np.bool_)
+    paused = _follows_a_pause(time, before, close)
+    shown = _agreement(np.nan_to_num(open - before)[paused], (close - open)[paused]) > _AGREES
+    lagged[paused] = trailing_sum(shown[::-1], _YEAR)[::-1] > 0
+    return lagged & (open != close)
+
+
+def _agreement(gap: Floats, rest: Floats) -> Floats:
+    """How far the last year's days went the way of their gaps, in standard errors."""
+    agrees = np.sign(gap * rest)
+    return trailing_sum(agrees, _YEAR) / np.sqrt(np.maximum(trailing_sum(agrees != 0, _YEAR), 1))
 
 
 def _unlikely_repeats(before: Floats, open: Floats, close: Floats) -> Ints:

@@ -127,6 +127,7 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
         },
         remarks=[*map(Note, remarks), *dict.fromkeys(map(data_note, read))],
         record=record,
+        trusted=list(settings.trust),
     )
     report = report._with_rate_and_benchmark(settings.risk_free, settings.benchmark)
     return finished_report(report, request)

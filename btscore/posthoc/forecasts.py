@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Floats
+from btscore.arrays import Floats, Times
 from btscore.bets.doubts import Kind, doubt_at
-from btscore.data.clock import stamp
+from btscore.data.alignment import Lag, early_use, parse_lag, require_daily
+from btscore.data.clock import DAY, median_step, stamp
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.data.readers.forecasts import forecasts_of
@@ -46,7 +47,8 @@ def score_forecasts(p_up: Any, market: Any = None, **options: Any) -> Report:
     """Score probabilities that were made elsewhere, and trade them with btscore's sizing and costs.
 
     A row's date says when it was known: after that bar's close. It is a forecast of the move from
-    the next open to the open `horizon` bars later, and its bet runs for as long.
+    the next open to the open `horizon` bars later, and its bet runs for as long. Weekly or slower
+    rows on faster bars must state their `lag`, the days from a row's date until it was known.
 
     Args:
         p_up: probabilities of a rise, in a dated Series, a DataFrame or a file. For several
@@ -78,7 +80,8 @@ def score_forecasts(p_up: Any, market: Any = None, **options: Any) -> Report:
     rows, portfolio = rows_and_markets(p_up, market, "forecasts", request)
     portfolio = request.with_contracts(portfolio)
     markets = portfolio.markets
-    stated = _by_market(forecasts_of(rows, request["keep"], request["columns"]), markets, rows)
+    columns = forecasts_of(rows, request["keep"], request["columns"])
+    stated = _by_market(columns, markets, rows, request["lag"])
     with_history = sizing.Sizing.of(trading).needs_history
     portfolio, stated = _while_running(portfolio, stated, horizon, with_history=with_history)
 
@@ -99,14 +102,14 @@ def score_forecasts(p_up: Any, market: Any = None, **options: Any) -> Report:
 
 
 def _by_market(
-    columns: dict[str, pd.Series], markets: Sequence[Market], rows: DatedRows
+    columns: dict[str, pd.Series], markets: Sequence[Market], rows: DatedRows, lag: Lag | None
 ) -> dict[str, Floats]:
     places = match_instruments(list(columns), markets, rows.source)
     if len(set(places)) < len(places):
         raise DataError(f"{rows.source} names one instrument twice. Keep one of its columns.")
     stated = {market.name: np.full(len(market.prices), np.nan) for market in markets}
     for at, column in zip(places, columns.values(), strict=True):
-        stated[markets[at].name] = _on_bars(column, markets[at], rows)
+        stated[markets[at].name] = _on_bars(column, markets[at], rows, lag)
     silent = [name for name, p_up in stated.items() if np.isnan(p_up).all()]
     if len(silent) == len(markets):
         index = markets[0].prices.index
@@ -119,9 +122,18 @@ def _by_market(
     return stated
 
 
-def _on_bars(stated: pd.Series, market: Market, rows: DatedRows) -> Floats:
+def _on_bars(stated: pd.Series, market: Market, rows: DatedRows, lag: Lag | None) -> Floats:
     """The latest forecast that was known after each of the market's bars; NaN for none."""
     p_up, times = np.full(len(market.prices), np.nan), on_clock_of(market, stated.index)
+    wait = parse_lag(lag or 0)
+    delay, in_words = (wait * DAY, counted(wait, "day")) if isinstance(wait, int) else (wait, lag)
+    if _is_periodic(times, market):
+        if lag is None:
+            example = "--lag 31 (lag=31) for months dated by their start, or 0 if known on the day"
+            require_daily(rows.source, times, example)
+        elif note := early_use("each row", times, delay, str(in_words)):
+            rows.note(note.rstrip("."))
+    times = times + delay
     bar = bars_knowing(market, times)
     inside = bar >= 0
     latest = inside & (bar != np.append(bar[1:], -1))
@@ -135,6 +147,14 @@ def _on_bars(stated: pd.Series, market: Market, rows: DatedRows) -> Floats:
             first = stamp(times[flags][0])
             rows.note(f"{counted(flags.sum(), 'forecast')} of {market.name} {fate} (from {first})")
     return p_up
+
+
+def _is_periodic(times: Times, market: Market) -> bool:
+    """Whether rows come at a steady interval of several bars, and so may be dated by a period."""
+    if len(times) < 4:
+        return False
+    usual, bar = median_step(times), median_step(market.prices.index.to_numpy())
+    return bool(usual > 2 * bar and (np.abs(np.diff(times) - usual) < usual / 5).mean() > 0.6)
 
 
 def _while_running(

@@ -27,6 +27,7 @@ from btscore.text import file_stem
 
 _OF_A_RUN = [option.name for option in (*SHORTCUTS, *ACCOUNT) if "learn" in option.commands]
 _OF_A_RUN += ["params", "p_up", "script", "contract", "contracts", "currency", "exchange_rates"]
+_OF_A_RUN += ["trust"]
 
 
 @takes_options("learn")

@@ -40,7 +40,7 @@ def rows_and_markets(
         refuse_unused(
             {rows.source: rows.applied}, sheet=request["sheet"], encoding=request["encoding"]
         )
-    return rows, Portfolio.of(request.markets(market, *spare))
+    return rows, Portfolio.of(request.markets(market, "lag", *spare))
 
 
 def finished_report(report: Report, request: Request) -> Report:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import pairwise
@@ -20,6 +21,7 @@ from btscore.stats.bootstrap import Blocks, Estimate, Interval, block_length, cr
 from btscore.stats.selection import selection_test
 from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
 from btscore.stats.timing import FEW_BETS, LEVEL, NO_POSITION
+from btscore.text import listed
 
 if TYPE_CHECKING:
     from btscore.reports.report import Report
@@ -152,6 +154,7 @@ class ProbabilityEvidence(TwoSidedEvidence):
     p_underconfident_corrected: float | None = None
     boldest: ConfidenceGroup | None = None
     reliability: tuple[ConfidenceGroup, ...] = ()
+    only_wins: bool = False  # they foretell which trades win, but not what they return
 
 
 @dataclass(frozen=True)
@@ -165,6 +168,20 @@ class HoldingEvidence(TwoSidedEvidence):
     same: bool = False
     alpha: float | None = None
     beta: float | None = None
+    indices: tuple[str, ...] = ()  # those of its instruments that nobody can hold
+
+    def with_verdict(self, verdict: Outcome) -> Self:
+        if verdict == Outcome.NOT_TESTED and self.indices and not self.withheld:
+            return replace(self, verdict=verdict, reason=cannot_be_traded(self.indices))
+        return replace(self, verdict=verdict)
+
+
+def cannot_be_traded(indices: Sequence[str]) -> str:
+    what = "are indices" if len(indices) > 1 else "is an index"
+    return (
+        f"{listed(indices, 30)} {what}, which cannot be traded. Use a fund's or a future's "
+        "prices, or state a contract (--contract)"
+    )
 
 
 def mean_holding_period(bets: Bets) -> float:
@@ -268,6 +285,7 @@ def holding_evidence(report: Report) -> HoldingEvidence:
         p_worse=difference.p_value(-1),
         alpha=None if beta is None else float((excess - beta * holding.excess).mean() * frequency),
         beta=beta,
+        indices=report.record.indices,
     )
 
 
@@ -292,7 +310,9 @@ def probability_evidence(report: Report) -> ProbabilityEvidence:
     )
     assert running is not None
     assert constant is not None
-    better = running.p_value(-1), constant.p_value(-1)
+    better = [running.p_value(-1), constant.p_value(-1)]
+    foretells_wins = all(p is not None and p < LEVEL / 2 for p in better)
+    p_money = _p_bears_on_returns(blocks, bets) if foretells_wins and view == "trade" else 0.0
     bold = next((x for x in _BOLD if (bets.probability > x).sum() >= FEW_BETS), None)
     confidence = np.abs(np.nan_to_num(bets.probability, nan=0.5) - 0.5)
     excess, p_over, p_under = _overconfidence(blocks, bets, confidence)
@@ -304,7 +324,8 @@ def probability_evidence(report: Report) -> ProbabilityEvidence:
         view=view,
         count=int(stated.sum()),
         log_loss_minus_base_rate=running.interval(),
-        p_better=None if None in better else max(p or 0.0 for p in better),
+        p_better=None if None in better else max(p or 0.0 for p in (*better, p_money)),
+        only_wins=p_money >= LEVEL / 2,
         p_worse=running.p_value(),
         overconfidence=excess,
         p_overconfident=p_over,
@@ -314,6 +335,21 @@ def probability_evidence(report: Report) -> ProbabilityEvidence:
         else None,
         reliability=tuple(_group(blocks, bets, chosen) for chosen in groups if chosen.any()),
     )
+
+
+def _p_bears_on_returns(blocks: Blocks, trades: Bets) -> float:
+    """Small if trades with a higher probability returned more on their stake.
+
+    A near target and a far stop win often and pay little, which is easy to foretell and no edge.
+    """
+    returns = trades.account_return / np.where(trades.size > 0, trades.size, np.nan)
+    known = ~np.isnan(trades.probability + returns)
+    if not known.any():
+        return 1.0
+    lean, excess = (x[known] - x[known].mean() for x in (trades.probability, returns))
+    together = blocks.mean(trades.opened[known], lean * excess, np.ones(len(lean)))
+    p_value = None if together is None else together.p_value()
+    return 1.0 if p_value is None else p_value
 
 
 def _interval(estimate: Estimate | None) -> Interval:

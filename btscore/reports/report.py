@@ -11,7 +11,15 @@ import numpy as np
 
 import btscore
 from btscore.bets.bet_tables import VIEWS, Bets, Legs, bets_of, check_view, legs_of
-from btscore.bets.doubts import Doubt, as_income, doubts_in, may_be_fees, other_readings
+from btscore.bets.doubts import (
+    Doubt,
+    Kind,
+    as_income,
+    doubt_at,
+    doubts_in,
+    may_be_fees,
+    other_readings,
+)
 from btscore.bets.performance import Curve, curve_of, performance
 from btscore.bets.record import Record
 from btscore.bets.risk import exposures, worst_drawdowns
@@ -29,6 +37,7 @@ from btscore.reports.recipe import Recipe
 from btscore.reports.since_frozen import SinceFrozen, since_frozen
 from btscore.reports.stress import Stress, stress_of
 from btscore.reports.verdicts import SKILL, corrected_gains, judge
+from btscore.stats.plausibility import implausible_bars
 from btscore.stats.timing import Timing, timing_test
 from btscore.storage import write_unless_other
 from btscore.text import Note, listed, spreadsheet_cell
@@ -95,6 +104,7 @@ class Report(Plottable):
     record: Record
     next_call: dict[str, Any] | None = None
     fatal_doubts: list[Doubt] = field(default_factory=list)  # these withhold every verdict
+    trusted: list[str] = field(default_factory=list)  # kinds of doubt that the user overruled
     risk_free: Rate = NO_RATE
     benchmark: Benchmark | None = None
     checked: bool = False  # for look-ahead, by reruns on other futures
@@ -167,14 +177,35 @@ class Report(Plottable):
     @cached_property
     def doubts(self) -> list[Doubt]:
         """What in the run may be unreal: each with a `kind`, a `first_date` and a `count`."""
-        return [*self.fatal_doubts, *doubts_in(self.record)]
+        return [*self._withholding, *self._testable]
+
+    @cached_property
+    def _testable(self) -> list[Doubt]:
+        return [doubt for doubt in doubts_in(self.record) if doubt.kind not in self.trusted]
+
+    @cached_property
+    def _withholding(self) -> list[Doubt]:
+        """The doubts that withhold every verdict: those found, or else that it is too good.
+
+        A result that is too good only as it was filled has a better explanation in those fills.
+        """
+        if self.fatal_doubts or Kind.TOO_GOOD in self.trusted:
+            return self.fatal_doubts
+        bars = implausible_bars(self.record, self._timing)
+        others = [other for _, other in self._readings] if len(bars) else []
+        if not all(len(implausible_bars(x.record, x._timing)) for x in others):
+            return []
+        return doubt_at(Kind.TOO_GOOD, self.record.time, bars.tolist())
 
     @cached_property
     def _readings(self) -> list[tuple[list[Doubt], "Report"]]:
         """The report recomputed as if its doubts were justified, each time with those doubts."""
         return [
-            ([doubt for doubt in self.doubts if doubt.kind in kinds], replace(self, record=record))
-            for kinds, record in other_readings(self.record)
+            (
+                [doubt for doubt in self._testable if doubt.kind in kinds],
+                replace(self, record=record),
+            )
+            for kinds, record in other_readings(self.record, {x.kind for x in self._testable})
         ]
 
     @cached_property

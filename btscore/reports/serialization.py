@@ -55,6 +55,7 @@ _KEPT = {
     "remarks": list,
     "next_call": dict | None,
     "feature_gains": list,
+    "trusted": list,
     "checked": bool,
     "searched": int,
     "search_maxima": list,
@@ -63,6 +64,7 @@ _KEPT = {
     "carried_over": bool,
     "saved_bars_per_year": float | None,
 }
+_MERGED_KINDS = {"mispaired bars": Kind.EARLY_BAR}  # since format 2
 _ACCOUNT_SERIES = ("value", "value_before", "unassigned", "flows")
 _PRICES = ("open", "high", "low", "close", "volume")
 _INSTRUMENT_SERIES = (*_PRICES, "interest")
@@ -109,6 +111,7 @@ def encode(report: Report) -> bytes:
                     "asset": item.asset,
                     "terms": item.terms,
                     "currency": item.currency,
+                    "fills_at_close": item.fills_at_close,
                     **_contract_series(item),
                     "stale": np.flatnonzero(item.stale),
                     "splits": list(item.splits.items()),
@@ -123,6 +126,8 @@ def encode(report: Report) -> bytes:
                     "open": item.open,
                     "close": item.close,
                     "asset": item.asset,
+                    "terms": item.terms,
+                    "lacks_volume": item.lacks_volume,
                     "splits": list(item.splits.items()),
                 }
                 for item in record.universe
@@ -217,6 +222,7 @@ def _is_report(content: Any) -> bool:
 
 def _decode(content: dict[str, Any]) -> Report:
     content.setdefault("siblings", 0)  # release 0.2.0 did not save it
+    content.setdefault("trusted", [])
     for key, kind in (_KEPT | {"scores": dict, "performance": dict, "bets": dict}).items():
         _expect(isinstance(content[key], kind), f"{key} is of the wrong kind")
     numbers = [content["accounting"][key] for key in Accounting.__annotations__]
@@ -237,6 +243,7 @@ def _decode(content: dict[str, Any]) -> Report:
             asset=Asset(item["asset"]),
             terms=str(item.get("terms", "")),
             currency=str(item.get("currency", "")),
+            fills_at_close=bool(item.get("fills_at_close")),
             **{key: _series(item, key, bars) for key in CONTRACT_SERIES if key in item},
             stale=np.isin(np.arange(bars), np.array(item["stale"], dtype=np.int64)),
             splits=_splits(item, bars),
@@ -253,6 +260,8 @@ def _decode(content: dict[str, Any]) -> Report:
             _series(item, "open", bars),
             _series(item, "close", bars),
             asset=Asset(item["asset"]),
+            terms=str(item.get("terms", "")),
+            volume=np.zeros(bars if item.get("lacks_volume") else 0),
             splits=_splits(item, bars),
         )
         for item in saved["universe"]
@@ -284,10 +293,7 @@ def _decode(content: dict[str, Any]) -> Report:
         ),
         risk_free=rate,
         benchmark=rival,
-        fatal_doubts=[
-            Doubt(Kind(item["kind"]), str(item["first_date"]), int(item["count"]))
-            for item in content["fatal_doubts"]
-        ],
+        fatal_doubts=list(map(_doubt, content["fatal_doubts"])),
         **{key: content[key] for key in _KEPT},
     )
     saved_print = content["data"]["fingerprint"]
@@ -318,7 +324,7 @@ def _from_format_1(content: dict[str, Any]) -> Report:
         stale[own] = copied_opens(previous(close, np.nan), open_, close, strict=False)
         cheats = (fills["phase"] == Phase.PREVIOUS_CLOSE) & (fills["order"] >= 0)
         fills["doubt"][stale[fills["bar"]]] = doubt_code(Kind.STALE_OPEN)
-        fills["doubt"][cheats & report.cheat_on_close] = doubt_code(Kind.OWN_CLOSE)
+        fills["doubt"][cheats & report.cheat_on_close] = doubt_code(Kind.AT_CLOSE)
         # Its Market moved a stale open and kept the range, which gave limit orders a free option.
         unknown = (fills["phase"] == Phase.INSIDE) & moved_opens
         unrecorded += fills["bar"][
@@ -357,6 +363,11 @@ def _contract_series(item: Instrument) -> dict[str, Floats]:
     return {key: x for key, x in series.items() if (x != CONTRACT_SERIES[key]).any()}
 
 
+def _doubt(item: dict[str, Any]) -> Doubt:
+    kind = Kind(_MERGED_KINDS.get(item["kind"], item["kind"]))
+    return Doubt(kind, str(item["first_date"]), int(item["count"]))
+
+
 def _rate(rate: Rate) -> dict[str, Any]:
     return {"name": rate.name, "days": time_labels(rate.days), "yearly": rate.yearly}
 
@@ -379,6 +390,8 @@ def _rows(columns: dict[str, Any], kind: np.dtype[np.void], bars: int) -> Rows:
     rows = np.empty(len(columns["bar"]), dtype=kind)
     for name in kind.names or ():
         rows[name] = _series(columns, name, len(rows))
+    if kind == FILL:  # kinds that have merged share one code
+        rows["doubt"] = np.array([0, *map(doubt_code, FILL_DOUBTS)])[rows["doubt"]]
     in_order = (np.diff(rows["bar"], prepend=0, append=max(bars - 1, 0)) >= 0).all()
     _expect(bool(in_order) and (bars > 0 or not len(rows)), "a fill or forecast has no bar")
     return rows

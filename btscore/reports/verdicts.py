@@ -137,7 +137,7 @@ def despite_doubts(
 
     Gives the largest of those p-values, or None and the reason for withholding it.
     """
-    failed = report.fatal_doubts
+    failed = report._withholding
     if not failed and p_value is not None and p_value < level:
         for doubts, other in readings_of(report):
             if (weaker := test(other)) is None or weaker >= level:
@@ -194,13 +194,15 @@ def probability_rules(evidence: ProbabilityEvidence, report: Report) -> Rules:
 
 def holding_rules(evidence: HoldingEvidence, report: Report) -> Rules:
     enough = len(report._tables["bar"]) >= FEW_BETS
+    is_better = is_shown(evidence.p_better_corrected) and not evidence.same
+    is_untested = (enough and evidence.against is None) or (is_better and bool(evidence.indices))
     return {
         Outcome.WIPED_OUT: report._curve.wiped_out,
         Outcome.NO_POSITION: not report.scores["bar"]["count"],
-        Outcome.NOT_TESTED: evidence.withheld or (enough and evidence.against is None),
+        Outcome.NOT_TESTED: evidence.withheld or is_untested,
         Outcome.TOO_FEW: not enough or evidence.p_better is None,
         Outcome.SAME: evidence.same,
-        Outcome.BETTER: is_shown(evidence.p_better_corrected),
+        Outcome.BETTER: is_better,
         Outcome.WORSE: is_shown(evidence.p_worse_corrected),
         Outcome.NOT_SHOWN: True,
     }

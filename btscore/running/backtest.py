@@ -14,6 +14,7 @@ from btscore._backtrader import feed_name, running_strategies
 from btscore._backtrader.fallback import on_lean_loop
 from btscore.analyzers.scorecard import Scorecard
 from btscore.analyzers.strategy_log import Settings
+from btscore.bets.doubts import Kind
 from btscore.data.clock import time_labels, time_unit
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
@@ -21,6 +22,7 @@ from btscore.errors import InputError
 from btscore.loading.specs import StrategySpec
 from btscore.options import takes_options
 from btscore.reports.report import Report
+from btscore.running.lookahead import uses_bar_at_open
 from btscore.running.mistakes import exit_as_failure, require_attribute
 from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.rehearsal import rehearsed
@@ -154,6 +156,9 @@ def backtest(
     unit = time_unit(report.record.time)  # days, where there is one bar a day
     first = int(np.searchsorted(report.record.time, index[row].astype(f"datetime64[{unit}]")))
     report, notes = report._rows(first, len(report.record)), [*map(Note, remarks), *report.remarks]
+    kinds = [doubt.kind for doubt in report.fatal_doubts]
+    if kinds == [Kind.BAR_AT_OPEN] and not uses_bar_at_open(spec, market, account):
+        report = replace(report, fatal_doubts=[])  # it only printed what it read
     # The tests check the built-in strategies for look-ahead.
     return replace(report, name=spec.name, remarks=notes, checked=spec.is_built_in)
 

@@ -104,12 +104,13 @@ class _Finished(Exception):
 
 
 class _StopAfter(Scorecard):
-    params = (("row", 0), ("wraps", False))
+    params = (("row", 0), ("wraps", False), ("masks", False))
 
     def start(self) -> None:
         super().start()
         self.strategy.cerebro.btscore_ledger = ledger = Ledger.of(self.strategy.cerebro)
         ledger.watch.clamps, self.idle_before_step = not self.p.wraps, self.p.row
+        ledger.watch.masks = self.p.masks
 
     def next(self) -> None:
         if self.strategy.broker.clock.row >= self.p.row:
@@ -126,17 +127,20 @@ def trace(
     last_row: int,
     *,
     wraps: bool = False,
+    masks: bool = False,
     set_order: int = 0,
 ) -> Trace:
     """The decisions up to `last_row`. What the strategy prints is dropped.
 
     Unless it `wraps` as in Backtrader, a read from before the first bar gives the first bar.
+    If it `masks`, a bar shows nothing but its open until orders have filled in it.
     A `set_order` of 1 or -1 makes a set of feeds iterate forwards or backwards, and not by chance.
     """
     cerebro = cerebro_for(spec, markets, account)
     for place, feed in enumerate(cerebro.datas[::set_order] if set_order else ()):
         set_hash(feed, place)
-    cerebro.addanalyzer(_StopAfter, row=last_row, wraps=wraps, **spec.scorecard_options)
+    options = spec.scorecard_options | {"row": last_row, "wraps": wraps, "masks": masks}
+    cerebro.addanalyzer(_StopAfter, **options)
     broker, feeds, seen = cerebro.broker, cerebro.datas, Trace(last_row=last_row)
     cerebro.btscore_ledger = None  # until a strategy starts
     submit, cancel = broker.submit, broker.cancel
@@ -313,6 +317,8 @@ def check_spec(
             at, before, after = change
             altered = f"With the data after {labels[row]} {name}"
             return found(at, f"it decided: {before}. {altered}, it decided instead: {after}.")
+    if baseline.peeks.get(Kind.BAR_AT_OPEN) and not uses_bar_at_open(spec, market, account):
+        del baseline.peeks[Kind.BAR_AT_OPEN]
     for kind, peeks in baseline.peeks.items():
         if peeks:
             return found(peeks[0], _PEEKS.get(kind, _PEEKS[Kind.LATER_BAR]))
@@ -328,6 +334,16 @@ def check_spec(
     if failed and failed == len(trials):
         raise InputError(f"{spec.name} cannot be checked: it fails on any data but the original.")
     return finding(False, True, _all_clear(spec.name, baseline.decisions, rows, failed))
+
+
+def uses_bar_at_open(spec: StrategySpec, market: Portfolio, account: Account) -> bool:
+    """Whether any decision changes when each bar shows only its open, until orders have filled."""
+    last = len(market.index) - 1
+    try:
+        shown, masked = (trace(spec, market, account, last, masks=x) for x in (False, True))
+    except Exception:  # it cannot do without the rest of the bar
+        return True
+    return _first_change(shown.decisions, masked.decisions, last) is not None
 
 
 def _traces(

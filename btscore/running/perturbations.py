@@ -9,7 +9,7 @@ from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 
 # Closing out on a feed's last bars is common and harmless, so a cut leaves this many to come.
-_LAST_BARS = 3
+LAST_BARS = 3
 
 
 def first_bars(market: Market, count: int) -> Market:
@@ -29,7 +29,7 @@ def calmed(market: Market, row: int) -> Market:
 
 
 def cut_off(market: Market, row: int) -> Market:
-    return first_bars(market, row + 1 + _LAST_BARS)
+    return first_bars(market, row + 1 + LAST_BARS)
 
 
 PERTURBATIONS: dict[str, Callable[[Market, int], Market]] = {
@@ -46,7 +46,7 @@ def perturbed(portfolio: Portfolio, name: str, row: int, fewest_bars: Sequence[i
     """
     counts = portfolio.bars_through(row)
     if name == "cut off":
-        counts = np.maximum(counts, np.subtract(fewest_bars, _LAST_BARS)).tolist()
+        counts = np.maximum(counts, np.subtract(fewest_bars, LAST_BARS)).tolist()
     change = PERTURBATIONS[name]
     return Portfolio(change(item, bars - 1) for item, bars in zip(portfolio, counts, strict=True))
 

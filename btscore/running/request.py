@@ -64,7 +64,7 @@ class Request:
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings.of(self["risk_free"], self["benchmark"], start=self["start"])
+        return Settings.of(self["risk_free"], self["benchmark"], **self.among(["start", "trust"]))
 
     @cached_property
     def folder(self) -> Path | None:

@@ -51,6 +51,7 @@ def cerebro_for(
         cheat_on_open=spec.strategy.next_open is not bt.Strategy.next_open,
     )
     cerebro.broker = Broker(cash=account.cash, start_row=start_row, leverage=account.leverage)
+    cerebro.broker.set_coc(account.fill_at == "close")
     for item in portfolio:
         # Strategies written for PandasData find their frame under `dataname`.
         feed = item.feed(dataname=item.prices.copy(deep=False), extra_lines=not spec.is_built_in)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from btscore.arrays import Floats, Times, sum_by
 from btscore.bets.doubts import Doubt, Kind
 from btscore.bets.record import Record
 from btscore.data.market import Market
@@ -20,8 +21,11 @@ from btscore.reports.report import Report
 from btscore.reports.serialization import load_report
 from btscore.reports.verdicts import Tries
 from btscore.running.lookahead import DATES, check_spec
-from btscore.stats.timing import CONSTANT, NO_POSITION
+from btscore.running.perturbations import LAST_BARS
+from btscore.stats.timing import CONSTANT, NO_POSITION, night_and_day
 from btscore.strategies.account import Account
+
+_RERUN_ERROR = 0.002  # the share of a run's squared gains by which its rerun may differ
 
 
 def checked(
@@ -48,8 +52,11 @@ def vetted(
 ) -> list[Report]:
     """The reports of one command, each allowing for the others as tries.
 
-    If any would be praised, the tries in `folder` are counted too, and it is put to `check`.
+    If any would be praised, the tries in `folder` are counted too, and it is put to `check`. So
+    is any that is too good, which the check may explain.
     """
+    if check:
+        reports = [check(at, x) if x._withholding else x for at, x in enumerate(reports)]
     reports = _as_siblings(reports)
     if folder is not None and any(folder.glob("*.json")) and _praised(reports):
         reports = _as_siblings(with_earlier_tries(reports, folder))
@@ -85,24 +92,60 @@ def _praised(reports: Sequence[Report]) -> list[int]:
 
 
 def with_earlier_tries(reports: Sequence[Report], folder: Path) -> list[Report]:
-    """The reports, with `tries` raised by the distinct runs on their prices that `folder` holds."""
-    present = {_decisions(report.record) for report in reports}
-    earlier: list[dict[bytes, int]] = [{} for _ in reports]
+    """The reports, with `tries` raised by the distinct runs in `folder` that are their rivals.
+
+    Those are the runs on the same prices, and those of the same strategy on any prices.
+    """
+    earlier: dict[bytes, _Run] = {}
+    present = {_decisions(report.record): _Run.of(report) for report in reports}
+    searched: list[dict[bytes, int]] = [{} for _ in reports]
     for saved in _saved_in(folder):
         is_passive = saved._timing.reason in (CONSTANT, NO_POSITION)
         if is_passive and not saved.scores["forecast"]["count"]:
             continue
-        key = _decisions(saved.record)
-        for report, counted in zip(reports, earlier, strict=True):
+        key, run = _decisions(saved.record), _Run.of(saved)
+        if key not in present:
+            key = next((k for k, x in (present | earlier).items() if x.is_rerun_of(run)), key)
+        earlier.setdefault(key, run)
+        for report, counted in zip(reports, searched, strict=True):
             # The same run again is no new try, but it may have been the pick of a search.
             tries = saved.searched - report.searched * (key in present)
-            if tries > counted.get(key, 0) and _same_prices(report.record, saved.record):
+            if tries > counted.get(key, 0) and (
+                saved.name == report.name or _same_prices(report.record, saved.record)
+            ):
                 counted[key] = tries
     now = sum(report.searched for report in reports)
     return [
         report._with_tries(tries=now + sum(counted.values())) if counted else report
-        for report, counted in zip(reports, earlier, strict=True)
+        for report, counted in zip(reports, searched, strict=True)
     ]
+
+
+class _Run(NamedTuple):
+    """Enough of a report to know the same run on a longer or shorter file."""
+
+    name: str
+    time: Times
+    gains: Floats  # on each bar, of its positions before costs and of its forecasts
+
+    @classmethod
+    def of(cls, report: Report) -> "_Run":
+        record, forecasts = report.record, report._tables["forecast"]
+        calls = np.nan_to_num((forecasts.probability - 0.5) * forecasts.account_return)
+        gains = sum_by(forecasts.closed, calls, len(record))
+        for item in record.instruments:
+            gains += np.nan_to_num([leg.gain for leg in night_and_day(record, item)]).sum(axis=0)
+        return cls(report.name, record.time.astype("datetime64[ms]"), gains)
+
+    def is_rerun_of(self, other: "_Run") -> bool:
+        """Nearly equal will do, as a new dividend revises all adjusted prices."""
+        if self.name != other.name or np.array_equal(self.time[-1:], other.time[-1:]):
+            return False
+        shared, *rows = np.intersect1d(self.time, other.time, return_indices=True)
+        if len(shared) < min(len(self.time), len(other.time)) / 2:
+            return False
+        ours, theirs = self.gains[rows[0][:-LAST_BARS]], other.gains[rows[1][:-LAST_BARS]]
+        return bool(((ours - theirs) ** 2).sum() < _RERUN_ERROR * (ours**2).sum())
 
 
 def _saved_in(folder: Path) -> Iterator[Report]:

@@ -208,6 +208,8 @@ def _can_simulate(key: str, value: Any) -> bool:
         return not isinstance(getattr(Account(**{key: value}), key), str)
     if key == "max_exposure":
         return not isinstance(value, Real) or float(value) <= 1
+    if key == "fill_at":
+        return value == "open"
     return key != "leverage" or value is None
 
 

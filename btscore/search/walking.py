@@ -118,6 +118,7 @@ def out_of_sample(
         },
         remarks=remarks,
         record=record,
+        trusted=winner.trusted,
         risk_free=winner.risk_free,
         benchmark=winner.benchmark,
         checked=job.spec.is_built_in,

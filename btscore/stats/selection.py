@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from btscore.arrays import Bools
+from btscore.arrays import Bools, Floats
 from btscore.bets.record import Asset, Instrument, Record
 from btscore.data.rates import RATE_MARGIN
 from btscore.stats.timing import FEW_BETS, NO_POSITION, TOO_FEW, night_and_day, one_sided_p
 
 FEWEST_FEEDS = 3
+_CONTRARY = 3.0  # standard errors, by which a feed's direction disagrees with the traded ones'
 _SKIPPED = 60  # bars of each instrument, used only to estimate its beta
 
 
@@ -31,7 +32,7 @@ class Selection:
 
 
 def selection_test(record: Record) -> Selection:
-    universe = [x for x in (*record.instruments, *record.universe) if x.asset != Asset.CASH]
+    universe = [x for x in (*record.instruments, *_passed_over(record)) if x.asset != Asset.CASH]
     traded = [item for item in universe if len(item.fills)]
     if len(universe) < FEWEST_FEEDS:
         return Selection(len(universe), reason="it had under three feeds to choose from")
@@ -62,6 +63,28 @@ def selection_test(record: Record) -> Selection:
     if edge <= RATE_MARGIN * invested.mean():
         p_value = max(p_value, 0.5)
     return Selection(len(universe), z, p_value, edge)
+
+
+def _passed_over(record: Record) -> list[Instrument]:
+    """The untraded feeds, less those that were only signals, which it is no skill to leave alone.
+
+    A signal is an index, has no volume where a traded feed has, or moves against the traded ones.
+    """
+    if not record.universe:
+        return []
+    has_volume = any((item.volume > 0).any() for item in record.instruments)
+    traded = np.sum([_log_moves(item) for item in record.instruments], axis=0)
+
+    def is_signal(item: Instrument) -> bool:
+        together = np.sign(traded * _log_moves(item))
+        is_contrary = together.sum() < -_CONTRARY * math.sqrt(np.abs(together).sum())
+        return item.is_index or (has_volume and item.lacks_volume) or bool(is_contrary)
+
+    return [item for item in record.universe if not is_signal(item)]
+
+
+def _log_moves(item: Instrument) -> Floats:
+    return np.nan_to_num(np.diff(np.log(np.where(item.close > 0, item.close, np.nan))))
 
 
 def _priced(record: Record, item: Instrument) -> Bools:

@@ -11,12 +11,16 @@ own future, so exposure that merely reacts to prices or to volatility does not p
 After a fill inside a leg, e is the least favourable exposure held in it. Timing that made less
 than its own mean exposure would have is no skill, whatever z is.
 
+Skill must then pass a stricter test too. In that, e is capped at twice its median, so that it does
+not rest on a few doubled bets. And sum u^2 gains any positive 2 sum u_t u_(t-1), since prices that
+lag, as an index's do, show one move on two bars.
+
 With S = sqrt(sum u^2), P bars a year and k = sum (e - mean e)^2 / sum c e, the 95% upper bound on
 the yearly edge is (sum u + 1.645 S) k P / n, and the edge found four times in five 2.487 S k P / n.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +35,7 @@ CONSTANT = "exposure was constant"
 NO_POSITION = "no position was taken"
 # Exposure whose deviation is under this share of its mean only drifts between rebalancings.
 _STEADY = 0.02
+_CAP = 2.0  # times the median exposure while in the market
 _BOUND, _POWER = 1.645, 0.842  # the normal quantiles of 95% and 80%
 _YEAR = np.timedelta64(365, "D")
 
@@ -58,6 +63,14 @@ class Leg:
 
 def timing_test(record: Record) -> Timing:
     """Test a record for timing skill. Under 30 bars in the market, the figures carry a `reason`."""
+    timing = _timing(record, is_strict=False)
+    if timing.p_value is None or timing.p_value >= LEVEL:
+        return timing
+    strict = _timing(record, is_strict=True)
+    return replace(timing, p_value=max(timing.p_value, strict.p_value or 0.0))
+
+
+def _timing(record: Record, *, is_strict: bool) -> Timing:
     terms, invested = np.zeros((2, len(record)))
     traded = [instrument for instrument in record.instruments if len(instrument.fills)]
     timed = [instrument for instrument in traded if instrument.asset != Asset.CASH]
@@ -70,7 +83,7 @@ def timing_test(record: Record) -> Timing:
             continue
         legs, remaining = night_and_day(record, instrument), np.arange(len(bars), 0, -1)
         varied = varied or _varies(instrument, *legs, bars)
-        for leg in legs:
+        for leg in _capped(legs, bars) if is_strict else legs:
             move, gain, _, lowest, highest = (values[bars] for values in vars(leg).values())
             invested[bars] += np.maximum(-lowest, highest) / len(legs)
             # After a fill inside the leg, take the least favourable exposure that was held.
@@ -81,7 +94,8 @@ def timing_test(record: Record) -> Timing:
             gained += float(gain.sum() - exposure.mean() * move.sum())
             spread += float((centred * centred).sum())
             overlap += float((weight * exposure).sum())
-    total, scale = float(terms.sum()), math.sqrt((terms * terms).sum())
+    echo = max(2 * (terms[1:] * terms[:-1]).sum(), 0.0) if is_strict else 0.0
+    total, scale = float(terms.sum()), math.sqrt((terms * terms).sum() + echo)
     if not traded or len(record) < 3:
         return Timing(terms, reason=TOO_FEW if traded else NO_POSITION)
     if not varied or not scale > 0:
@@ -103,6 +117,17 @@ def timing_test(record: Record) -> Timing:
 
 def one_sided_p(z: float) -> float:
     return math.erfc(z / math.sqrt(2)) / 2
+
+
+def _capped(legs: tuple[Leg, Leg], bars: Ints) -> list[Leg]:
+    """The legs with each exposure, and its gain, scaled down to the cap."""
+    sizes = np.array([np.maximum(-leg.lowest, leg.highest) for leg in legs])
+    held = sizes[:, bars][sizes[:, bars] > 0]
+    cap = _CAP * np.median(held) if len(held) else 1.0
+    return [
+        Leg(leg.move, *(x * scale for x in (leg.gain, leg.at_start, leg.lowest, leg.highest)))
+        for leg, scale in zip(legs, cap / np.maximum(sizes, cap), strict=True)
+    ]
 
 
 def _varies(instrument: Instrument, night: Leg, day: Leg, bars: Ints) -> bool:

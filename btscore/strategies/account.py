@@ -6,7 +6,7 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
-from btscore.errors import InputError, check_range
+from btscore.errors import InputError, check_range, unknown
 
 _NUMBER = r"(\d*\.?\d+(?:e-?\d+)?)"
 _QUOTE = re.compile(
@@ -60,6 +60,7 @@ class Account:
     sizer: Any = None  # for orders that state no size; see `sizer_rule`
     leverage: float | None = None  # the most that longs plus shorts may be, in accounts
     loan_rate: Any = None  # on borrowed cash; by default the US short rate plus `borrowing`
+    fill_at: str = "open"  # or "close": that of the bar on which a market order was made
 
     def __post_init__(self) -> None:
         check_range("cash", self.cash, 0.01, 1e15)
@@ -71,6 +72,8 @@ class Account:
         if self.leverage is not None:
             check_range("leverage", self.leverage, 1, 1000)
         sizer_rule(self.sizer)
+        if self.fill_at not in ("open", "close"):
+            raise unknown("fill_at", self.fill_at, ("open", "close"))
 
     @property
     def commission_charge(self) -> Charge:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from btscore.data.benchmark import CASH
 from btscore.reports.comparison import Comparison
-from btscore.reports.evidence import Outcome, SkillEvidence
+from btscore.reports.evidence import Outcome, SkillEvidence, cannot_be_traded
 from btscore.reports.pairwise import RankReversal
 from btscore.reports.verdicts import FAVOURABLE, Evaluation
 from btscore.stats.selection import FEWEST_FEEDS
@@ -32,6 +32,7 @@ from btscore.views.format import (
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
 _HEADLINE, _NAMES = 30, 40  # characters of names in an answer, and in the bottom line
 _WITHHELD = "Not tested: the result is in doubt."
+ONLY_WINS = "they foretell which trades win, with no evidence that those return more"
 _FAULTS = (Outcome.OVERCONFIDENT, Outcome.UNDERCONFIDENT, Outcome.BELOW_BASE_RATE)
 _UNTESTED = (Outcome.NOT_TESTED, Outcome.TOO_FEW, Outcome.NO_POSITION, Outcome.SAME)
 _PROBABILITIES = {
@@ -187,6 +188,8 @@ def _probabilities(everyone: Sequence[Evaluation]) -> _Answer:
     def line(evaluation: Evaluation, brief: bool) -> str:
         finding = evaluation.probabilities
         text = _PROBABILITIES[finding.verdict]
+        if finding.verdict == Outcome.NOT_SHOWN and finding.only_wins:
+            text = ONLY_WINS
         if finding.withheld:
             return text.format(finding.reason)
         if finding.verdict == Outcome.TOO_FEW and finding.count >= FEW_BETS:
@@ -229,7 +232,7 @@ def _holding(everyone: Sequence[Evaluation]) -> _Answer:
     def line(evaluation: Evaluation, brief: bool) -> str:
         finding = evaluation.holding
         text = _HOLDING[verdict := finding.verdict]
-        if verdict == Outcome.NOT_TESTED and finding.withheld:
+        if verdict == Outcome.NOT_TESTED and finding.reason:
             return f"not tested, as {finding.reason}"
         if verdict not in (Outcome.BETTER, Outcome.WORSE, Outcome.NOT_SHOWN):
             return text
@@ -318,8 +321,12 @@ def bottom_line(comparison: Comparison) -> str:
     if praised:
         best = max(praised, key=lambda x: (x.holding.verdict == Outcome.BETTER, len(_merits(x))))
         sentences = [_praise(best)]
+        if indices := best.report.record.indices:
+            sentences.append(f"{cannot_be_traded(indices)}.")
         if others := [item.name for item in praised if item is not best]:
             sentences.append(f"A test was also passed by {listed(others, _NAMES)}.")
+    elif untradable := [x for x in sound if x.holding.reason]:
+        sentences = [f"No verdict against {rival}: {untradable[0].holding.reason}."]
     elif not sound:
         sentences = [f"No verdict: {'this result is' if alone else 'these results are'} in doubt."]
     elif all(item.holding.verdict == Outcome.WIPED_OUT for item in sound):

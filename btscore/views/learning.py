@@ -13,6 +13,7 @@ from btscore.reports.report import Report
 from btscore.reports.serialization import dumps
 from btscore.text import counted, listed
 from btscore.views import charts, history, notes
+from btscore.views.answers import ONLY_WINS
 from btscore.views.document import Block, Cell, Document, Medium, Row, Table, Verdict
 from btscore.views.figures import with_styles
 from btscore.views.format import (
@@ -128,6 +129,8 @@ def _probabilities(learnt: Learnt) -> Verdict:
     elif evidence.withheld and not learnt.resizing.withheld:
         details = [f"The cause: {evidence.reason}."]
     answer = _PROBABILITIES.get(evidence.verdict, _TOO_FEW)
+    if evidence.only_wins and evidence.verdict in (Outcome.NOT_SHOWN, Outcome.TOO_FEW):
+        answer = f"Not in money: {ONLY_WINS}."
     return Verdict("Do the probabilities beat its win rate?", answer, details)
 
 
@@ -138,7 +141,7 @@ def _conditions(learnt: Learnt) -> Verdict:
             found.setdefault(condition.name, condition)
     if found:
         answer = f"It depends on {listed(found, 40)}."
-    elif learnt.source.fatal_doubts:
+    elif learnt.source._withholding:
         answer = _IN_DOUBT
     elif learnt._closed_trades < ENOUGH_TRADES or not _stated(learnt):
         answer = _TOO_FEW

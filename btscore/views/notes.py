@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from btscore.bets.doubts import Doubt, Kind, as_income, assumed_rate_bars, may_be_fees
-from btscore.bets.performance import curve_of
+from btscore.bets.performance import curve_of, idle_start
 from btscore.bets.risk import exposures, largest_exposure
 from btscore.data.clock import time_labels
 from btscore.data.rates import LAST_US_RATE
 from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.text import Note, NoteKind, counted, listed, printable
-from btscore.views.format import change, doubted
+from btscore.views.format import change, doubted, ratio
 
 _HIGH_EXPOSURE = 2.0
+_LONG_IDLE = 20  # bars, which must also be a tenth of the run
 _MOST_CONTRACTS = 6
 
 
@@ -140,7 +141,7 @@ def _tries(comparison: Comparison) -> str:
         these, searched = f"the {together:,} strategies that were run together", together
     if earlier := comparison.tries - searched:
         tries = f"{earlier:,} earlier {'tries' if earlier > 1 else 'try'}"
-        return f"Tries: verdicts allow for {these}, and for {tries} on the same prices."
+        return f"Tries: verdicts allow for {these}, and for {tries} in its folder."
     return f"Tries: verdicts allow for {these}. No earlier tries were counted."
 
 
@@ -206,7 +207,26 @@ def caveats(report: Report) -> Iterator[Note]:
     """What a report's numbers leave out or rest on."""
     yield from map(Note, _cheats(report))
     yield from (Note(f"In doubt: {doubt}.", NoteKind.DOUBT) for doubt in report.doubts)
-    yield from map(Note, _account_notes(report))
+    yield from (Note(f"You overruled the doubt: {kind}.") for kind in report.trusted)
+    yield from map(Note, (*_idle_start(report), *_account_notes(report)))
+
+
+def _idle_start(report: Report) -> Iterator[str]:
+    """Too few orders followed it to tell a warm-up from a wait, so both figures are given."""
+    record = report.record
+    acts = [int(bar) - 1 for item in record.instruments for bar in item.fills["bar"][:1]]
+    acts += [int(bar) for item in record.instruments for bar in item.forecasts["bar"][:1]]
+    if (idle := idle_start(record, min(acts, default=0))) < max(_LONG_IDLE, len(record) / 10):
+        return
+    later = report._rows(idle, len(record))
+    figures = [(x.performance["cagr"], x.performance["sharpe"]) for x in (report, later)]
+    if any(None in pair for pair in figures):
+        return
+    shown, other = (f"{change(a)} a year at a Sharpe ratio of {ratio(b)}" for a, b in figures)
+    yield (
+        f"It was idle for its first {idle:,} bars, and made {shown}. If they were a warm-up, it "
+        f"made {other}: say --start {later.data['start']}."
+    )
 
 
 def _cheats(report: Report) -> Iterator[str]:

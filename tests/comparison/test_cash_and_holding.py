@@ -133,7 +133,7 @@ def run(tmp_path):
 
 def test_earlier_tries_on_the_same_prices_count(run):
     def p_value(seed):
-        return study.judged("analyzer", study.Fast, FIRST, seed=seed)["skill"]["p_value"]
+        return study.report_by("analyzer", study.Fast, FIRST, seed=seed).skill["p_value"]
 
     lucky = f"seed={next(seed for seed in range(200) if 0.025 < p_value(seed) < 0.04)}"
     [alone] = run("mine.py:Coin", "-p", lucky)

@@ -147,7 +147,7 @@ def test_an_edge_that_needs_the_signals_own_close_is_withheld():
     skill = btscore.score_fills(fills, prices).skill
     assert skill["verdict"] == "not tested"
     assert "--market-on-close" in skill["reason"]
-    assert btscore.score_fills(fills, prices, market_on_close=True).skill["found"]
+    assert btscore.score_fills(fills, prices, market_on_close=True, trust="too-good").skill["found"]
 
 
 def test_fills_at_stale_opens_are_doubted():

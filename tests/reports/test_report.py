@@ -55,6 +55,8 @@ def test_a_format_2_report_opens_whole(name, tmp_path):
     saved, again = json.loads(path.read_text()), btscore.load_report(path).save(tmp_path / "3.json")
     written = json.loads(again.read_text())
     assert (saved["format"], written["format"]) == (2, 3)
+    for doubt in saved["doubts"]:
+        doubt["kind"] = doubt["kind"].replace("own close", "at the close")  # these have merged
     for key in ("name", "version", "parameters", "costs", "accounting", "doubts", "bets", "equity"):
         assert written[key] == saved[key], key
     assert written["performance"] == saved["performance"]

@@ -132,13 +132,14 @@ def test_the_lines_are_left_as_they_were():
 )
 def test_a_verdict_made_of_unreal_fills_is_withheld(rule, market, kind):
     distance = market["close"].pct_change().std() / 4
-    report = scored(study.RULES[rule][0], market, distance=distance)
+    report = scored(study.RULES[rule], market, distance=distance)
     assert report._timing.p_value < 0.05
     assert (report.skill["verdict"], kinds(report)[0]) == ("not tested", kind)
     assert report.doubts[0].first_date in report.skill["reason"]
     assert "?" in str(report).split("Sharpe minus")[1]
-    own = study.judged("run", study.RULES[rule][0], market, distance=distance)
-    assert (own["skill"]["verdict"], own["doubts"]) == ("not found", [])
+    own = study.report_by("run", study.RULES[rule], market, distance=distance)
+    assert own.skill["verdict"] == "not found"
+    assert kinds(own) == (["at the close"] if kind == "stale open" else [])
 
 
 def test_a_few_touches_cost_nobody_a_verdict():
@@ -159,7 +160,7 @@ def test_a_cheat_on_the_close_is_repriced_at_the_next_open():
     cheated.broker.set_coc(True)
     report, expected = (play(x, {0: 10, 1: -20}).report() for x in (cheated, honest))
     [(doubts, reading)] = report._readings
-    assert [(doubt.kind, doubt.count) for doubt in doubts] == [("own close", 3)]
+    assert [(doubt.kind, doubt.count) for doubt in doubts] == [("at the close", 3)]
     assert list(reading.bets()["pnl"]) == list(expected.bets()["pnl"])
 
 
@@ -370,7 +371,7 @@ def test_a_short_that_is_sized_at_the_open_does_not_know_the_close():
 @pytest.mark.parametrize(
     ("other", "runonce", "expected"),
     [
-        (WALK[1:], True, ["mispaired bars"]),
+        (WALK[1:], True, ["early bar"]),
         (WALK[1:], False, []),
         (WALK.shift(freq="16h"), True, []),
     ],

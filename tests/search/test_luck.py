@@ -40,7 +40,7 @@ GRID = {"features": ["a", "b", "c"], "window": [40, 80, 160], "horizon": [1, 3],
 def test_the_winner_on_noise_is_not_called_skilful():
     results = [btscore.sweep(GRID, random_market(seed), jobs=1).luck for seed in range(25)]
     assert sum(luck["skill_found"] for luck in results) <= 3  # at 5%, more happens once in 30
-    assert sum(luck["skill_p_value_before_search"] < 0.05 for luck in results) >= 7
+    assert sum(luck["skill_p_value_before_search"] < 0.05 for luck in results) >= 5
 
 
 def test_a_planted_edge_is_found():

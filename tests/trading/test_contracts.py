@@ -427,7 +427,7 @@ def test_walking_forward_and_learning_keep_the_contract(terms):
     prices = random_market(2, edge=1).with_contract(f"{terms},currency=JPY,tick=0.01")
     options = {"exchange_rates": {"JPY": random_bars(1, 400)["close"] / 1e4}, "slippage": "1tick"}
     options |= {"params": {"warmup": 30, "model": "gaussian"}}
-    walk = {"train": "4m", "test": "3m", "jobs": 1}
+    walk = {"train": "4m", "test": "3m", "jobs": 1, "trust": "too-good"}
     walked = btscore.sweep({"band": [0.02, 0.1]}, prices, **walk, **options).out_of_sample
     [item] = walked.record.instruments
     assert item.is_converted
