@@ -21,7 +21,7 @@ from btscore.errors import InputError
 from btscore.loading.sources import Sources
 from btscore.loading.specs import BUILT_IN
 from btscore.options import DATA, options_of, takes_options
-from btscore.reports.folders import Source, open_reports
+from btscore.reports.folders import Source, first_stem, open_reports
 from btscore.reports.real_fills import paired_fills
 from btscore.reports.recipe import Recipe
 from btscore.reports.report import Report
@@ -74,7 +74,7 @@ def update(report: Source, market: Any = None, *, strategy: Any = None, **option
 
 def save_update(report: Report, path: Path | None, folder: Path) -> Path:
     """Under the first file's name and the last date. An equal file there is not saved twice."""
-    stem = path.stem.partition("-to-2")[0] if path else file_stem(report.name)
+    stem = first_stem(path) if path else file_stem(report.name)
     target, content = folder / f"{stem}-to-{report.data['end'][:10]}.json", encode(report)
     is_saved = target.is_file() and target.read_bytes() == content
     return target if is_saved else write_new(target, content)

@@ -1,6 +1,7 @@
 """Open the reports in files and folders, and label them so that each leads to its file."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -48,16 +49,26 @@ def latest_updates(opened: Sequence[Opened]) -> list[Opened]:
     return [(x, path) for x, path in opened if latest.get(origin(x), x) is x]
 
 
+def first_stem(path: Path) -> str:
+    """The name of the file that an update continues, or else the file's own."""
+    return re.sub(r"-to-\d{4}-\d\d-\d\d(-\d+)?$", "", path.stem)
+
+
 def file_labels(opened: Sequence[Opened], names: Sequence[str]) -> list[str]:
     """`names`, with the file's name in place of any that could be taken for another report's."""
     namesakes = Counter(report.name for report, _ in opened)
-    stems = Counter(path.stem for path in {path for _, path in opened} if path)
+    paths = {path for _, path in opened if path}
+    stems = Counter(path.stem for path in paths)
+    firsts = Counter(map(first_stem, paths))
     labels = []
     for (report, path), name in zip(opened, names, strict=True):
-        usual = path and path.with_stem(file_stem(report.name))
-        if path and usual and (namesakes[report.name] > 1 or (usual != path and usual.exists())):
-            traits = name.removeprefix(report.name)
-            name = path.stem if stems[path.stem] == 1 else f"{path.parent.name}/{path.stem}"
-            name += traits if len(traits) <= _LONGEST_TRAITS else ""
+        if path is not None:
+            usual = path.with_stem(file_stem(report.name))
+            is_misleading = usual.stem != first_stem(path) and usual.exists()
+            if namesakes[report.name] > 1 or is_misleading:
+                traits = name.removeprefix(report.name)
+                name = first_stem(path) if firsts[first_stem(path)] == 1 else path.stem
+                name = name if stems[path.stem] == 1 else f"{path.parent.name}/{name}"
+                name += traits if len(traits) <= _LONGEST_TRAITS else ""
         labels.append(name)
     return labels

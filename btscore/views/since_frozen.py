@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from btscore.data.clock import DAY
 from btscore.reports.comparison import Comparison
 from btscore.reports.real_fills import FillPair
 from btscore.reports.report import Report
@@ -11,9 +12,10 @@ from btscore.reports.since_frozen import AS_EXPECTED, SinceFrozen, split_at_free
 from btscore.stats.timing import FEW_BETS, TOO_FEW
 from btscore.text import counted
 from btscore.views.document import Block, Cell, Chart, Table
-from btscore.views.figures import DATES, GREY, GUIDE, PERCENT, downsampled_line, line_style
+from btscore.views.figures import GREY, GUIDE, PERCENT, line_style, titled
 from btscore.views.format import change, doubted, loss, or_dash, percent, price, ratio
 
+_MOST_POINTS = 2000
 _MOST_FILLS = {False: 10, True: 500}  # that are listed in a terminal, and on a page
 
 
@@ -99,12 +101,18 @@ def _chart(name: str, since: Report, found: SinceFrozen) -> Chart:
         ("Expected", found.expected, GUIDE),
         (name, found.actual, line_style(0)),
     )
-    traces = [downsampled_line(since.record.time, y, name=x, line=line) for x, y, line in lines]
+    # Not by date: the page's period would squeeze a few new bars into a corner.
+    days = (since.record.time - since.record.time[0]) / DAY
+    rows = np.unique(np.linspace(0, len(days) - 1, _MOST_POINTS).round().astype(int))
+    traces = [
+        {"x": days[rows], "y": y[rows], "mode": "lines", "name": label, "line": line}
+        for label, y, line in lines
+    ]
     return Chart(
         f"{name} since {found.frozen}",
-        "Its return over cash, and the range that the backtest led one to expect. The range allows "
+        "Its return over cash, with what the backtest led one to expect, dotted. The range allows "
         "for looking every day, and widens if returns swing more than they did.",
-        {"data": traces, "layout": {"xaxis": DATES, "yaxis": PERCENT}},
+        {"data": traces, "layout": {"xaxis": titled("Days since"), "yaxis": PERCENT}},
     )
 
 
