@@ -13,7 +13,8 @@ from typing import Any
 
 # Control characters, and the marks that reverse the direction of writing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_FOLDERS = re.compile(r"""(?<![^\s'"(\[=])(/|[A-Za-z]:\\+)([^\s/\\'"]+[/\\]+)+""")
+_PATH_START = r"""(?<![^\s'"(\[=])"""
+_FOLDERS = re.compile(_PATH_START + r"""(/|[A-Za-z]:\\+)([^\s/\\'"]+[/\\]+)+""")
 _DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9¹²³]", re.IGNORECASE)  # whatever follows a dot
 
 
@@ -23,11 +24,16 @@ def printable(text: object) -> str:
 
 
 def without_folders(text: str) -> str:
-    """`text` for a report that may be shared: a path from the root keeps only its file's name."""
+    """`text` for a report that may be shared, in which no path starts at the root.
+
+    Paths start at the working or the home folder, or else keep only their last folder.
+    """
     if os.sep not in text:
         return text
-    home = os.path.expanduser("~")  # whose name may hold spaces
-    return _FOLDERS.sub(".../", text.replace(home, f"{os.sep}home") if len(home) > 1 else text)
+    starts = {os.getcwd(): "", os.path.expanduser("~"): f"~{os.sep}"}
+    for folder in sorted(starts, key=len, reverse=True):
+        text = starts[folder].join(re.split(_PATH_START + re.escape(folder + os.sep), text))
+    return _FOLDERS.sub(r".../\2", text)
 
 
 def file_stem(name: str) -> str:

@@ -207,13 +207,14 @@ def update_command(reports: tuple[str, ...], as_json: bool, details: bool, **typ
     The bars since its first run are judged by themselves. The longer report is saved beside the
     first, and is no new try. This runs your strategy's files, or exits with 2 if they changed.
     """
-    from btscore.posthoc.updating import save_update, updated
+    from btscore.posthoc.updating import NoRecipeError, save_update, updated
     from btscore.reports.folders import latest_updates, open_reports
     from btscore.running.request import Request
 
     output.check_form(as_json, details)
     request = Request("update", values_of(typed, "update"))
-    opened, saved, failures = latest_updates(list(open_reports(reports))), [], []
+    opened = latest_updates(list(open_reports(reports)))
+    saved, failures, skipped = [], list[str](), list[str]()
     if len(opened) > 1:
         request.refuse(["fills", "rerun"], f"it is for one report, and these are {len(opened):,}")
     for old, path in opened:
@@ -224,10 +225,13 @@ def update_command(reports: tuple[str, ...], as_json: bool, details: bool, **typ
                 new = updated(old, path, request)
             saved.append((new, save_update(new, path, folder)))
         except InputError as error:  # the others are still updated
-            failures.append(f"{path}: {error}")
+            is_asked_for = path in map(Path, reports) or not isinstance(error, NoRecipeError)
+            (failures if is_asked_for else skipped).append(f"{path}: {error}")
     output.publish_updates(saved, as_json, details)
-    if failures:
-        raise InputError("\n".join(failures))
+    if failures or not saved:
+        raise InputError("\n".join([*failures, *skipped]))
+    for reason in skipped:
+        output.note(f"Left out {reason}")
 
 
 _SWEEP_EXAMPLES = """\b

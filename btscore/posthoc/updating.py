@@ -41,6 +41,10 @@ _OF_FILLS = ("columns", "day_first", "decimal")
 _OF_CONTRACTS = ("contract", "contracts", "currency", "exchange_rates")
 
 
+class NoRecipeError(InputError):
+    """A report whose recipe is not enough to run it again."""
+
+
 @takes_options("update")
 def update(report: Source, market: Any = None, *, strategy: Any = None, **options: Any) -> Report:
     """Run a report's recipe on the data as it now stands, and judge the bars since it was frozen.
@@ -123,16 +127,18 @@ def updated(
 def _runnable_recipe(report: Report, given: Mapping[str, Any]) -> Recipe:
     name, recipe = report.name, report.recipe
     if recipe is None:
-        raise InputError(f"{name} has no recipe: an analyzer or an older btscore made it. {_RERUN}")
+        raise NoRecipeError(
+            f"{name} has no recipe: an analyzer or an older btscore made it. {_RERUN}"
+        )
     if recipe.command != "run":
         command = "score" if recipe.command in ("fills", "forecasts") else recipe.command
-        raise InputError(
+        raise NoRecipeError(
             f"{name} comes from btscore {command}, which update does not run. {_RERUN}"
         )
     if missing := [key for key in recipe.passed if given.get(key) is None]:
         keywords = listed(f"{key}=" for key in missing)
         cure = f"Give {keywords} to btscore.update." if set(missing) <= given.keys() else _RERUN
-        raise InputError(f"{name} was given its {listed(missing)} from Python. {cure}")
+        raise NoRecipeError(f"{name} was given its {listed(missing)} from Python. {cure}")
     for key in recipe.options.keys() - (options_of("run").keys() - NOT_KEPT):
         raise InputError(
             f"The recipe of {name} has the option {key!r}, which update does not take."

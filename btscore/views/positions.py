@@ -18,7 +18,7 @@ def position_sentence(report: Report, *, with_chance: bool) -> str:
         held = sum(bool(x.units) for x in positions)
         ordered = sum(bool(x.order_units or x.other_orders) for x in positions)
         text = f"positions in {held:,} of {len(positions):,} instruments"
-        text += "." if report.open_orders is None else f", and orders in {ordered:,}."
+        text += "." if report.open_orders is None else f", and orders in {ordered or 'none'}."
     if report.open_orders is None:
         text += " Its orders for the next bar were not recorded."
     elif report.cheat_on_open:

@@ -17,6 +17,7 @@ from btscore.cli import main
 from btscore.errors import InputError, ReportError
 from btscore.loading.sources import Sources
 from btscore.running.recipes import hashes
+from btscore.text import json_value
 
 PRICES = random_bars(3, 300).rename_axis("date")
 FROZEN = 200
@@ -307,3 +308,18 @@ def test_labels_lead_to_the_right_file():
         *("sma-cross(fast=3)", "sma-cross-2(fast=4)", "sma-cross-3(fast=5)")
     ]
     assert list(btscore.compare("out/sma-cross-3.json").reports) == ["sma-cross-3"]
+
+
+def test_a_folder_is_updated_despite_a_report_that_cannot_be(capsys):
+    btscore.run("take-profit", PRICES, out="out")
+    assert cli("update", "out", "--json") == 2
+    first_run(out="out")
+    assert cli("update", "out", "--json") == 0
+    assert "Left out out/take-profit.json" in capsys.readouterr().err
+    assert cli("update", "out/take-profit.json", "out/Rule.json", "--json") == 2
+
+
+def test_paths_in_different_folders_stay_distinct(project):
+    paths = [project / "a/m.pkl", project.parent / "b/m.pkl", "/mnt/models/c/m.pkl", "0.01/unit"]
+    shown = ["a/m.pkl", "~/b/m.pkl", ".../c/m.pkl", "0.01/unit"]
+    assert json_value(list(map(str, paths))) == shown
