@@ -17,6 +17,7 @@ from btscore.bets.performance import sharpe_ratio
 from btscore.bets.scores import SCORES, score, score_terms
 from btscore.data.rates import RATE_MARGIN
 from btscore.reports import yardsticks
+from btscore.reports.breakdowns import blind_of
 from btscore.stats.bootstrap import Blocks, Estimate, Interval, block_length, critical_value
 from btscore.stats.selection import selection_test
 from btscore.stats.sharpe import probabilistic_sharpe, sharpe_moments
@@ -55,9 +56,10 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class ScoreInterval(Interval):
-    """A score from `count` bets, beside what two rules with no foresight got on them."""
+    """A score from `count` bets, beside what rules with no foresight got on them."""
 
     count: int = 0
+    blind: float | None = None
     always_long: float | None = None
     base_rate: float | None = None
     reason: str | None = None  # why it has no value
@@ -215,6 +217,7 @@ def score_intervals(report: Report, view: str) -> dict[str, ScoreInterval]:
             interval.low,
             interval.high,
             count=int((weights > 0).sum()),
+            blind=blind_of(report, view).get(key),
             always_long=long[key] if is_hit_rate else None,
             base_rate=base.get(key) if view == "forecast" or not is_hit_rate else None,
             reason=reasons.get(key),

@@ -29,7 +29,7 @@ from btscore.data.benchmark import Benchmark
 from btscore.data.clock import is_intraday, median_step, period, time_labels, trading_days
 from btscore.data.rates import NO_RATE, Rate
 from btscore.errors import InputError, whole_number
-from btscore.reports.breakdowns import Statistics, groups_of, statistics_of
+from btscore.reports.breakdowns import Statistics, blind_of, groups_of, statistics_of
 from btscore.reports.positions import NextPosition, OpenOrder, next_positions
 from btscore.reports.presentation import Plottable, doubt_kinds
 from btscore.reports.real_fills import FillPair
@@ -141,6 +141,11 @@ class Report(Plottable):
             view: {**score(bets), "unassigned": None if view == "forecast" else unassigned}
             for view, bets in self._tables.items()
         }
+
+    @property
+    def blind(self) -> dict[str, Scores]:
+        """By view, the return-weighted accuracy and PWA that these bets score with no skill."""
+        return {view: blind_of(self, view) for view in VIEWS}
 
     @cached_property
     def _curve(self) -> Curve:

@@ -7,6 +7,7 @@ import orjson
 import btscore
 from btscore.posthoc.conditions import SIDE
 from btscore.posthoc.meta_labels import ENOUGH_TRADES, FEWEST_TRADES, Condition, Learnt
+from btscore.reports.breakdowns import blind_of
 from btscore.reports.comparison import Comparison
 from btscore.reports.evidence import Outcome
 from btscore.reports.report import Report
@@ -176,7 +177,9 @@ def _trade_table(learnt: Learnt) -> Table:
         return [
             name,
             f"{scores['count']:,}",
-            *(Cell(scores[key], percent) for key in ("accuracy", "pwa")),
+            Cell(scores["accuracy"], percent),
+            Cell(scores["pwa"], percent),
+            Cell(blind_of(report, "trade")["pwa"], percent),
             Cell(figures["total_return"], change, doubt),
             Cell(figures["sharpe"], ratio, doubt),
             Cell(figures["max_drawdown"], percent),
@@ -184,7 +187,7 @@ def _trade_table(learnt: Learnt) -> Table:
 
     return Table(
         f"The trades that have a probability, from {learnt.resized.data['start']}",
-        ["Sizes", "Trades", "Win rate", "PWA", "Return", "Sharpe", "Drawdown"],
+        ["Sizes", "Trades", "Win rate", "PWA", "Blind", "Return", "Sharpe", "Drawdown"],
         [row("original", learnt.baseline), row("learnt", learnt.resized)],
         ["A learnt size is never above the original, and is 0 where no gain is expected."],
     )

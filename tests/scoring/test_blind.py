@@ -6,7 +6,6 @@ import pytest
 
 import btscore
 from btscore.bets import blind
-from btscore.reports.breakdowns import blind_of
 
 
 def random_walk(seed, bars=2500, drift=0.0004):
@@ -25,7 +24,7 @@ def traded(closes, side, fee=0.0):
 
 
 def scores(report, view="trade", key="return_weighted_accuracy"):
-    return report.scores[view][key], blind_of(report, view)[key]
+    return report.scores[view][key], report.blind[view][key]
 
 
 def test_a_trend_rule_on_rising_random_walks_scores_its_blind_figure():
@@ -60,7 +59,7 @@ def test_forecasts_equal_a_loop_over_every_shift(monkeypatch):
         moves = np.expm1([moved[a:b].sum() for a, b in zip(bets.opened, bets.closed, strict=True)])
         hits = moves * bets.side > 0
         found.append([np.average(hits, weights=x) for x in (abs(moves), bets.probability - 0.5)])
-    assert list(blind_of(report, "forecast").values()) == pytest.approx(np.mean(found, axis=0))
+    assert list(report.blind["forecast"].values()) == pytest.approx(np.mean(found, axis=0))
 
 
 def test_it_is_shown_beside_the_score_and_large_losses_are_named():
@@ -69,7 +68,9 @@ def test_it_is_shown_beside_the_score_and_large_losses_are_named():
     screen = " ".join(str(report).split())
     assert f"{own:.1%} ({without_skill * 100:.0f})" in screen
     assert "of its trades, but its average loss is" in screen
+    saved = btscore.compare([report]).to_dict()["strategies"][0]["scores"]["trade"]
+    assert saved["return_weighted_accuracy"]["blind"] == pytest.approx(without_skill)
     assert report.by("side")["return_weighted_accuracy_blind"]["long"] == pytest.approx(
         without_skill
     )
-    assert blind_of(report, "trade")["pwa"] is None
+    assert report.blind["trade"]["pwa"] is None
