@@ -19,6 +19,7 @@ from btscore.data.readers.rows import DatedRows, from_frame
 from btscore.data.sources import ticker_key
 from btscore.errors import DataError
 from btscore.reports.report import Report
+from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.request import Request, saved_in, within_dates
 from btscore.running.vetting import vetted
 from btscore.text import counted, listed
@@ -45,7 +46,9 @@ def rows_and_markets(
 
 def finished_report(report: Report, request: Request) -> Report:
     """A table's report between the dates asked for, and saved if there is a folder for it."""
-    report = within_dates(report, request)
+    report = with_recipe(
+        within_dates(report, request), recipe_of(request, request.command), request
+    )
     return (
         saved_in(request.folder, vetted([report], request.folder)[0]) if request.folder else report
     )

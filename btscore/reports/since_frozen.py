@@ -83,7 +83,7 @@ def since_frozen(report: Report) -> SinceFrozen | None:
         return replace(found, verdict=WORSE, fell_below=date)
     if report.recipe and report.recipe.changed:
         return replace(found, verdict=WITHHELD, reason="its earlier decisions have changed")
-    if report.fatal_doubts:
+    if report._withholding:
         return replace(found, verdict=WITHHELD, reason="the run is in doubt")
     usual = monitoring.margins(before, np.array([float(len(after))]), per_year)[0]
     if shortfall[-1] > usual:

@@ -11,7 +11,9 @@ def position_sentence(report: Report, *, with_chance: bool) -> str:
     """One instrument's position and orders, or how many a portfolio has."""
     positions = report.next_positions
     if len(positions) == 1:
-        text = _one_position(positions[0])
+        text = _one_position(
+            positions[0], "that close" if report.cheat_on_close else "the next open"
+        )
         if with_chance and positions[0].p_up is not None:
             text += f" Chance of a rise: {percent(positions[0].p_up)}."
     else:
@@ -31,7 +33,7 @@ def position_table(report: Report, most: int | None = None) -> Table:
     positions = report.next_positions
     busy = [x for x in positions if not x.is_idle and len(positions) > 1]
     busy.sort(key=lambda x: (-abs(x.order_share or 0), -abs(x.share or 0)))
-    headers = ["Instrument", "Units\nheld", "Share of\naccount", "Order at\nthe open"]
+    headers = ["Instrument", "Units\nheld", "Share of\naccount", "Market\norder"]
     headers += ["Order's\nshare", "Chance of\na rise"]
     rows = [
         [
@@ -52,10 +54,10 @@ def position_table(report: Report, most: int | None = None) -> Table:
     return Table("", headers, rows, notes)
 
 
-def _one_position(position: NextPosition) -> str:
+def _one_position(position: NextPosition, when: str) -> str:
     text = f"{_holding(position.units, position.share)}."
     if units := position.order_units:
-        text += f" At the next open, {_trade(units)} ({percent(abs(position.order_share or 0))})"
+        text += f" At {when}, {_trade(units)} ({percent(abs(position.order_share or 0))})"
         left, share = position.units + units, (position.share or 0) + (position.order_share or 0)
         if position.units:
             is_closed = abs(left) <= 1e-9 * abs(units)

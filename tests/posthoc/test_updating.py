@@ -141,6 +141,15 @@ def test_changed_code_is_named_and_not_run(file, capsys):
     assert not Path("imported").exists()
 
 
+@pytest.mark.parametrize("fill_at", ["open", "close"])
+def test_daily_updates_find_no_change(fill_at):
+    report = first_run(fill_at=fill_at)
+    for day in PRICES.index[FROZEN : FROZEN + 8]:
+        report = btscore.update(report, end=day)
+    assert len(report.record.instruments[0].between(FROZEN, FROZEN + 8).fills) > 1
+    assert (report.since_frozen.bars, report.recipe.changed) == (8, None)
+
+
 def test_other_line_endings_are_the_same_code():
     report = first_run()
     Path("rule.py").write_bytes(RULE.replace("\n", "\r\n").encode())
@@ -244,11 +253,11 @@ def test_a_sweeps_winner_keeps_its_search():
 
 def test_any_other_report_is_continued_by_a_rerun():
     p_up = pd.Series(0.5 + 0.1 * np.sin(np.arange(300)), PRICES.index)
-    old = btscore.score_forecasts(p_up[:FROZEN], PRICES[:FROZEN])
-    with pytest.raises(InputError, match="--rerun"):
+    old = btscore.score_forecasts(p_up[:FROZEN], PRICES[:FROZEN], note="sine")
+    with pytest.raises(InputError, match=r"btscore score.*--rerun"):
         btscore.update(old)
     new = btscore.update(old, rerun=btscore.score_forecasts(p_up, PRICES))
-    assert (new.since_frozen.bars, new.recipe.changed) == (100, None)
+    assert (new.since_frozen.bars, new.recipe.note, new.recipe.changed) == (100, "sine", None)
     p_up.iloc[50] = 0.9
     assert (
         btscore.update(old, rerun=btscore.score_forecasts(p_up, PRICES)).recipe.changed
