@@ -45,6 +45,13 @@ class Result(Printable):
 
         return save(self, Path(path).expanduser(), overwrite)
 
+    def details(self) -> str:
+        """All that `--details` prints: every table, every verdict with its evidence, every note."""
+        from btscore.views.document import Medium
+        from btscore.views.export import text
+
+        return text(self, Medium.DETAILS)
+
     def _content(self, suffix: str) -> bytes:
         """What `save` writes in a file with that suffix."""
         from btscore.views.export import content
@@ -54,13 +61,6 @@ class Result(Printable):
 
 class Plottable(Result):
     """A report or a comparison."""
-
-    def details(self) -> str:
-        """All that `--details` prints: every table, every strategy's verdicts, and every note."""
-        from btscore.views.document import Medium
-        from btscore.views.export import text
-
-        return text(self, Medium.DETAILS)
 
     def plot(self) -> Any:
         """Draw equity, drawdown and position, and for one strategy in one instrument its trades.

@@ -5,29 +5,37 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from btscore.bets.bet_tables import VIEWS
 from btscore.reports.comparison import Comparison
-from btscore.reports.verdicts import Evaluation
+from btscore.reports.verdicts import FAVOURABLE, Evaluation
 from btscore.search.folds import MOST_FOLDS
 from btscore.search.result import Sweep
 from btscore.stats.timing import FEW_BETS, LEVEL
-from btscore.text import NoteKind, counted, listed, spreadsheet_cell
-from btscore.views import history, search_charts, search_tables, tables
+from btscore.text import NoteKind, counted, json_value, listed, spreadsheet_cell
+from btscore.views import history, notes, search_charts, search_tables, tables
 from btscore.views.answers import bottom_line, verdicts, what_could_be_seen
 from btscore.views.document import Block, Cell, Document, Medium, Section, Table, Verdict
 from btscore.views.figures import with_styles
-from btscore.views.format import capital, confidence, p_equals
+from btscore.views.format import capital, confidence, dates_of, p_equals
 from btscore.views.gains import gains_sentence, gains_table
-from btscore.views.notes import assumptions, doubt_sentences
-from btscore.views.search_tables import rank_format, rank_name
+from btscore.views.search_tables import lower_is_better, rank_format, rank_name
 
 _ERRORS_SHOWN, _FOLDS_SHOWN = 3, 20
-_BEST_ON_SCREEN, _BEST_ON_PAGE = 5, 15
+_BEST_IN_DETAILS, _BEST_ON_PAGE = 5, 15
+_MOST_NOTES = 3  # of the winner's, on the short screen
+_MOST_VALUES = 6  # of a parameter, whose means are all given
 _GAINS = (
     "Gains are over the base rate, from all of each instrument's history. What the sweep varied "
     "is left at its default, so that no model is picked for its result."
 )
+_MERITS = {
+    "skill": "timed well",
+    "holding": "beat {}",
+    "probabilities": "beat the base rate",
+    "selection": "picked instruments well",
+}
 _SLIGHT = 0.01  # of the spread between settings, under which a parameter hardly matters
 
 
@@ -41,28 +49,54 @@ def csv(sweep: Sweep) -> bytes:
 
 def document(sweep: Sweep, medium: Medium, width: int) -> Document:
     text, on_page = _SweepText(sweep), medium == Medium.PAGE
-    best, folds = (_BEST_ON_PAGE, MOST_FOLDS) if on_page else (_BEST_ON_SCREEN, _FOLDS_SHOWN)
-    body: list[Block] = [search_tables.folds_table(sweep, folds, width)] if text.walked else []
-    body.append(search_tables.best_table(sweep, best, width))
-    choices = search_tables.choices_table(sweep)
+    lead: list[Block] = [*text.doubts(), text.summary(medium, width)]
+    if medium == Medium.SCREEN:
+        return _short_screen(text, lead)
+    best, folds = (_BEST_ON_PAGE, MOST_FOLDS) if on_page else (_BEST_IN_DETAILS, _FOLDS_SHOWN)
+    walk = [search_tables.folds_table(sweep, folds, width)] if text.walked else []
+    best_table, choices = (
+        search_tables.best_table(sweep, best, width),
+        search_tables.choices_table(sweep),
+    )
+    body: list[Block] = [*walk, best_table, choices]
     if on_page:
         charts = (search_charts.heat_maps, search_charts.earlier_and_later)
         drawn = [chart(sweep) for chart in charts if sweep._job.grid.varied]
         scores = [tables.score_table(text.side_by_side, view) for view in VIEWS[::-1]]
-        body += [
-            history.equity_chart(with_styles(text.side_by_side)),
-            Section("Across the grid", [*drawn, choices]),
-            Section("Which features predict?", [gains_table(text.gains, _GAINS, "horizons")]),
-            Section("The scores", scores),
+        dates = dates_of(text.side_by_side[0].report)
+        body = [
+            Section("Walking forward", walk),
+            Section("Across the grid", [best_table, *drawn, choices]),
+            Section("Which features predict?", [gains_table(text.gains, _GAINS, "horizons")], True),
+            Section("The scores", [replace(x, title=f"{x.title}, {dates}") for x in scores], True),
         ]
     return Document(
         f"{counted(sweep._job.grid.size, 'setting')} of {sweep._job.spec.name}",
         text.bottom_line(),
-        [*text.doubts(), text.summary(medium, width)],
-        list(text.verdicts()),
-        body if on_page else [*body, choices],
-        list(text.assumptions()),
+        lead,
+        [_about(subject, x) for subject, own in text.verdicts().items() for x in own],
+        body,
+        [*notes.assumptions(text.winner, doubts=False), *text.search_notes()],
+        history.equity_chart(with_styles(text.side_by_side)) if on_page else None,
+        [item.name for item in text.side_by_side],
     )
+
+
+def _short_screen(text: "_SweepText", lead: list[Block]) -> Document:
+    """Each verdict's answer under its subject, and the notes that may change the reading."""
+    body = [
+        Section(subject, [f"{x.question} {x.answer} {x.gist or ''}".strip() for x in own])
+        for subject, own in text.verdicts().items()
+    ]
+    own = notes.notes_of(text.winner, NoteKind.RUN, NoteKind.DATA)[:_MOST_NOTES]
+    more = "--details has the evidence, the best settings and every note."
+    kept = [*notes.basis(text.winner), *own, *text.search_notes(), more]
+    return Document(bottom_line=text.bottom_line(), lead=lead, body=body, notes=kept)
+
+
+def _about(subject: str, verdict: Verdict) -> Verdict:
+    question = verdict.question[0].lower() + verdict.question[1:]
+    return replace(verdict, question=f"{subject}: {question}")
 
 
 class _SweepText:
@@ -91,7 +125,7 @@ class _SweepText:
         if self.sweep._leaks:
             return "No verdict: these results are in doubt."
         if self.walked is not None:
-            return capital(bottom_line(self.walked))
+            return f"{capital(bottom_line(self.walked))} {self._hindsight_sentence(self.walked)}"
         size = self.sweep._job.grid.size
         sentences = [capital(bottom_line(self.winner))]
         if size > 1:
@@ -100,31 +134,52 @@ class _SweepText:
             sentences.append(f"Setting {other}, which ranks lower, does show timing skill.")
         return " ".join(sentences)
 
+    def _hindsight_sentence(self, walked: Comparison) -> str:
+        """How the verdicts on the winner square with those on the walk-forward."""
+        sweep, [winner], [walk] = self.sweep, self.winner._shown, walked._shown
+        if (other := sweep.luck["skill_found_elsewhere"]) is not None and not winner.praised:
+            number, tests = other, ["skill"]
+        else:
+            number = sweep._best
+            tests = [test for test in _MERITS if getattr(winner, test).verdict in FAVOURABLE]
+        if not tests:
+            return f"The best in hindsight, setting {number}, could be the luck of the search."
+        unmatched = [test for test in tests if getattr(walk, test).verdict not in FAVOURABLE]
+        merits = listed(_MERITS[test] for test in unmatched or tests).format(winner.holding.against)
+        if not unmatched:
+            return f"In hindsight, setting {number} also {merits}."
+        return (
+            f"Setting {number} {merits} in hindsight, but nothing shows that it could have been "
+            "picked in advance."
+        )
+
     def doubts(self) -> list[str]:
-        found = [x for part in (self.winner, self.walked) if part for x in doubt_sentences(part)]
+        found = [
+            x for part in (self.winner, self.walked) if part for x in notes.doubt_sentences(part)
+        ]
         return list(dict.fromkeys([*found, *(f"In doubt: {x}." for x in self.sweep._leaks)]))
 
     def summary(self, medium: Medium, width: int) -> Table:
-        """The first table, saying why the winner's figures differ from those further down."""
         table = tables.summary_table(self.side_by_side, medium, width)
-        if (walked := self.sweep.out_of_sample) is None:
-            return table
-        dates = (
-            f"These start on {walked.data['start']}, with the walk-forward. Below, the figures of "
-            f"setting {self.sweep._best} are for all dates."
-        )
-        return replace(table, notes=[dates, *table.notes])
+        whose = ", the walk-forward's dates" if self.walked else ""
+        return replace(table, title=f"{dates_of(self.side_by_side[0].report)}{whose}")
 
-    def verdicts(self) -> Iterator[Verdict]:
-        sweep = self.sweep
+    def verdicts(self) -> dict[str, list[Verdict]]:
+        """By subject: what was judged, and on which dates."""
+        sweep, found = self.sweep, {}
+        dates, settings = dates_of(sweep.report), counted(sweep._job.grid.size, "setting")
         if self.walked is not None:
-            for verdict in _verdicts_on(self.walked):
-                question = verdict.question[0].lower() + verdict.question[1:]
-                yield replace(verdict, question=f"Walking forward, {question}")
+            walk = dates_of(self.walked._shown[0].report)
+            found[f"The walk-forward, {walk}"] = _verdicts_on(self.walked)
+        hindsight = [self._skill(), *_verdicts_on(self.winner)[1:]]
+        return found | {
+            f"Setting {sweep._best} in hindsight, {dates}": hindsight,
+            f"The grid of {settings}, {dates}": list(self._grid_verdicts()),
+        }
+
+    def _grid_verdicts(self) -> Iterator[Verdict]:
         yield self._best()
-        yield self._skill()
-        yield from _verdicts_on(self.winner)[1:]
-        if len(sweep._job.grid.varied) > 1 and not sweep._leaks:
+        if self.sweep._job.grid.varied and not self.sweep._leaks:
             yield self._parameters()
         if self.gains:
             named = dict.fromkeys(row["feature"] for row in self.gains if row["predicts"])
@@ -133,14 +188,17 @@ class _SweepText:
 
     def _best(self) -> Verdict:
         sweep, grid = self.sweep, self.sweep._job.grid
-        question = f"Which of {counted(grid.size, 'setting')} is best by {rank_name(sweep)}?"
+        question = f"Which is best by {rank_name(sweep)}?"
         if sweep._leaks or self.winner._shown[0].withheld:
-            leader = f"Number {sweep._best} leads only as it was run: {grid.describe(sweep._best)}."
-            return Verdict(question, "None: the results are in doubt.", [leader])
+            leader = (
+                f"Setting {sweep._best} leads only as it was run: {grid.describe(sweep._best)}."
+            )
+            return Verdict(question, "None: the results are in doubt.", [leader], leader)
         score = Cell(sweep._ranked_by()[sweep._best], rank_format(sweep), bool(sweep.report.doubts))
-        return Verdict(
-            question, f"Number {sweep._best}, with {score}.", [grid.describe(sweep._best)]
-        )
+        trades = counted(sweep.report.scores["trade"]["count"] or 0, "trade")
+        setting = grid.describe(sweep._best)
+        answer = f"Setting {sweep._best}, with {score} from {trades}."
+        return Verdict(question, answer, [setting], setting)
 
     def _skill(self) -> Verdict:
         sweep, luck, report = self.sweep, self.sweep.luck, self.sweep.report
@@ -159,7 +217,7 @@ class _SweepText:
             ]
         if (other := luck["skill_found_elsewhere"]) is not None:
             details.append(
-                f"Number {other} does show more timing skill than the search explains: "
+                f"Setting {other} does show more timing skill than the search explains: "
                 f"{sweep._job.grid.describe(other)}."
             )
         if (deflated := luck["deflated_sharpe"]) is not None:
@@ -177,22 +235,31 @@ class _SweepText:
         return Verdict("Does it have timing skill, before costs?", answer, details)
 
     def _parameters(self) -> Verdict:
-        shares, question = self.sweep.parameter_importance, "Which parameters matter?"
+        sweep, question = self.sweep, "Which values did better?"
+        shares, grid, show = sweep.parameter_importance, sweep._job.grid, rank_format(sweep)
         mattering, others = shares[shares >= _SLIGHT], list(shares.index[shares < _SLIGHT])
         if mattering.empty:
-            return Verdict(question, "None does by itself.", [])
-        parts = ", ".join(f"{key} {share:.0%}" for key, share in mattering.items())
-        details = [
-            f"Each one's share of the spread in {rank_name(self.sweep)} between settings, which "
-            f"luck also makes: {parts}."
-        ]
+            return Verdict(question, "No parameter matters by itself.", [])
+        scores, best = pd.Series(sweep._ranked_by()), []
+        details = [f"The mean {rank_name(sweep)} of the settings with each value, luck included:"]
+        for key, share in mattering.items():
+            means = scores.groupby(grid.codes()[key]).mean().dropna()
+            means = means.sort_values(ascending=lower_is_better(sweep), kind="stable")
+            labels = [str(json_value(grid.values[key][code])) for code in means.index]
+            each = [f"{show(mean)} at {x}" for x, mean in zip(labels, means, strict=True)]
+            if len(each) > _MOST_VALUES:
+                each[3:] = [f"and at worst {each[-1]}"]
+            best.append(f"{key}={labels[0]}")
+            text = ", ".join(each)
+            details.append(
+                f"{key}: {text}. It explains {share:.0%} of the spread between settings."
+            )
         if others:
-            details.append(f"Hardly at all: {listed(others)}.")
-        return Verdict(question, ", then ".join(mattering.index[:3]) + ".", details)
+            details.append(f"Hardly any difference: {listed(others)}.")
+        return Verdict(question, f"On average, {listed(best[:3])}.", details)
 
-    def assumptions(self) -> Iterator[str]:
+    def search_notes(self) -> Iterator[str]:
         sweep, job = self.sweep, self.sweep._job
-        yield from assumptions(self.winner, doubts=False)
         if len(job.markets) > 1:
             yield f"Tried one by one: {listed(job.markets, 200)}. The data above is the winner's."
         if job.grid.size < job.grid.combinations:
@@ -228,4 +295,5 @@ class _SweepText:
 def _verdicts_on(comparison: Comparison) -> list[Verdict]:
     """A comparison's verdicts, less that on probabilities where none were stated."""
     skill, probabilities, *rest = verdicts(comparison, named=False)
-    return [skill, probabilities, *rest] if probabilities.details else [skill, *rest]
+    kept = [skill, probabilities, *rest] if probabilities.details else [skill, *rest]
+    return [replace(verdict, gist=None) for verdict in kept]

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btscore.search.evaluation import MEASURES
 from btscore.search.grid import Grid
 from btscore.search.result import Sweep
 from btscore.text import json_value
 from btscore.views.document import Chart, Figure
 from btscore.views.figures import line_style, panel, titled
 from btscore.views.format import capital, or_dash
-from btscore.views.search_tables import rank_format, rank_name
+from btscore.views.search_tables import lower_is_better, rank_format, rank_name
 
 _MOST_KEYS, _MOST_POINTS, _MOST_CELLS = 4, 3000, 60
 _MOST_LINES = 12  # of a setting, on hover
@@ -71,13 +70,12 @@ def heat_maps(sweep: Sweep) -> Chart:
         panels[f"{across} and {down}" if down else across] = panel(
             [heat | {"showscale": not few}], layout
         )
-    falls = MEASURES[sweep.rank].lower_is_better and MEASURES[sweep.rank].view != "forecast"
     for figure in panels.values():
         figure["data"][0] |= {
             "zmin": min(means),
             "zmax": max(means),
             "colorscale": "Viridis",
-            "reversescale": falls,
+            "reversescale": lower_is_better(sweep),
         }
     return Chart(
         f"Mean {rank_name(sweep)} across the grid",

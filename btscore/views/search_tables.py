@@ -16,6 +16,7 @@ from btscore.views.format import (
     Format,
     capital,
     change,
+    dates_of,
     ratio,
     score_format,
     score_name,
@@ -49,12 +50,18 @@ def rank_format(sweep: Sweep) -> Format:
     return change if SCORES[key].is_hit_rate else "{:+z.4f}".format
 
 
+def lower_is_better(sweep: Sweep) -> bool:
+    """Of `Sweep._ranked_by`."""
+    return MEASURES[sweep.rank].lower_is_better and not _by_gain(sweep)
+
+
 def best_table(sweep: Sweep, count: int, width: int) -> Table:
     report, whole = sweep.report, sweep._rows["whole"]
     names = list(dict.fromkeys([sweep.rank, "sharpe", "total_return"]))
     if sweep.rank in _PERFORMANCE:
         names.append("forecast_pwa" if report.scores["forecast"]["count"] else "trade_accuracy")
     columns = {_header(name): (whole[name], _format(name)) for name in names}
+    columns["Trades"] = whole["trade_count"], "{:,.0f}".format
     notes = ["In brackets: what no foresight gives on the best setting's instruments and bets."]
     if _by_gain(sweep):
         columns = {"Gain": (sweep._ranked_by(), rank_format(sweep)), **columns}
@@ -62,7 +69,10 @@ def best_table(sweep: Sweep, count: int, width: int) -> Table:
     rows = []
     for number in (n for n in sweep._order[:count].tolist() if n not in sweep.errors):
         doubt = bool(sweep.table["in_doubt"][number] or report.doubts)
-        cells = [Cell(values[number], show, doubt) for values, show in columns.values()]
+        cells = [
+            Cell(values[number], show, doubt and header != "Trades")
+            for header, (values, show) in columns.items()
+        ]
         rows.append((str(number), number, cells))
     rivals = {
         f"{name}_holding": whole[f"{name}_holding"][sweep._best]
@@ -75,9 +85,9 @@ def best_table(sweep: Sweep, count: int, width: int) -> Table:
     for kind in ("holding", "blind", *BASELINES):
         label = _rival(sweep) if kind == "holding" else kind.replace("_", " ")
         if any(row := [_baseline(name, rivals.get(f"{name}_{kind}")) for name in names]):
-            feet.append([f"({label})", *[""] * (len(columns) - len(names)), *row])
+            feet.append([f"({label})", *([""] if _by_gain(sweep) else []), *row, ""])
     shown = _with_settings(sweep._job.grid, ["Number", *columns], rows, feet, width)
-    return Table("The best settings, with hindsight", *shown, notes)
+    return Table(f"The best settings in hindsight, {dates_of(report)}", *shown, notes)
 
 
 def folds_table(sweep: Sweep, most: int, width: int) -> Table:
