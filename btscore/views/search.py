@@ -143,7 +143,8 @@ class _SweepText:
             number = sweep._best
             tests = [test for test in _MERITS if getattr(winner, test).verdict in FAVOURABLE]
         if not tests:
-            return f"The best in hindsight, setting {number}, could be the luck of the search."
+            fate = "is in doubt" if winner.withheld else "could be the luck of the search"
+            return f"The best in hindsight, setting {number}, {fate}."
         unmatched = [test for test in tests if getattr(walk, test).verdict not in FAVOURABLE]
         merits = listed(_MERITS[test] for test in unmatched or tests).format(winner.holding.against)
         if not unmatched:

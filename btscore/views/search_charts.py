@@ -105,7 +105,7 @@ def earlier_and_later(sweep: Sweep) -> Chart:
         place = {"x": earlier[numbers], "y": later[numbers], "mode": "markers"}
         return {**place, "marker": marker, **_hovering(grid, texts)}
 
-    traces = [points(drawn.tolist(), color=line_style(0)["color"], size=6, opacity=0.5)]
+    traces = [points(drawn.tolist(), color=line_style(0)["color"], size=6, opacity=0.7)]
     if sweep.rank in sweep.choices.index:
         chosen = int(sweep.choices.loc[sweep.rank, "setting"])
         traces.append(points([chosen], color=line_style(1)["color"], size=14, symbol="diamond"))

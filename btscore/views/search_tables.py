@@ -86,7 +86,7 @@ def best_table(sweep: Sweep, count: int, width: int) -> Table:
         label = _rival(sweep) if kind == "holding" else kind.replace("_", " ")
         if any(row := [_baseline(name, rivals.get(f"{name}_{kind}")) for name in names]):
             feet.append([f"({label})", *([""] if _by_gain(sweep) else []), *row, ""])
-    shown = _with_settings(sweep._job.grid, ["Number", *columns], rows, feet, width)
+    shown = _with_settings(sweep._job.grid, ["Setting", *columns], rows, feet, width)
     return Table(f"The best settings in hindsight, {dates_of(report)}", *shown, notes)
 
 

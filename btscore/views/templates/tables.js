@@ -132,8 +132,9 @@ function fitTable(grid) {
 function stack(grid) {
   grid.classList.add("stacked");
   const headers = all("thead th", grid);
-  for (const cell of all("td:not(:empty, :has(.label))", grid)) {
+  for (const cell of all("tbody :is(th, td):not(:empty, :has(.label))", grid)) {
     const header = headers[cell.cellIndex];
+    if (cell.matches("th") && header.textContent in ROW_TESTS) continue; // a name needs no label
     const label = element("span", { className: "label" });
     label.append(...(header.querySelector(".sort") ?? header).cloneNode(true).childNodes);
     cell.append(label);
