@@ -40,8 +40,8 @@ def blind_of(report: Report, view: str) -> dict[str, float | None]:
     return dict(report._memo["blind", view])
 
 
-def groups_of(report: Report, key: Any, view: str = "trade") -> Groups:
-    """See `Report.by`."""
+def groups_of(report: Report, key: Any, view: str = "trade", *, blind: bool = True) -> Groups:
+    """See `Report.by`. The `blind` scores take most of the time."""
     check_view(view)
     bets, curve, money = report._tables[view], report._curve, {}
     if isinstance(key, str) and key not in KEYS:
@@ -66,8 +66,9 @@ def groups_of(report: Report, key: Any, view: str = "trade") -> Groups:
     for name, (values, weights) in score_terms(bets).items():
         total, weight = (sum_by(group, x, len(labels)) for x in (values * weights, weights))
         columns[name] = total / np.where(weight > 0, weight, np.nan)
-    blind = blind_by_group(report.record, view, bets, group, len(labels))
-    columns |= {f"{name}_blind": means for name, means in blind.items()}
+    if blind:
+        means = blind_by_group(report.record, view, bets, group, len(labels))
+        columns |= {f"{name}_blind": values for name, values in means.items()}
     rows = np.flatnonzero(kept)
     return Groups([labels[row] for row in rows], {name: x[rows] for name, x in columns.items()})
 

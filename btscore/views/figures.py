@@ -72,7 +72,7 @@ def panel(traces: list[Figure], layout: dict[str, Any], **owner: str) -> Figure:
 
 def labelled(names: Sequence[str]) -> dict[str, Any]:
     """An axis with one row for each name, from the top."""
-    short = [name if len(name) <= 22 else f"{name[:7]}…{name[-14:]}" for name in names]
+    short = [name if len(name) <= 32 else f"{name[:15]}…{name[-16:]}" for name in names]
     rows = list(range(len(names)))
     return {
         "tickvals": rows,

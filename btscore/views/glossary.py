@@ -111,24 +111,39 @@ _TERMS = {
     "Higher is better, and below zero it did harm.",
     "Gain beside the others": "How much the model's negative log loss falls without this feature. "
     "Higher is better. It is near zero for a feature that others repeat.",
+    "Yield change": 'A feature such as "3M change" or "10Y change" is the latest move in the yield '
+    "for that term: 3 months, or 10 years. Neither way is better.",
+    "Log change": "The latest move in a price or an exchange rate, roughly as a percentage. "
+    "Neither way is better.",
+    "Curve level|curve slope": "The level is all yields together, and the slope is long yields "
+    "less short ones. The model reads their moves. Neither way is better.",
     "Log-odds": "A probability on a scale on which evidence adds up: 0 is 50%, +0.4 is 60% and "
     "-0.4 is 40%. Neither way is better.",
 }
 MEANINGS = {names.split("|")[0]: meaning for names, meaning in _TERMS.items()}
 _USUAL = {name.lower(): names.split("|")[0] for names in _TERMS for name in names.split("|")}
-_ONLY_ALONE = {
-    "p",
-    "return",
-    "depth",
-    "fees",
-    "on account",
-    "units",
-    "first order",
-}  # in a sentence, everyday words
+# In a sentence, these are everyday words.
+_ONLY_ALONE = {"p", "return", "depth", "fees", "on account", "units", "first order"}
 _IN_PROSE = sorted(_USUAL.keys() - _ONLY_ALONE, key=len, reverse=True)
 _PATTERN = re.compile(
-    rf"(?<![\w=-])({'|'.join(map(re.escape, _IN_PROSE))})s?(?![\w=-])", re.IGNORECASE | re.ASCII
+    rf"(?<![\w=-])(\d+[MY] change|{'|'.join(map(re.escape, _IN_PROSE))})s?(?![\w=-])",
+    re.IGNORECASE | re.ASCII,
 )
+_FEATURES = {
+    r"(\d+)M change": r"move in the \1-month yield",
+    r"(\d+)Y change": r"move in the \1-year yield",
+    r"curve level change": "move in all yields together",
+    r"curve slope change": "move in long yields less short ones",
+    r"(.+) log change": r"percentage move in \1",
+}
+
+
+def feature_in_words(name: str) -> str:
+    """A feature's name for a sentence, spelled out if it is one that btscore made."""
+    for pattern, words in _FEATURES.items():
+        if match := re.fullmatch(rf"{pattern}(?P<span> over \d+ bars)?", name):
+            return match.expand(words) + (match["span"] or "")
+    return name
 
 
 def terms_in(text: str) -> Iterator[tuple[str, str | None]]:
@@ -138,7 +153,7 @@ def terms_in(text: str) -> Iterator[tuple[str, str | None]]:
         return
     done, seen = 0, set()
     for match in _PATTERN.finditer(text):
-        if (term := _USUAL[match[1].lower()]) not in seen:
+        if (term := _USUAL.get(match[1].lower(), "Yield change")) not in seen:
             yield text[done : match.start()], None
             yield match[0], term
             done = match.end()

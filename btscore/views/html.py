@@ -114,11 +114,13 @@ def _term_id(term: str) -> str:
     return f"btscore-term-{list(MEANINGS).index(term)}"
 
 
-def _rows(table: Table) -> Markup:
+def _rows(table: Table, page: _Contents) -> Markup:
     """The table's body. A template would take several times as long."""
 
     def cell(tag: str, text: str) -> str:
         first, *rest = (html.escape(printable(line), quote=False) for line in text.split("\n"))
+        if tag == "th" and table.headers[0] == "Feature":
+            return f"<th>{page.explained(text)}</th>"
         is_shaded = table.shaded and first.strip("+-0.%?") != ""
         shade = _SHADES.get(first[:1], "") if is_shaded else ""
         return f"<{tag}{shade}>{first}{''.join(f'<small>{line}</small>' for line in rest)}</{tag}>"

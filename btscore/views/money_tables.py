@@ -170,7 +170,8 @@ def _trades(report: Report, rows: Ints) -> list[dict[str, Any]]:
 
 def calendar_table(report: Report) -> Table:
     returns: dict[Any, Cell] = {}  # by year, as 2016, and by month, as "2016-01"
-    for groups in (years := groups_of(report, "year"), groups_of(report, "month")):
+    years, months = (groups_of(report, key, blind=False) for key in ("year", "month"))
+    for groups in (years, months):
         for label, value in zip(groups.labels, groups.columns["return"].tolist(), strict=True):
             returns[label] = Cell(value, change, bool(report.doubts))
     rows: list[Row] = [
@@ -194,7 +195,12 @@ def drawdown_table(report: Report) -> Table:
 
 
 def group_table(report: Report, key: str) -> Table:
-    """Trades and P&L by side, or by instrument with how much of each was held."""
+    """Trades and P&L by side, or by instrument with how much of each was held.
+
+    It is empty where there would be one row, which the other tables have already.
+    """
+    if len(groups_of(report, key, blind=False).labels) < 2:
+        return Table("", (), [])
     groups, doubt, rows = groups_of(report, key), bool(report.doubts), list[list[Cell | str]]()
     columns, names = groups.columns, [item.name for item in report.record.instruments]
     held = np.nan_to_num(exposures(report.record, report._curve)) if key == "instrument" else None
