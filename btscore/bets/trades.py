@@ -25,12 +25,14 @@ class LegFills:
 def leg_fills(instrument: Instrument) -> LegFills:
     after = instrument.after_fills
     reverses = after * previous(after) < 0
-    fills, held = np.repeat(instrument.fills, 1 + reverses), np.repeat(after, 1 + reverses)
+    source = np.repeat(np.arange(len(after)), 1 + reverses)
+    held = after[source]
     held[(np.cumsum(1 + reverses) - 2)[reverses]] = 0.0
-    fills["size"], whole = np.diff(held, prepend=0.0), np.repeat(instrument.traded, 1 + reverses)
-    moved = fills["size"] != 0
-    fills, opens = fills[moved], previous(held)[moved] == 0
-    fills["fee"] *= fills["size"] / whole[moved]
+    sizes = np.diff(held, prepend=0.0)
+    moved = sizes != 0
+    fills = instrument.fills.take(source[moved])  # several times as fast as indexing such rows
+    fills["size"], opens = sizes[moved], previous(held)[moved] == 0
+    fills["fee"] *= fills["size"] / instrument.traded[source[moved]]
     first = np.flatnonzero(opens)
     return LegFills(fills, np.cumsum(opens) - 1, first, np.append(first, len(fills))[1:] - 1)
 
@@ -95,7 +97,7 @@ def _price_range(part: Legs, split: LegFills) -> Floats:
     item, bets, fills = part.position, part.bets, split.fills
     if not len(bets):
         return np.empty((2, 0))
-    entry, exit_ = fills[split.first], fills[split.last]
+    entry, exit_ = fills.take(split.first), fills.take(split.last)
     late = entry["phase"] >= Phase.INSIDE
     first = bets.opened + late
     stop = bets.closed + (bets.is_open | (exit_["phase"] == Phase.CLOSE))

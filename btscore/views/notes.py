@@ -1,5 +1,6 @@
 """What a reader must know beside the figures: data, costs, tries and caveats."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,10 +14,13 @@ from btscore.data.rates import LAST_US_RATE
 from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.text import Note, NoteKind, counted, listed, printable
+from btscore.views.document import Block, Medium, Section
 from btscore.views.format import change, doubted, ratio
 
 _HIGH_EXPOSURE = 2.0
 _LONG_IDLE = 20  # bars, which must also be a tenth of the run
+_UNFOLDED = 4  # notes on the run that a page shows at once
+_BAR_COUNT = re.compile(r"\d[\d,]*(?= bars\b)")
 _MOST_CONTRACTS = 6
 
 
@@ -34,6 +38,23 @@ def assumptions(comparison: Comparison, *, doubts: bool = True) -> list[str]:
     return [*basis(comparison), *_interest(comparison), *notes_of(comparison, *kinds)]
 
 
+def assumption_blocks(comparison: Comparison, medium: Medium) -> list[Block]:
+    """The assumptions, less the doubts. A page or a notebook folds the lesser ones away."""
+    if medium == Medium.DETAILS:
+        return [*assumptions(comparison, doubts=False)]
+    run, data = notes_of(comparison, NoteKind.RUN), notes_of(comparison, NoteKind.DATA)
+    rest = [
+        *run[_UNFOLDED:],
+        *data,
+        *notes_of(comparison, NoteKind.ROUTINE),
+        *_interest(comparison),
+    ]
+    title = counted(len(rest), "more note") + (
+        f", {len(data):,} on gaps or repairs in the data" if data else ""
+    )
+    return [*basis(comparison), *run[:_UNFOLDED], Section(title, rest, folded=True)]
+
+
 def basis(comparison: Comparison) -> list[str]:
     """The data, the costs, the short rate and the number of tries."""
     return [
@@ -49,10 +70,28 @@ def basis(comparison: Comparison) -> list[str]:
 def notes_of(comparison: Comparison, *kinds: NoteKind) -> list[str]:
     """The notes of the whole runs, so that a wipe-out after the common span is still reported."""
 
-    def texts(report: Report) -> list[Note]:
-        return [note for note in report.notes if getattr(note, "kind", NoteKind.RUN) in kinds]
+    def texts(report: Report) -> Iterator[str]:
+        return _merged(x for x in report.notes if getattr(x, "kind", NoteKind.RUN) in kinds)
 
     return _by_strategy(comparison, texts, "Note", comparison._given)
+
+
+def _merged(notes: Iterable[Note]) -> Iterator[str]:
+    """Notes on data that differ only in their subject and their count of bars, as one."""
+    alike: dict[object, list[str]] = defaultdict(list)
+    for note in notes:
+        body = note.partition(": ")[2]
+        is_on_data = getattr(note, "kind", None) in (NoteKind.DATA, NoteKind.ROUTINE)
+        alike[tuple(_BAR_COUNT.split(body, 1)) if is_on_data and body else note].append(note)
+    for group in alike.values():
+        if len(set(group)) == 1:
+            yield group[0]
+            continue
+        subjects, bodies = zip(*(note.split(": ", 1) for note in group), strict=True)
+        found = {match[0] for body in bodies if (match := _BAR_COUNT.search(body))}
+        counts = sorted(found, key=lambda count: int(count.replace(",", "")))
+        body = _BAR_COUNT.sub(" to ".join(counts[:1] + counts[1:][-1:]), bodies[0], 1)
+        yield f"{listed(dict.fromkeys(subjects), 300)}: {body}"
 
 
 def doubt_sentences(comparison: Comparison) -> list[str]:

@@ -76,7 +76,7 @@ def document(sweep: Sweep, medium: Medium, width: int) -> Document:
         lead,
         [_about(subject, x) for subject, own in text.verdicts().items() for x in own],
         body,
-        [*notes.assumptions(text.winner, doubts=False), *text.search_notes()],
+        [*text.search_notes(), *notes.assumption_blocks(text.winner, medium)],
         history.equity_chart(with_styles(text.side_by_side)) if on_page else None,
         [item.name for item in text.side_by_side],
     )

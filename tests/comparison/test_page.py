@@ -17,8 +17,8 @@ from comparison.made import MARKUP, marked_up
 from benchmarks.bench_page import long_report
 from btscore import compare
 from btscore.arrays import previous
-from btscore.text import printable
-from btscore.views import sections
+from btscore.text import Note, NoteKind, printable
+from btscore.views import notes, sections
 from btscore.views.format import fine_change, money, price
 from btscore.views.glossary import MEANINGS
 
@@ -82,6 +82,20 @@ def test_a_page_lists_every_trade_or_says_that_it_does_not(monkeypatch):
     monkeypatch.setattr(sections, "_MOST_TRADES", count - 1)
     monkeypatch.setattr(sections, "_SAMPLED_TRADES", 10)
     assert f"Only the 10 worst and best of {count} trades" in compare(report).html()
+
+
+def test_alike_notes_on_data_are_merged():
+    texts = [
+        f"{name}: no new value on {n:,} bars." for name, n in (("a", 1200), ("b", 35), ("c", 90))
+    ]
+    texts += ["a: a split on 2001-01-02.", "b: a split on 2001-02-03."]
+    remarks = [*(Note(text, NoteKind.DATA) for text in texts), Note("x: odd."), Note("y: odd.")]
+    assert notes.notes_of(
+        compare(made.guesser(M, remarks=remarks)), NoteKind.DATA, NoteKind.RUN
+    ) == [
+        "Note: a, b and c: no new value on 35 to 1,200 bars.",
+        *(f"Note: {text}" for text in remarks[3:]),
+    ]
 
 
 def test_each_holding_has_a_row_in_the_top_table():
