@@ -66,6 +66,7 @@ class Condition:
             are none. For the side, those of short trades, none, and long trades.
         p_value: against the fact being useless, corrected for all facts and tries.
         predicts: whether `p_value` is below 0.05, on every reading of the doubts.
+        thresholds: the highest value in its lowest third, and the lowest in its highest.
     """
 
     name: str
@@ -73,6 +74,7 @@ class Condition:
     win_rates: tuple[float | None, ...]
     p_value: float
     predicts: bool
+    thresholds: tuple[float | None, float | None] = (None, None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,8 +161,8 @@ class Learnt(Result):
             [evidence] = judge(Test(measure, one_sided_rules), [self.source])
             p_value = 1.0 if evidence.p_value_corrected is None else evidence.p_value_corrected
             name, signed = self._facts.names[row], self._facts.signed[row]
-            rates = _win_rates(self._facts.values[row], self._labels, is_side=name == SIDE)
-            found.append(Condition(name, signed, rates, p_value, bool(evidence.found)))
+            rates, limits = _thirds(self._facts.values[row], self._labels, is_side=name == SIDE)
+            found.append(Condition(name, signed, rates, p_value, bool(evidence.found), limits))
         return sorted(found, key=lambda condition: condition.p_value)
 
     @property
@@ -306,10 +308,15 @@ def _shares(probability: Floats, trades: Bets, labels: Floats, timeline: Timelin
     return np.nan_to_num(np.clip(edge / FULL_EDGE, 0, 1))
 
 
-def _win_rates(values: Floats, labels: Floats, *, is_side: bool) -> tuple[float | None, ...]:
+def _thirds(
+    values: Floats, labels: Floats, *, is_side: bool
+) -> tuple[tuple[float | None, ...], tuple[float | None, float | None]]:
+    """A `Condition`'s win rates and thresholds."""
     known = ~np.isnan(values + labels)
     values, labels = values[known], labels[known]
     third = (
         values + 1 if is_side else (pd.Series(values).rank().to_numpy() - 0.5) * 3 // len(values)
     )
-    return tuple(float(labels[third == k].mean()) if k in third else None for k in range(3))
+    rates = tuple(float(labels[third == k].mean()) if k in third else None for k in range(3))
+    low, high = values[third == 0].tolist(), values[third == 2].tolist()
+    return rates, (max(low, default=None), min(high, default=None))
