@@ -90,7 +90,7 @@ def _short_screen(text: "_SweepText", lead: list[Block]) -> Document:
     ]
     own = notes.notes_of(text.winner, NoteKind.RUN, NoteKind.DATA)[:_MOST_NOTES]
     more = "--details has the evidence, the best settings and every note."
-    kept = [*notes.basis(text.winner), *own, *text.search_notes(), more]
+    kept = [*notes.basis(text.winner), *own, *text.search_notes(in_full=False), more]
     return Document(bottom_line=text.bottom_line(), lead=lead, body=body, notes=kept)
 
 
@@ -161,9 +161,12 @@ class _SweepText:
         return list(dict.fromkeys([*found, *(f"In doubt: {x}." for x in self.sweep._leaks)]))
 
     def summary(self, medium: Medium, width: int) -> Table:
-        table = tables.summary_table(self.side_by_side, medium, width)
-        whose = ", the walk-forward's dates" if self.walked else ""
-        return replace(table, title=f"{dates_of(self.side_by_side[0].report)}{whose}")
+        shown, title = self.side_by_side, dates_of(self.side_by_side[0].report)
+        if self.walked:
+            title += ", the walk-forward's dates"
+        if medium == Medium.SCREEN:  # where the bottom line says that it is hindsight
+            shown = [*shown[:-1], replace(shown[-1], name=f"setting {self.sweep._best}")]
+        return replace(tables.summary_table(shown, medium, width), title=title)
 
     def verdicts(self) -> dict[str, list[Verdict]]:
         """By subject: what was judged, and on which dates."""
@@ -259,7 +262,7 @@ class _SweepText:
             details.append(f"Hardly any difference: {listed(others)}.")
         return Verdict(question, f"On average, {listed(best[:3])}.", details)
 
-    def search_notes(self) -> Iterator[str]:
+    def search_notes(self, *, in_full: bool = True) -> Iterator[str]:
         sweep, job = self.sweep, self.sweep._job
         if len(job.markets) > 1:
             yield f"Tried one by one: {listed(job.markets, 200)}. The data above is the winner's."
@@ -272,11 +275,11 @@ class _SweepText:
                 else f"the last {job.walk.train}"
             )
             earlier = f", beside {walked.tries - 1:,} earlier" if walked.tries > 1 else ""
-            yield (
-                f"Walk-forward: from {walked.data['start']}, every {job.walk.test} it switches to "
-                f"the best setting of {window}, at the next open and after costs. It counts as one "
-                f"try{earlier}."
-            )
+            if in_full or earlier:
+                yield (
+                    f"Walk-forward: every {job.walk.test} it switches to the best setting of "
+                    f"{window}, at the next open and after costs. It counts as one try{earlier}."
+                )
             own = [x for x in walked.notes if getattr(x, "kind", NoteKind.RUN) == NoteKind.RUN]
             yield from (f"Walk-forward: {note}" for note in own)
         last, doubted = np.isnan(sweep._ranked_by()), sweep._rows["in_doubt"] == 1
