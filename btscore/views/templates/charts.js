@@ -2,7 +2,8 @@
 const touch = matchMedia("(pointer: coarse)").matches;
 const MOST_MARKS = 2000; // more trades than this are a smear, and slow to draw
 const isDated = (figure) => figure.layout.xaxis?.type === "date";
-const escapeLabel = (name) => element("p", { textContent: name }).innerHTML.replaceAll("&nbsp;", "\xa0");
+const escapeLabel = (name) =>
+  element("p", { textContent: name }).innerHTML.replaceAll("&nbsp;", "\xa0");
 
 // Growth from the last close before the period, as `Report.between` counts it.
 function rebased(trace) {
@@ -21,7 +22,9 @@ function drawdowns({ x, y }) {
 
 // The marks of the trades that were open in the period. `joins` is the trace of their lines.
 function marksInPeriod(joins, marks) {
-  const rows = [...marks.x.keys()].filter((row) => overlaps(joins.x[3 * row], joins.x[3 * row + 1]));
+  const rows = [...marks.x.keys()].filter((row) =>
+    overlaps(joins.x[3 * row], joins.x[3 * row + 1]),
+  );
   const one = (values) => rows.map((row) => values[row]);
   const three = (values) => rows.flatMap((row) => values.slice(3 * row, 3 * row + 3));
   const marker = { ...marks.marker, symbol: one(marks.marker.symbol) };
@@ -77,7 +80,10 @@ function fitToPeriod(traces, layout) {
   const [first, last] = clipped(view.period ?? whole);
   layout.xaxis.range = (first < last ? [first, last] : [first - DAY, last + DAY]).map(isoText);
   const remark = `Choose a shorter period to see these ${count.toLocaleString("en")} trades.`;
-  return [traces.map((trace) => ({ ...trace, x: trace.x.map(isoText) })), count > MOST_MARKS ? remark : ""];
+  return [
+    traces.map((trace) => ({ ...trace, x: trace.x.map(isoText) })),
+    count > MOST_MARKS ? remark : "",
+  ];
 }
 
 function theme() {
@@ -102,7 +108,9 @@ function draw(plot) {
   plot.isFresh = true;
   const figure = contentOf(plot);
   const layout = { height: 380, ...structuredClone(figure.layout), template: theme() };
-  const [traces, remark] = isDated(figure) ? fitToPeriod(tracesInView(figure), layout) : [figure.data, ""];
+  const [traces, remark] = isDated(figure)
+    ? fitToPeriod(tracesInView(figure), layout)
+    : [figure.data, ""];
   plot.previousElementSibling.textContent = remark;
   plot.classList.toggle("empty", !traces.length);
   if (!traces.length) return;
@@ -114,15 +122,16 @@ function draw(plot) {
   if (isNew && isDated(figure)) {
     plot.on("plotly_relayout", (change) => {
       if (!change["xaxis.range[0]"] && !change["xaxis.range[1]"]) return;
-      const [first, last] = plot.layout.xaxis.range.map(instant);
-      choose({ period: last - first > 5 * DAY ? days(dayText(first), dayText(last)) : [first, last] });
+      choose({ period: spanOf(...plot.layout.xaxis.range.map(instant)) });
     });
   }
 }
 
 // Beside each name in the legend: its return and its largest drawdown in the period.
 function showLegend(legend) {
-  const traces = view.period ? tracesInView(contentOf(legend.parentNode.querySelector(".plot"))) : [];
+  const traces = view.period
+    ? tracesInView(contentOf(legend.parentNode.querySelector(".plot")))
+    : [];
   for (const button of legend.children) {
     button.setAttribute("aria-pressed", !view.hidden.includes(button.value));
     const [growth, falls] = traces

@@ -1,6 +1,7 @@
 // Renders the page for the view, places the meanings of terms, and lays the page out for paper.
 function render() {
-  for (const part of all("[data-strategy]")) part.hidden = view.hidden.includes(part.dataset.strategy);
+  for (const part of all("[data-strategy]"))
+    part.hidden = view.hidden.includes(part.dataset.strategy);
   renderTables();
   renderCharts();
   all(".block").forEach(labelScope);
@@ -20,7 +21,8 @@ main.addEventListener("click", ({ target }) => {
   });
 });
 
-for (const link of all("nav a:not(.home)")) link.onclick = () => void (main.querySelector(link.hash).open = true);
+for (const link of all("nav a:not(.home)"))
+  link.onclick = () => void (main.querySelector(link.hash).open = true);
 
 let unfolded = [];
 function forPaper(printing) {
@@ -41,7 +43,11 @@ addEventListener("beforeprint", () => forPaper(true));
 addEventListener("afterprint", () => forPaper(false));
 matchMedia("print").addEventListener("change", ({ matches }) => forPaper(matches));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
-main.addEventListener("toggle", ({ target }) => target.open && !bar.contains(target) && renderTables(target), true);
+main.addEventListener(
+  "toggle",
+  ({ target }) => target.open && !bar.contains(target) && renderTables(target),
+  true,
+);
 document.documentElement.style.setProperty("--title", `"${CSS.escape(document.title)}"`);
 restoreView();
 all(".top div.plot").forEach(draw);

@@ -6,7 +6,8 @@ function decimals(value, digits, signDisplay = "negative") {
   if (!formatters.has(key)) formatters.set(key, new Intl.NumberFormat("en", options));
   return formatters.get(key).format(value);
 }
-const priceDigits = (value) => Math.min(20, Math.max(2, 4 - Math.floor(Math.log10(Math.abs(value) || 1))));
+const priceDigits = (value) =>
+  Math.min(20, Math.max(2, 4 - Math.floor(Math.log10(Math.abs(value) || 1))));
 
 // By a column's `kind`. They match their namesakes in format.py.
 const FORMATS = {
@@ -18,7 +19,8 @@ const FORMATS = {
   money: (value) => decimals(value, 2, "exceptZero"),
   percent: (value) => `${decimals(100 * value, 1)}%`,
   change: (value) => `${decimals(100 * value, 1, "exceptZero")}%`,
-  fine_change: (value) => `${decimals(100 * value, value && Math.abs(value) < 5e-5 ? 4 : 2, "exceptZero")}%`,
+  fine_change: (value) =>
+    `${decimals(100 * value, value && Math.abs(value) < 5e-5 ? 4 : 2, "exceptZero")}%`,
 };
 
 // A table follows the view if its first heading is one of these. Rows that name no strategy stay.
@@ -32,7 +34,8 @@ function filterRows(grid) {
   const [follows, isInView] = ROW_TESTS[grid.querySelector("th").textContent] ?? [];
   if (!follows) return;
   grid.dataset.follows = follows;
-  for (const row of all("tbody tr", grid)) row.hidden = !isInView(row.cells[0].firstChild?.textContent);
+  for (const row of all("tbody tr", grid))
+    row.hidden = !isInView(row.cells[0].firstChild?.textContent);
 }
 
 // A row whose first cell is a button.
@@ -43,22 +46,27 @@ function rowOf([first, ...rest], onclick) {
   return row;
 }
 
+// In the order of the list's `rows_of`.
+const instrumentsOf = (list) =>
+  all("[data-instrument]", list.parentNode).map((panel) => panel.dataset.instrument);
+
 // Shows a trade on the chart of its instrument, with some time on either side.
 function showTrade(list, row) {
   const { columns, rows_of: rowsOf } = contentOf(list);
   const [opened, closed] = [columns[0].values[row], columns[1].values[row]];
   const margin = Math.max((closed - opened) / 2, (whole[1] - whole[0]) / 400, 1000);
-  const names = all("[data-instrument]", list.parentNode).map((panel) => panel.dataset.instrument);
+  const names = instrumentsOf(list);
   const traded = names.filter((_, at) => rowsOf[at].includes(row));
-  const instrument = names.length < 2 || traded.includes(view.instrument) ? view.instrument : traded[0];
-  choose({ period: [Math.round(opened - margin), Math.round(closed + margin)], instrument });
+  const instrument =
+    names.length < 2 || traded.includes(view.instrument) ? view.instrument : traded[0];
+  choose({ period: spanOf(opened - margin, closed + margin), instrument });
   list.parentNode.querySelector("figure").scrollIntoView();
 }
 
 function tradesInView(list) {
   const { columns, rows_of: rowsOf } = contentOf(list);
   const [opened, closed] = [columns[0].values, columns[1].values];
-  const names = all("[data-instrument]", list.parentNode).map((panel) => panel.dataset.instrument);
+  const names = instrumentsOf(list);
   const own = view.instrument ? (rowsOf[names.indexOf(view.instrument)] ?? []) : [...opened.keys()];
   const rows = own.filter((row) => overlaps(opened[row], closed[row]));
   const header = list.querySelector("[aria-sort]");
@@ -75,12 +83,19 @@ function showTrades(list, start = 0) {
     values[row] === null ? "-" : (names?.[values[row]] ?? FORMATS[kind](values[row])) + mark;
   const shown = rows.slice(start, start + size);
   const cells = (row) => contentOf(list).columns.map((column) => text(column, row));
-  list.querySelector("tbody").replaceChildren(...shown.map((row) => rowOf(cells(row), () => showTrade(list, row))));
+  list
+    .querySelector("tbody")
+    .replaceChildren(...shown.map((row) => rowOf(cells(row), () => showTrade(list, row))));
   const [first, last, count] = [start + 1, start + shown.length, rows.length].map(FORMATS.count);
-  list.querySelector(".pager span").textContent = rows.length ? `${first} to ${last} of ${count}` : "No trades";
+  list.querySelector(".pager span").textContent = rows.length
+    ? `${first} to ${last} of ${count}`
+    : "No trades";
   const [previous, next] = all(".pager button", list);
   Object.assign(previous, { disabled: start === 0, onclick: () => showTrades(list, start - size) });
-  Object.assign(next, { disabled: start + size >= rows.length, onclick: () => showTrades(list, start + size) });
+  Object.assign(next, {
+    disabled: start + size >= rows.length,
+    onclick: () => showTrades(list, start + size),
+  });
   fitTable(list);
 }
 
@@ -93,19 +108,28 @@ function sortBy(header) {
 
 // What was held as the period's last day closed, read from the instruments' panels.
 function showHoldings(grid) {
-  const end = days("1970-01-01", dayText((view.period ?? whole)[1]))[1];
+  const end = instant(dayText((view.period ?? whole)[1])) + DAY - 1;
   const panels = all("[data-instrument]", grid.parentNode).map((panel) => ({
     name: panel.dataset.instrument,
     held: contentOf(panel.querySelector(".plot")).data.at(-1),
   }));
   const row = panels[0].held.x.findLastIndex((time) => time <= end);
-  const title = row < 0 ? "Nothing was held yet" : `Held at the close of ${timeText(panels[0].held.x[row])}`;
+  const title =
+    row < 0 ? "Nothing was held yet" : `Held at the close of ${timeText(panels[0].held.x[row])}`;
   grid.querySelector("h3").textContent = title;
-  const rows = panels.map(({ name, held }) => ({ name, share: held.y[row], units: held.customdata[row] ?? 0 }));
+  const rows = panels.map(({ name, held }) => ({
+    name,
+    share: held.y[row],
+    units: held.customdata[row] ?? 0,
+  }));
   rows.sort((a, b) => Math.abs(b.share ?? 0) - Math.abs(a.share ?? 0));
   grid.querySelector("tbody").replaceChildren(
     ...rows.map(({ name, share, units }) => {
-      const cells = [name, FORMATS.units(units), units && share !== null ? FORMATS.fine_change(share) : "-"];
+      const cells = [
+        name,
+        FORMATS.units(units),
+        units && share !== null ? FORMATS.fine_change(share) : "-",
+      ];
       return rowOf(cells, () => {
         choose({ instrument: name });
         grid.parentNode.querySelector("figure").scrollIntoView();
@@ -145,7 +169,9 @@ function renderTables(root = main) {
   all(".grid:not(.trades, .holdings)", root).forEach(filterRows);
   const isOpen = (grid) => !grid.closest("[hidden], details:not([open])");
   all(".holdings", root).filter(isOpen).forEach(showHoldings);
-  all(".trades", root).filter(isOpen).forEach((list) => showTrades(list));
+  all(".trades", root)
+    .filter(isOpen)
+    .forEach((list) => showTrades(list));
   all(".grid:not(.trades)", root).filter(isOpen).forEach(fitTable);
 }
 

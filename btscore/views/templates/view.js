@@ -11,8 +11,14 @@ const instant = (text) =>
   Date.parse(text.length > 10 ? `${text.replace(" ", "T").replace(/T\d\d$/, "$&:00")}Z` : text);
 const isoText = (time) => new Date(time).toISOString().slice(0, -1);
 const dayText = (time) => isoText(time).slice(0, 10);
-const timeText = (time) => isoText(time).replace(/T00:00:00\.000$|(:00)?\.000$/, "").replace("T", " ");
+const timeText = (time) =>
+  isoText(time)
+    .replace(/T00:00:00\.000$|(:00)?\.000$/, "")
+    .replace("T", " ");
 const days = (first, last) => [instant(first), instant(last) + DAY - 1];
+// A span of more than a few days grows to whole days, as the date boxes show it.
+const spanOf = (first, last) =>
+  last - first > 5 * DAY ? days(dayText(first), dayText(last)) : [first, last].map(Math.round);
 const year = (number) => days(`${number}-01-01`, `${number}-12-31`);
 
 // Each array is stored once, and times as the gaps between them. This puts the arrays back.
@@ -24,15 +30,17 @@ function unpack(value) {
   }
   const series = stored.series[value.series];
   let time = 0;
-  return series.gaps ? (series.times ??= series.gaps.map((gap) => (time += gap * series.unit))) : series;
+  return series.gaps
+    ? (series.times ??= series.gaps.map((gap) => (time += gap * series.unit)))
+    : series;
 }
 const unpacked = [];
-const contentOf = ({ dataset: { content } }) => (unpacked[content] ??= unpack(stored.contents[content]));
+const contentOf = ({ dataset: { content } }) =>
+  (unpacked[content] ??= unpack(stored.contents[content]));
 
 const bar = main.querySelector(".bar");
 const [years, from, to, instruments, reset] = all(".years, .from, .to, .instruments, .reset", bar);
 const boxes = all(".strategies input", bar);
-const strategies = boxes.map((box) => box.value);
 const whole = stored.span; // the first and last instant of all charts
 const EVERYTHING = { period: null, hidden: [], instrument: "" };
 let view = EVERYTHING;
@@ -60,11 +68,14 @@ function toggleStrategy(name) {
   choose({ hidden: view.hidden.includes(name) ? others : [...others, name] });
 }
 
-const overlaps = (first, last) => !view.period || (first <= view.period[1] && last >= view.period[0]);
+const overlaps = (first, last) =>
+  !view.period || (first <= view.period[1] && last >= view.period[0]);
 const clipped = ([first, last]) => [Math.max(first, whole[0]), Math.min(last, whole[1])];
 function periodText() {
   const shown = overlaps(...whole) ? clipped(view.period ?? whole) : view.period;
-  return [...new Set(shown.map(dayText))].join(" to ");
+  const isWholeDays = !view.period || (view.period[1] + 1) % DAY === 0;
+  const text = isWholeDays ? dayText : (time) => timeText(time).slice(0, 16);
+  return [...new Set(shown.map(text))].join(" to ");
 }
 
 function showView(typedIn = null) {
@@ -78,13 +89,15 @@ function showView(typedIn = null) {
   instruments.value = view.instrument;
   for (const box of boxes) box.checked = !view.hidden.includes(box.value);
   const shown = boxes.filter((box) => box.checked).length;
-  bar.querySelector(".count").textContent = shown < boxes.length ? `${shown} of ${boxes.length}` : shown;
+  bar.querySelector(".count").textContent =
+    shown < boxes.length ? `${shown} of ${boxes.length}` : shown;
   reset.disabled = !view.period && !view.hidden.length && !view.instrument;
   render();
 }
 
 function warn(problem) {
-  bar.querySelector(".problem").textContent = problem && `${problem} Still showing ${periodText()}.`;
+  bar.querySelector(".problem").textContent =
+    problem && `${problem} Still showing ${periodText()}.`;
 }
 
 function readDates({ target }) {
@@ -99,16 +112,18 @@ function readDates({ target }) {
 function labelScope(block) {
   const follows = (what) => block.dataset.follows?.includes(what);
   const owner = block.closest("[data-strategy]")?.dataset.strategy;
+  const hidesAny = boxes.some((box) => !box.checked);
   const ignored = [
     view.period && !follows("period") && "the whole run",
     view.instrument && !follows("instrument") && "all instruments",
-    strategies.some((name) => view.hidden.includes(name)) && !follows("strategy") && !owner && "all strategies",
+    hidesAny && !follows("strategy") && !owner && "all strategies",
   ].filter(Boolean);
   const followed = [
     view.period && follows("period") && periodText(),
     follows("instrument") && view.instrument,
   ].filter(Boolean);
-  if (!block.firstElementChild.matches(".scope")) block.prepend(element("p", { className: "scope" }));
+  if (!block.firstElementChild.matches(".scope"))
+    block.prepend(element("p", { className: "scope" }));
   block.firstElementChild.replaceChildren(
     element("b", { className: "on-paper", textContent: owner ?? document.title }),
     ...followed.map((text) => element("span", { textContent: text })),
@@ -116,10 +131,15 @@ function labelScope(block) {
   );
 }
 
-for (let number = +dayText(whole[0]).slice(0, 4); number <= +dayText(whole[1]).slice(0, 4); number++) {
+for (
+  let number = +dayText(whole[0]).slice(0, 4);
+  number <= +dayText(whole[1]).slice(0, 4);
+  number++
+) {
   years.append(new Option(number, number));
 }
 instruments.append(...stored.instruments.map((name) => new Option(name, name)));
+bar.querySelector(".period").hidden = whole[0] === whole[1];
 instruments.hidden = stored.instruments.length < 2;
 years.onchange = () => choose({ period: years.value ? year(years.value) : null });
 from.oninput = to.oninput = readDates;
