@@ -254,8 +254,8 @@ Examples:
 )
 @click.argument("strategy", default="bayes")
 @declared_options("sweep")
-@json_option
-def sweep_command(strategy: str, as_json: bool, **typed: Any) -> None:
+@details_option
+def sweep_command(strategy: str, as_json: bool, details: bool, **typed: Any) -> None:
     """Try every combination of values, and say how much of the best result is luck.
 
     Parameters and costs take lists, as in 250,500,none, or ranges, as in FIRST:LAST:STEP. With no
@@ -265,13 +265,14 @@ def sweep_command(strategy: str, as_json: bool, **typed: Any) -> None:
     from btscore.search.grid import typed_values
     from btscore.search.runs import job_for, run_sweep
 
+    output.check_form(as_json, details)
     request = Request("sweep", values_of(typed, "sweep", parse_setting=typed_values))
     with output.stdout_kept_clean(as_json):
         job = job_for(None, None, strategy, request)
         result, paths = run_sweep(job, request, with_page=not as_json)
     if job.spec.is_built_in:
         output.exit_quickly()
-    output.show(result, paths, as_json)
+    output.show(result, paths, as_json, details)
 
 
 _SCORE_EXAMPLES = """\b

@@ -110,14 +110,14 @@ def publish_updates(saved: Sequence[tuple["Report", Path]], as_json: bool, detai
         click.echo("\n" + printable(f"Saved in {path.parent}: {path.name} and {page.name}"))
 
 
-def show(result: "Result", paths: Sequence[Path], as_json: bool) -> None:
+def show(result: "Result", paths: Sequence[Path], as_json: bool, details: bool = False) -> None:
     """Print a result that has saved itself at `paths`."""
     from btscore.views import export
 
     if as_json:
         print_json(result._content(".json"))
     else:
-        export.show(result)
+        export.show(result, details=details)
     names = ", ".join(path.name for path in paths)
     click.echo(printable(f"Saved in {paths[0].parent}: {names}"), err=as_json)
 

@@ -125,10 +125,8 @@ def what_could_be_seen(skill: SkillEvidence) -> str:
         return ""
     most = skill.edge_at_most or 0.0
     bound = f"adds at most {change(most)}" if most >= 0 else f"costs at least {percent(-most)}"
-    return (
-        f"timing {bound} a year; this run would usually show an edge of "
-        f"{percent(skill.detectable_edge)} or more"
-    )
+    missed = percent(skill.detectable_edge)
+    return f"timing {bound} a year; with these data, the test could miss an edge under {missed}"
 
 
 def _skill(everyone: Sequence[Evaluation], comparison: Comparison) -> _Answer:

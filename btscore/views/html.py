@@ -134,16 +134,17 @@ def _follows(chart: Chart) -> str:
     figures = [figure for figure in (chart.figure, *chart.panels.values()) if figure]
     follows = {
         "period": all(x["layout"].get("xaxis", {}).get("type") == "date" for x in figures),
-        "strategy": bool(_legend(chart)) or all("strategy" in x for x in figures),
+        "strategy": all("strategy" in x for x in figures)
+        or any("strategy" in line.get("meta", {}) for line in _legend(chart)),
         "instrument": chart.of_instruments,
     }
     return " ".join(choice for choice, is_followed in follows.items() if is_followed)
 
 
 def _legend(chart: Chart) -> list[Figure]:
-    """The first line of each strategy."""
+    """The named lines of a chart's one figure."""
     traces = (chart.figure or {}).get("data", [])
-    return [x for x in traces if "strategy" in x.get("meta", {}) and x.get("showlegend", True)]
+    return [x for x in traces if "name" in x and "line" in x and x.get("showlegend", True)]
 
 
 @cache

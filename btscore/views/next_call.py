@@ -9,6 +9,7 @@ from btscore.data.clock import frequency, median_step, time_labels
 from btscore.reports.report import Report
 from btscore.text import counted, printable
 from btscore.views.format import percent
+from btscore.views.glossary import feature_in_words
 from btscore.views.positions import position_sentence
 
 
@@ -87,7 +88,7 @@ def _reason(report: Report, call: dict[str, Any], p_up: float, horizon: int) -> 
         return f", only because {past}"
     if side * prior >= side * sum(term for _, term in terms):
         return f", mostly because {past}"
-    name = max(terms, key=lambda term: side * term[1])[0]
+    name = feature_in_words(max(terms, key=lambda term: side * term[1])[0])
     text = (
         f", mostly because the latest {name} is typical before a {'fall' if side < 0 else 'rise'}"
     )

@@ -40,18 +40,14 @@ def assumptions(comparison: Comparison, *, doubts: bool = True) -> list[str]:
 
 def assumption_blocks(comparison: Comparison, medium: Medium) -> list[Block]:
     """The assumptions, less the doubts. A page or a notebook folds the lesser ones away."""
-    if medium == Medium.DETAILS:
+    if medium in (Medium.SCREEN, Medium.DETAILS):
         return [*assumptions(comparison, doubts=False)]
     run, data = notes_of(comparison, NoteKind.RUN), notes_of(comparison, NoteKind.DATA)
-    rest = [
-        *run[_UNFOLDED:],
-        *data,
-        *notes_of(comparison, NoteKind.ROUTINE),
-        *_interest(comparison),
-    ]
-    title = counted(len(rest), "more note") + (
-        f", {len(data):,} on gaps or repairs in the data" if data else ""
-    )
+    routine = [*notes_of(comparison, NoteKind.ROUTINE), *_interest(comparison)]
+    rest = [*run[_UNFOLDED:], *data, *routine]
+    title = counted(len(rest), "more note")
+    if data:
+        title += f", {len(data):,} on gaps or repairs in the data"
     return [*basis(comparison), *run[:_UNFOLDED], Section(title, rest, folded=True)]
 
 

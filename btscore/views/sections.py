@@ -52,7 +52,7 @@ def document(result: Report | Comparison | Stress, medium: Medium, width: int) -
         [*notes.doubt_sentences(comparison), tables.summary_table(shown, medium, width)],
         verdicts(comparison),
         body,
-        notes.assumptions(comparison, doubts=False),
+        notes.assumption_blocks(comparison, medium),
         history.equity_chart(with_styles(shown)) if on_page else None,
         [item.name for item in shown],
     )

@@ -20,7 +20,7 @@ from btscore.arrays import previous
 from btscore.text import Note, NoteKind, printable
 from btscore.views import notes, sections
 from btscore.views.format import fine_change, money, price
-from btscore.views.glossary import MEANINGS
+from btscore.views.glossary import MEANINGS, feature_in_words, terms_in
 
 M = made.market(300)
 REPORT = made.guesser(made.market(1500), stated=0.6)
@@ -127,6 +127,12 @@ def test_a_portfolio_has_one_point_a_bar():
         trace for figure in figures_of(compare(many).html()) for trace in figure.get("data", [])
     ]
     assert max(len(trace["x"]) for trace in traces if trace.get("name") == "PWA") <= len(record)
+
+
+def test_a_features_name_is_explained():
+    assert feature_in_words("3M change over 21 bars") == "move in the 3-month yield over 21 bars"
+    assert feature_in_words("my signal") == "my signal"
+    assert ("10Y change", "Yield change") in terms_in("the latest 10Y change")
 
 
 def test_each_term_says_which_way_is_better():

@@ -146,7 +146,7 @@ def test_the_command(tmp_path):
     args = ["sweep", "-p", "features=yields,fx", "--band", "0,0.1", "--end", "2004-01-01"]
     printed = json.loads(command(*args, "--rank", "pwa", "--json", cwd=tmp_path).stdout)
     assert (printed["rank"], len(printed["table"])) == ("forecast_pwa", 4)
-    done = command(*args, cwd=tmp_path)
+    done = command(*args, "--details", cwd=tmp_path)
     assert "Probability of overfitting" in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 80
     folder = tmp_path / "btscore-reports"

@@ -56,9 +56,11 @@ function valuesInPeriod({ x, y, line }) {
   });
 }
 
+const extent = (values) => [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
+
 function axisRange(values, axis) {
   if (axis.rangemode === "tozero") values = [0, ...values];
-  let [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
+  let [low, high] = extent(values);
   if (axis.type === "log") [low, high] = [Math.log10(low), Math.log10(high)];
   const margin = (high - low) * 0.06 || Math.abs(high) * 0.01 || 0.01;
   return [low - margin, high + margin];
@@ -77,7 +79,7 @@ function fitToPeriod(traces, layout) {
     isEmpty &&= !values.length;
   }
   if (isEmpty) return [[], view.period ? "Nothing to draw in this period." : "Nothing to draw."];
-  const [first, last] = clipped(view.period ?? whole);
+  const [first, last] = view.period ? clipped(view.period) : extent(traces.flatMap(({ x }) => x));
   layout.xaxis.range = (first < last ? [first, last] : [first - DAY, last + DAY]).map(isoText);
   const remark = `Choose a shorter period to see these ${count.toLocaleString("en")} trades.`;
   return [
@@ -132,7 +134,7 @@ function showLegend(legend) {
   const traces = view.period
     ? tracesInView(contentOf(legend.parentNode.querySelector(".plot")))
     : [];
-  for (const button of legend.children) {
+  for (const button of all("button", legend)) {
     button.setAttribute("aria-pressed", !view.hidden.includes(button.value));
     const [growth, falls] = traces
       .filter((trace) => trace.meta?.strategy === escapeLabel(button.value) && !trace.fill)
