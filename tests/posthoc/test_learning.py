@@ -101,6 +101,26 @@ def test_few_trades_are_called_too_few(trades, tmp_path):
     assert "Too few trades" in learnt.save(tmp_path / "x.html").read_text("utf-8")
 
 
+def test_enough_trades_to_test_are_not_called_too_few():
+    text = " ".join(str(btscore.learn(*planted(0, 234, 0.0)[:2])).split())
+    assert "It closed 234 trades. That is enough to test" in text
+    assert "Too few" not in text
+
+
+def test_a_conditions_thresholds_give_its_win_rates():
+    learnt = btscore.learn(*planted(0, 400, 3.0)[:2])
+    found = learnt.conditions[0]
+    facts, won = learnt._facts, learnt.source.bets()["hit"]
+    values = facts.values[
+        list(zip(facts.names, facts.signed, strict=True)).index((found.name, found.signed))
+    ]
+    low, high = found.thresholds
+    assert found.win_rates[::2] == pytest.approx(
+        (won[values <= low].mean(), won[values >= high].mean())
+    )
+    assert f"at {low:.4g} or less" in " ".join(str(learnt).split())
+
+
 def test_a_run_with_no_trade_is_too_few():
     report = play(cerebro_with(random_bars(0, 30)), {}).report()
     assert "Too few trades" in str(btscore.learn(report))
