@@ -1,6 +1,15 @@
+import compileall
 import os
+from pathlib import Path
 
 import pytest
+
+
+def pytest_configure(config):
+    """Many tests start the command, which should neither compile itself nor spin up threads."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(Path(__file__).parent / "btscore", quiet=2)
 
 
 def pytest_runtest_setup(item):

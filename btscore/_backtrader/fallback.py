@@ -1,4 +1,4 @@
-"""Which loop runs, and how a lean run that meets a surprise is done again on the stock loop."""
+"""Which loop runs, and how a lean run that cannot go on is done again on the stock loop."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 _LEAN: ContextVar[bool | None] = ContextVar("lean", default=None)
 
 
-class _SteppedAside(BaseException):
+class _FellBack(BaseException):
     """Not an `Exception`, so that it passes through a strategy's own handlers."""
 
 
@@ -23,10 +23,10 @@ def may_run_lean() -> bool:
     return bool(_LEAN.get()) and bt.__version__ == PROVEN_VERSION
 
 
-def step_aside(*_: Any, **__: Any) -> NoReturn:
+def fall_back_to_stock_loop(*_: Any, **__: Any) -> NoReturn:
     """End the run: the strategy has touched something that the lean loop does not keep up."""
     _LEAN.set(False)
-    raise _SteppedAside
+    raise _FellBack
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def stock_loop() -> Iterator[None]:
 def on_lean_loop(function: Callable[_P, _T]) -> Callable[_P, _T]:
     """Let a function that builds and runs a `LeanCerebro` use the lean loop.
 
-    If that steps aside, the function is called again on the stock loop.
+    If that falls back, the function is called again on the stock loop.
     """
 
     @wraps(function)
@@ -57,10 +57,10 @@ def on_lean_loop(function: Callable[_P, _T]) -> Callable[_P, _T]:
             with _choosing(True):
                 try:
                     result = function(*args, **kwargs)
-                except (Exception, _SteppedAside):
+                except (Exception, _FellBack):
                     if _LEAN.get():
                         raise
-                if _LEAN.get():  # else it stepped aside, even if a bare `except` hid that
+                if _LEAN.get():  # else it fell back, even if a bare `except` hid that
                     return result
         with stock_loop():
             return function(*args, **kwargs)

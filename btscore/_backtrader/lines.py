@@ -9,7 +9,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader.fallback import step_aside
+from btscore._backtrader.fallback import fall_back_to_stock_loop
 
 _MOST_MOMENTS = 50_000
 _NUMBERS = (int, float)
@@ -51,7 +51,7 @@ def is_ours(thing: Any) -> bool:
 
 
 def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool = False) -> None:
-    """Put a line on `cursor`. Any attempt to move it by itself steps aside."""
+    """Put a line on `cursor`. Any attempt to move it by itself falls back to the stock loop."""
 
     def keep_place() -> None:
         line._idx, line.lencount = cursor.row, cursor.row + 1
@@ -120,13 +120,21 @@ def _shared_line(kind: Any) -> dict[str, Any]:
     def date(self: Any, ago: int = 0, tz: Any = None, naive: bool = True) -> Any:
         return datetime(self, ago, tz, naive).date()
 
-    row = property(lambda self: self.shared_cursor.row, step_aside)
+    row = property(lambda self: self.shared_cursor.row, fall_back_to_stock_loop)
     members = {x.__name__: x for x in (__getitem__, __len__, datetime, date)}
-    return members | {"known": 0, "_idx": row, "idx": row, "lencount": property(len, step_aside)}
+    return members | {
+        "known": 0,
+        "_idx": row,
+        "idx": row,
+        "lencount": property(len, fall_back_to_stock_loop),
+    }
 
 
 def _read_only_line(kind: Any) -> dict[str, Any]:
-    return _shared_line(kind) | {"__setitem__": step_aside, "set": step_aside}
+    return _shared_line(kind) | {
+        "__setitem__": fall_back_to_stock_loop,
+        "set": fall_back_to_stock_loop,
+    }
 
 
 def _line_list(kind: Any) -> dict[str, Any]:
@@ -165,7 +173,7 @@ def _feed(kind: Any) -> dict[str, Any]:
             values, row = line.array, line._idx
             return values[row] if 0 <= row < len(values) - 1 else None  # none on the last bar
 
-        return property(read, step_aside)
+        return property(read, fall_back_to_stock_loop)
 
     names = kind.lines.getlinealiases()
     members = {f"tick_{name}": tick(at) for at, name in enumerate(names) if name != "datetime"}

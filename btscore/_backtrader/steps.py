@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import backtrader as bt
 import numpy as np
 
-from btscore._backtrader.fallback import step_aside
+from btscore._backtrader.fallback import fall_back_to_stock_loop
 from btscore._backtrader.lines import MOMENTS, is_ours, is_stock
 
 _LIMIT, _TRAILING = bt.Order.Limit, bt.Order.StopTrail
@@ -41,7 +41,7 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
     notices, submitted, promised = broker.notifs, broker.submitted, broker._cash_addition
     waking, pending, positions = broker._toactivate, broker.pending, broker.positions
     accrued, options, schemes = broker.d_credit, broker.p, dict(broker.comminfo)
-    bars: dict[Any, _Quotes] = defaultdict(step_aside)
+    bars: dict[Any, _Quotes] = defaultdict(fall_back_to_stock_loop)
     bars.update({feed: _Quotes(feed, broker.getcommissioninfo(feed)) for feed in cerebro.datas})
     cash, is_first, endings = math.nan, True, getattr(broker, "endings", ())
     resting: list[_Resting] = []

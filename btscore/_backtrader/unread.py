@@ -1,7 +1,7 @@
 """What a lean run does not keep for a strategy that never reads it: observers and past orders.
 
 Whether it will is guessed from the names in its code. A wrong guess only costs time, since a
-read of what was left out steps aside.
+read of what was left out falls back to the stock loop.
 """
 
 import sys
@@ -12,7 +12,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btscore._backtrader.fallback import step_aside
+from btscore._backtrader.fallback import fall_back_to_stock_loop
 
 OBSERVER_NAMES = {"stats", "observers", "getobservers", "_addobserver"}
 ORDER_NAMES = {"orders", "_orders"}
@@ -44,15 +44,15 @@ def mentions(kind: Any, names: set[str]) -> bool:
 class _NoObservers(bt.metabase.ItemCollection):
     def __iter__(self) -> Iterator[Any]:
         is_starting = sys._getframe(1).f_code is bt.Strategy._start.__code__
-        return iter(self._items) if is_starting else step_aside()
+        return iter(self._items) if is_starting else fall_back_to_stock_loop()
 
-    __len__ = __getitem__ = __getattr__ = getnames = getitems = getbyname = step_aside
+    __len__ = __getitem__ = __getattr__ = getnames = getitems = getbyname = fall_back_to_stock_loop
 
 
 def guard_observers(strategy: Any) -> None:
     if type(strategy.stats) is bt.metabase.ItemCollection:
         strategy.stats.__class__ = _NoObservers
-    strategy.getobservers = step_aside
+    strategy.getobservers = fall_back_to_stock_loop
 
 
 class _NoOrders:
@@ -60,7 +60,7 @@ class _NoOrders:
         pass
 
     extend = append
-    __iter__ = __len__ = __getitem__ = __getattr__ = __repr__ = step_aside
+    __iter__ = __len__ = __getitem__ = __getattr__ = __repr__ = fall_back_to_stock_loop
 
 
 class _Families(defaultdict[int, deque[Any]]):

@@ -220,8 +220,8 @@ def report_of(ledger: Ledger, strategy: Any) -> Report:
 
 def _report(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded) -> Report:
     broker, feeds = ledger.broker, [ledger.feeds[index] for index in recorded.feeds]
-    settings, time = log.settings, recorded.record.time
-    return Report(
+    settings = log.settings
+    report = Report(
         name=type(strategy).__name__,
         parameters={name: json_value(value) for name, value in parameters_of(strategy).items()},
         costs=_costs(broker, feeds),
@@ -241,9 +241,8 @@ def _report(ledger: Ledger, strategy: Any, log: StrategyLog, recorded: Recorded)
         feature_gains=log.feature_gains,
         fatal_doubts=recorded.doubts,
         trusted=list(settings.trust),
-        risk_free=settings.risk_free.over(time),
-        benchmark=settings.benchmark and settings.benchmark.over(time),
     )
+    return report._with_rate_and_benchmark(settings.risk_free, settings.benchmark)
 
 
 def _costs(broker: Any, feeds: list[Any]) -> dict[str, str]:

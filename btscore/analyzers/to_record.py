@@ -83,9 +83,8 @@ def to_records(ledger: Ledger) -> list[Recorded]:
     records = []
     for log, instruments in zip(ledger.logs, held, strict=True):
         settings, totals = log.settings, [float(paid_in.sum()), float(unassigned.sum())]
-        cash_return = settings.risk_free.earned(bars.time)
         flows, universe = paid_in / len(held), bars.universe(settings, instruments)
-        record = Record(*account, (*instruments.values(),), cash_return, flows, universe)
+        record = Record(*account, (*instruments.values(),), flows=flows, universe=universe)
         if (getattr(ledger.broker.p, "leverage", None) or 1) > 1:  # only btscore's broker lends
             record = with_loans(record)
         doubts = bars.doubts(instruments) + bars.refusal_doubts(log, record, list(instruments))

@@ -249,7 +249,7 @@ class Record:
     value_before: Floats  # at the previous close, with any cash credited since
     unassigned: Floats  # changes in value that no fill explains; zero in a shared account
     instruments: tuple[Instrument, ...]
-    cash_return: Floats = field(default_factory=_unrecorded)  # since the previous bar
+    cash_return: Floats = field(default_factory=_unrecorded)  # since the last bar; `Report` sets it
     flows: Floats = field(default_factory=_unrecorded)  # cash added, while its meaning is unknown
     universe: tuple[Instrument, ...] = ()  # the other feeds that it could have traded
 

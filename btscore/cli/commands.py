@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 import btscore
 from btscore.cli import output
-from btscore.cli.options import declared_options, details_option, json_option, values_of
+from btscore.cli.parsing import declared_options, details_option, json_option, values_of
 from btscore.errors import InputError
 from btscore.options import options_of
 from btscore.storage import writable_folder

@@ -25,8 +25,8 @@ from btscore.loading.patches import USUAL_THRESHOLD, collecting_every, environme
 from btscore.loading.reach import Reach
 from btscore.loading.skipped_code import Ambiguity, SkippedCodeReader
 from btscore.loading.snapshot import Snapshot, UncopyableError
-from btscore.loading.sources import Sources
 from btscore.loading.top_level import MAIN_BLOCK, NO_BACKTEST, Skipped, TopLevel, own_strategies
+from btscore.loading.user_code import Sources
 from btscore.text import listed
 
 # Each library's shared random generator: the functions that seed it, read it and set it.

@@ -16,8 +16,8 @@ from typing import Any
 from btscore._backtrader import parameters_of
 from btscore.loading.reach import Reach
 from btscore.loading.snapshot import ATOMS, holds_no_state
-from btscore.loading.sources import Statement
 from btscore.loading.top_level import ASKS_IF_MAIN, MAIN_BLOCK, Skipped, is_strategy
+from btscore.loading.user_code import Statement
 
 ANY_PARAMETER, CONTRACT = "*", "<contract>"
 _ADDS_STRATEGY = {"addstrategy", "optstrategy", "signal_strategy"}

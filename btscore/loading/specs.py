@@ -14,16 +14,20 @@ from btscore.data.market import Market
 from btscore.errors import InputError, unknown
 from btscore.loading.project import Project
 from btscore.loading.skipped_code import ANY_PARAMETER, CONTRACT, Ambiguity
-from btscore.loading.sources import Sources
 from btscore.loading.top_level import MAIN_BLOCK, is_strategy, own_strategies
+from btscore.loading.user_code import Sources
 from btscore.strategies.baselines import BuyAndHold, SmaCross, TakeProfit
 from btscore.strategies.bayes import BayesStrategy
 from btscore.text import json_value, listed
 
 _NO_STRATEGY = "A strategy subclasses bt.Strategy. For a script that runs one, use btscore attach"
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-# Parameters of the built-in strategies that do nothing unless another has this value.
-NEEDS = {"barrier": ("labels", "triple-barrier"), "kelly_fraction": ("sizing", "kelly")}
+# Parameters of the built-in strategies that do nothing unless another has this value, or any.
+NEEDS = {
+    "barrier": ("labels", "triple-barrier"),
+    "kelly_fraction": ("sizing", "kelly"),
+    "volatility_of": ("volatility_target", "VALUE"),
+}
 
 
 @dataclass(frozen=True)
@@ -279,7 +283,11 @@ def with_settings(specs: Sequence[StrategySpec], settings: dict[str, Any]) -> li
 
 def idle_parameters(setting: Mapping[str, Any]) -> list[str]:
     """Those of a built-in strategy's setting that do nothing beside its others."""
-    return [x for x, (key, value) in NEEDS.items() if x in setting and setting.get(key) != value]
+    return [
+        name
+        for name, (key, value) in NEEDS.items()
+        if name in setting and (setting.get(key) is None or value not in (setting[key], "VALUE"))
+    ]
 
 
 def refuse_idle(settings: Sequence[Mapping[str, Any]]) -> None:

@@ -24,7 +24,7 @@ from btscore.loading.file_access import Access, watching_files
 from btscore.loading.notebooks import NotebookError, execute, prepare_namespace
 from btscore.loading.own_backtest import is_live
 from btscore.loading.patches import patched
-from btscore.loading.sources import Sources, Statement
+from btscore.loading.user_code import Sources, Statement
 
 MAIN_BLOCK = "is a main block, which an import leaves out"
 ASKS_IF_MAIN = "runs differently as a script and on import"

@@ -84,14 +84,14 @@ def resized(report: Report, steps: np.ndarray, shares: Floats, first: int) -> Re
         unassigned=unassigned,
         flows=flows,
     )
-    record = replace(rebuilt, cash_return=record.cash_return)
     accounting = report.accounting | {
         "start_value": start,
         "paid_in": float(flows.sum()),
         "unassigned": float(unassigned.sum()),
         "strategies_in_account": 1,
     }
-    return replace(report, record=record, accounting=accounting)._rows(first, len(record))
+    report = replace(report, record=rebuilt, accounting=accounting)
+    return report._with_rate_and_benchmark(report.risk_free)._rows(first, len(record))
 
 
 def _sizes_and_fees(

@@ -18,8 +18,8 @@ import numpy as np
 import btscore
 from btscore.bets.doubts import Kind
 from btscore.errors import InputError
-from btscore.loading.sources import Sources
 from btscore.loading.specs import BUILT_IN
+from btscore.loading.user_code import Sources
 from btscore.options import DATA, options_of, takes_options
 from btscore.reports.folders import Source, first_stem, open_reports
 from btscore.reports.real_fills import paired_fills

@@ -25,7 +25,7 @@ from btscore.loading.patches import (
 )
 from btscore.reports.comparison import qualified_names
 from btscore.reports.report import Report
-from btscore.running.unseen import Runs, scoring_every_run
+from btscore.running.hidden_scorecard import Runs, scoring_every_run
 from btscore.text import Note, counted, printable
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep

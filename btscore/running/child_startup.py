@@ -18,7 +18,7 @@ def _score_runs(backtrader) -> None:  # type: ignore[no-untyped-def]
         if not os.path.isdir(_FOLDER):  # this process has outlived the command
             return plain_run(self, *args, **kwargs)
         try:
-            from btscore.running.unseen import scored_run
+            from btscore.running.hidden_scorecard import scored_run
         except Exception:
             scored_run = None  # type: ignore[assignment]
         if scored_run is not None:

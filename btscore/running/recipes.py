@@ -15,8 +15,8 @@ import numpy as np
 
 from btscore.data.contract import Contract
 from btscore.loading.notebooks import read_notebook
-from btscore.loading.sources import Sources
 from btscore.loading.specs import BUILT_IN, StrategySpec
+from btscore.loading.user_code import Sources
 from btscore.options import SHORTCUTS, options_of
 from btscore.reports.recipe import Recipe, portable
 from btscore.reports.report import Report

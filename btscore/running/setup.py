@@ -148,9 +148,10 @@ class _Start(bt.Analyzer):
         for market, needed in zip(portfolio, periods, strict=True):
             if needed > (bars := len(market.prices)):
                 data = market.name if len(portfolio) > 1 else "the data"
+                cure = " Leave it out, or shorten them." if len(portfolio) > 1 else ""
                 raise UnsuitedError(
                     f"The indicators of {spec.name} need {needed:,} bars; {data} has {bars:,}."
-                    + " Leave it out, or shorten them." * (len(portfolio) > 1)
+                    + cure
                 )
         # Backtrader repeats `nextstart` until the feed that it waited for moves on: so take one
         # that has a bar on that row and, if any has, on the next.

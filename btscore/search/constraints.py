@@ -21,7 +21,7 @@ def constraint_of(where: Any, defaults: Mapping[str, Any]) -> Constraint | None:
 
     `defaults` has every name that they may use, with its value where a setting has none.
     """
-    given = where if isinstance(where, list | tuple) else [where] * (where is not None)
+    given = [] if where is None else where if isinstance(where, list | tuple) else [where]
     tests = [(x, x) if callable(x) else (x, _parsed(x, defaults)) for x in given]
 
     def allows(setting: dict[str, Any]) -> bool:

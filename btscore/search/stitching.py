@@ -10,7 +10,6 @@ from btscore.arrays import Floats, Ints, Times, sum_by
 from btscore.bets.building import record_from_fills
 from btscore.bets.record import FILL, FORECAST, Instrument, Phase, Record, Rows, with_loans
 from btscore.data.contract import Contract
-from btscore.data.rates import Rate
 from btscore.search.folds import bar_at
 from btscore.strategies.account import Account
 
@@ -85,7 +84,6 @@ def stitch_stints(
     time: Times,
     instruments: Sequence[Instrument],
     cash: float,
-    risk_free: Rate,
     contracts: Mapping[str, Contract],
 ) -> Record:
     """The record of an account that starts with `cash` and follows each stint in turn.
@@ -112,8 +110,8 @@ def stitch_stints(
         time, used, cash, universe=universe, unassigned=unassigned, flows=flows
     )
     if any(stint.account.may_borrow for stint in stints):
-        record = with_loans(record)
-    return replace(record, cash_return=risk_free.earned(time))
+        return with_loans(record)
+    return record
 
 
 class _Book:

@@ -90,9 +90,7 @@ def out_of_sample(
         raise InputError(f"{job.grid.describe(number)} failed when it was run again: {error}")
     stints.sort(key=lambda stint: stint.since)
     time, instruments, contracts = _prices(job, chosen or [best], recorded, stints[0].since)
-    record = stitch_stints(
-        stints, time, instruments, account.cash, job.settings.risk_free, contracts
-    )
+    record = stitch_stints(stints, time, instruments, account.cash, contracts)
 
     failed = int(np.isnan(rows["final_value"]).sum())
     remarks = [note for note in winner.remarks if getattr(note, "kind", None) == NoteKind.DATA]
@@ -119,11 +117,11 @@ def out_of_sample(
         remarks=remarks,
         record=record,
         trusted=winner.trusted,
-        risk_free=winner.risk_free,
         benchmark=winner.benchmark,
         checked=job.spec.is_built_in,
         carried_over=True,
     )
+    report = report._with_rate_and_benchmark(job.settings.risk_free)
     doubts = [] if repeats else [Doubt(Kind.UNCHECKED, report.data["start"], 1)]
     return replace(report, fatal_doubts=winner.fatal_doubts or doubts)
 

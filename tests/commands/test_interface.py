@@ -90,6 +90,11 @@ def test_a_parameter_that_does_nothing_is_refused(call):
         call()
 
 
+def test_what_a_volatility_target_is_of_needs_a_target():
+    with pytest.raises(InputError, match="only with --param volatility_target=VALUE"):
+        btscore.run("bayes", params={"volatility_of": "bet"})
+
+
 def test_settings_that_differ_only_in_such_a_parameter_are_tried_once():
     grid = {"sizing": ["linear", "kelly"], "kelly_fraction": [0.1, 0.5, 0.9]}
     assert len(btscore.sweep(grid, start="2016", jobs=1).table) == 4

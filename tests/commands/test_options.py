@@ -66,6 +66,7 @@ def test_every_command_is_covered():
     assert STARTS.keys() == group.commands.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STARTS)
 def test_nonsense_gets_a_message(name, capsys):
     if name == "update":

@@ -159,7 +159,9 @@ def test_what_it_does_not_handle_runs_on_the_stock_loop(strategy, options):
     assert on_lean_loop(outcome_of)(strategy, **options) == expected
 
 
-def test_it_runs_only_where_it_could_step_aside_and_on_the_proven_backtrader(monkeypatch):
+def test_it_runs_only_where_it_could_fall_back_to_stock_loop_and_on_the_proven_backtrader(
+    monkeypatch,
+):
     strategy = noting(len)
     assert on_lean_loop(outcome_of)(strategy)[1]
     assert not outcome_of(strategy)[1]

@@ -13,6 +13,7 @@ from btscore.running import parallel
 from btscore.search.checkpoints import Checkpoints
 
 distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

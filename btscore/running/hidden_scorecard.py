@@ -71,7 +71,7 @@ def scored_run(
     first_process, options = pickle.loads(Path(folder, _OPTIONS).read_bytes())
     # Other processes start in any order, so their runs go last, sorted by their parameters.
     started = time.time_ns() if os.getpid() == first_process else None
-    cerebro.addanalyzer(_Unseen, folder=folder, started=started, **options)
+    cerebro.addanalyzer(_HiddenScorecard, folder=folder, started=started, **options)
     try:
         return plain_run(cerebro, *args, **kwargs)
     except TypeError as error:
@@ -79,10 +79,12 @@ def scored_run(
             error.add_note(_ONE_CPU)
         raise
     finally:
-        cerebro.analyzers[:] = [spec for spec in cerebro.analyzers if spec[0] is not _Unseen]
+        cerebro.analyzers[:] = [
+            spec for spec in cerebro.analyzers if spec[0] is not _HiddenScorecard
+        ]
 
 
-class _Unseen(Scorecard):
+class _HiddenScorecard(Scorecard):
     """A scorecard that the script cannot find among its analyzers, and that its writers omit."""
 
     params = (("folder", None), ("started", None))
