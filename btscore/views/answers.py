@@ -31,6 +31,7 @@ from btscore.views.format import (
 
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
 _HEADLINE, _NAMES = 30, 40  # characters of names in an answer, and in the bottom line
+_RULED_OUT = "Ruled out, for a Sharpe ratio that trails by more than luck explains"
 _WITHHELD = "Not tested: the result is in doubt."
 ONLY_WINS = "they foretell which trades win, with no evidence that those return more"
 _FAULTS = (Outcome.OVERCONFIDENT, Outcome.UNDERCONFIDENT, Outcome.BELOW_BASE_RATE)
@@ -282,12 +283,14 @@ def _best(comparison: Comparison) -> Verdict:
         who = anyone if len(kept) == len(comparison.reports) else listed(kept)
         details.append(f"{who} could have the best Sharpe ratio (95% confidence set).")
     if beaten:
-        details.append(f"Ruled out: {listed(beaten)}.")
+        sharpe = {name: ratio(comparison.reports[name].performance["sharpe"]) for name in p_best}
+        behind = listed(f"{name} ({sharpe[name]})" for name in beaten)
+        details.append(f"{_RULED_OUT}: {behind}, against {sharpe[kept[0]]} for {kept[0]}.")
     if withheld:
         details.append(f"Left out, as in doubt: {listed(withheld)}.")
     if p_best and (absent := [x for x in comparison.reports if x not in {*p_best, *withheld}]):
         details.append(f"Left out, with too few bets or no Sharpe ratio: {listed(absent)}.")
-    gist = f"Ruled out: {listed(beaten, _HEADLINE)}." if beaten else ""
+    gist = f"{_RULED_OUT}: {listed(beaten, _HEADLINE)}." if beaten else ""
     if comparison._withheld_best:
         gist = f"{comparison._withheld_best[0]} leads only as it was filled."
     details += map(reversal_sentence, comparison._rank_reversals[:1])
