@@ -186,7 +186,7 @@ def test_it_equals_the_obvious_loop():
     ids=str,
 )
 def test_on_ragged_calendars_nothing_is_refused_and_the_gross_stays_capped(params):
-    report = btscore.run("bayes", ragged(), params={"warmup": 60} | params)
+    report = btscore.run("bayes", ragged(), params={"warmup": 60} | params, trust="too-good")
     record = report.record
     assert (report.accounting["refused_orders"], report.doubts) == (0, [])
     assert record.time[0] == ragged().index[60]
