@@ -400,7 +400,7 @@ class Report(Plottable):
     def drawdowns(self, count: int = 5) -> "pd.DataFrame":
         """The deepest falls from a high: `peak`, `trough`, `recovered` or NaT, and `depth`."""
         falls = worst_drawdowns(self._curve, whole_number("count", count, 1))
-        time = np.append(self.record.time, np.datetime64("NaT"))
+        time = np.append(self.record.time, np.datetime64("NaT", "s"))
         bars = {key: [getattr(x, key) for x in falls] for key in ("peak", "trough", "recovered")}
         dates = {key: time[[-1 if x is None else x for x in own]] for key, own in bars.items()}
         return self._frame(dates | {"depth": [fall.depth for fall in falls]})

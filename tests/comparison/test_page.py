@@ -106,6 +106,7 @@ def test_each_holding_has_a_row_in_the_top_table():
         assert f"(holding, for {report.name}) {close[-1] / close[0] - 1:+.1%}" in text
 
 
+@pytest.mark.slow
 def test_a_million_bars_give_a_small_page_whose_bands_hold_every_value():
     report = long_report(1_000_000)
     page = compare(report).html()

@@ -6,6 +6,7 @@ from datetime import date, datetime
 import backtrader as bt
 import pytest
 from data.made_up import bars
+from helpers import needs_parallel_optstrategy
 
 from btscore import Market
 
@@ -55,6 +56,7 @@ def test_a_feed_can_be_pickled_and_run_again():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@needs_parallel_optstrategy
 def test_optimisation_on_several_cpus():
     def returns(cpus):
         cerebro = bt.Cerebro(stdstats=False, maxcpus=cpus)

@@ -107,7 +107,7 @@ def test_text_that_is_no_list(text):
         ({"p_up": "p"}, "only to a strategy of your own"),
         ({"jobs": 2, "scheduler": "unused"}, "Give one"),
         ({"grid": {"fast": 5, "sma-cross.fast": 6}}, "given twice"),
-        ({"grid": {"commission": [0, 5]}}, "must be a number from 0"),
+        ({"grid": {"commission": [0, 5]}}, "must be a share of each fill"),
     ],
 )
 def test_mistakes(options, message):

@@ -37,6 +37,7 @@ def test_overfitting_probability_against_a_loop(edge):
 GRID = {"features": ["a", "b", "c"], "window": [40, 80, 160], "horizon": [1, 3], "warmup": 50}
 
 
+@pytest.mark.slow
 def test_the_winner_on_noise_is_not_called_skilful():
     results = [btscore.sweep(GRID, random_market(seed), jobs=1).luck for seed in range(25)]
     assert sum(luck["skill_found"] for luck in results) <= 3  # at 5%, more happens once in 30

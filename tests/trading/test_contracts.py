@@ -4,7 +4,15 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Scripted, bars, cerebro_with, play, random_bars, random_market
+from helpers import (
+    Scripted,
+    bars,
+    cerebro_with,
+    needs_parallel_optstrategy,
+    play,
+    random_bars,
+    random_market,
+)
 
 import btscore
 from btscore import Contract, Market
@@ -329,6 +337,7 @@ def test_a_contract_reaches_a_cerebro_of_ones_own_through_set_costs():
         play(cerebro(), {0: 1})
 
 
+@needs_parallel_optstrategy
 def test_contracts_survive_optimisation_on_several_cpus():
     cerebro = cerebro_with(cash=50_000, maxcpus=2)
     cerebro.adddata(market([4000, 4001, 4003, 4006], **vars(ES)).feed())
