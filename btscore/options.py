@@ -108,7 +108,7 @@ ACCOUNT = (
     Option("borrowing", _TRADING, "RATE", f"Yearly interest on shorts: {Account.borrowing:.0%}."),
     Option("leverage", _TRADING, "TIMES", "The most that longs plus shorts may be, in accounts."),
     Option("loan_rate", _TRADING, "RATE",
-           "Yearly interest on borrowed cash: the US short rate plus --borrowing."),
+           "Yearly interest on borrowed cash: --risk-free plus --borrowing."),
     Option("fill_at", _TRADING, ("open", "close"),
            "Market orders fill at the next open, or in doubt at the close that they were made on."),
     Option("sizer", _STRATEGY, "PERCENT%|UNITS|probability",

@@ -118,9 +118,11 @@ class Broker(LendingBroker):
 
     @cached_property
     def tries_new_orders(self) -> bool:
-        """Only an account of plain shares and no leverage is limited by its cash."""
-        has_contracts = any(isinstance(x, ContractScheme) for x in self.comminfo.values())
-        return self.p.leverage is None and not has_contracts
+        """Cash is the limit only with no leverage, no sized contracts, and shares or no shares."""
+        schemes = [self.getcommissioninfo(feed) for feed in self.cerebro.datas]
+        is_mixed = len({contract_of(x).is_funded for x in schemes}) > 1
+        has_contracts = any(isinstance(x, ContractScheme) for x in schemes)
+        return self.p.leverage is None and not has_contracts and not is_mixed
 
     def _round_to_lots(self, order: Any) -> bool:
         """False if less than one lot is left of the order."""

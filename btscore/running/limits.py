@@ -10,7 +10,7 @@ from btscore._backtrader import pending_orders
 from btscore.strategies.costs import contract_of, point_value
 
 ROUNDING = 1e-9
-_NOTHING = (0.0, 0.0, 0.0, 0.0)
+_NOTHING = (0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 class Exposure:
@@ -42,9 +42,9 @@ class Exposure:
 
     def allows(self, feed: Any, price: float, size: float, fee: float) -> bool:
         """Whether the account can hold that signed size of a feed, once it has paid the fee."""
-        (worth, margin, longs, shorts), _ = self._with(feed, price, size)
+        (worth, margin, longs, shorts, shares), _ = self._with(feed, price, size)
         if self._leverage is None:  # cash pays for the longs, and the shorts are as limited
-            needed = max(longs - shorts, shorts)
+            needed = max(longs - shorts, shorts, shares)  # a short future raises none for shares
         else:
             needed = (longs + shorts) / self._leverage
         return margin + needed <= (self._broker.cash + worth - fee) * (1 + ROUNDING)
@@ -55,16 +55,17 @@ class Exposure:
         return list(map(add, map(sub, self._totals, old), new)), new
 
     def _entry(self, feed: Any, price: float, size: float) -> tuple[float, ...]:
-        """What the position held is worth, then the margin, long and short value of `size`."""
+        """The worth of the position held, then the margin, long, short and cash value of `size`."""
         scheme, held = self._broker.getcommissioninfo(feed), self._broker.positions[feed]
         worth = 0.0
         if held.size:
             worth = scheme.getvaluesize(held.size, price)
             worth += scheme.cashadjust(held.size, held.adjbase, price)
         if not scheme.stocklike and contract_of(scheme).margin:
-            return worth, abs(size) * scheme.stake(price), 0.0, 0.0
+            return worth, abs(size) * scheme.stake(price), 0.0, 0.0, 0.0
         value = size * abs(price) * point_value(scheme)
-        return worth, 0.0, max(value, 0.0), max(-value, 0.0)
+        as_shares = value if contract_of(scheme).is_funded else 0.0
+        return worth, 0.0, max(value, 0.0), max(-value, 0.0), as_shares
 
 
 def borrowed_share(broker: Any) -> float:

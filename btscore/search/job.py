@@ -104,7 +104,8 @@ class Job:
     def parts(self, number: int) -> tuple[StrategySpec, Market | Portfolio, Account]:
         setting = self.grid.setting(number)
         market = self.markets[setting.pop(INSTRUMENT)]
-        account = Account(**{key: setting.pop(key) for key in ACCOUNT_KEYS if key in setting})
+        terms = {key: setting.pop(key) for key in ACCOUNT_KEYS if key in setting}
+        account = Account(**terms, risk_free=self.settings.risk_free)
         own = {key.rpartition(".")[2]: value for key, value in setting.items()}
         return replace(self.spec, parameters=self.spec.parameters | own), market, account
 

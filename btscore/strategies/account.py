@@ -59,7 +59,8 @@ class Account:
     borrowing: Any = 0.01
     sizer: Any = None  # for orders that state no size; see `sizer_rule`
     leverage: float | None = None  # the most that longs plus shorts may be, in accounts
-    loan_rate: Any = None  # on borrowed cash; by default the US short rate plus `borrowing`
+    loan_rate: Any = None  # on borrowed cash; by default `risk_free` plus `borrowing`
+    risk_free: Any = None  # the run's `Rate`, which is no option of the account's own
     fill_at: str = "open"  # or "close": that of the bar on which a market order was made
 
     def __post_init__(self) -> None:
@@ -88,7 +89,7 @@ class Account:
         return (self.leverage or 1) > 1
 
 
-ACCOUNT_KEYS = tuple(field.name for field in fields(Account))
+ACCOUNT_KEYS = tuple(field.name for field in fields(Account) if field.name != "risk_free")
 
 
 @lru_cache(256)

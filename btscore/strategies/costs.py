@@ -145,7 +145,7 @@ def _loan_rate(account: Account) -> Rate:
     """The yearly interest on borrowed cash."""
     if account.loan_rate is not None:
         return short_rate(account.loan_rate)
-    base = short_rate()
+    base = short_rate(account.risk_free)
     name = f"{base.name} plus {account.borrowing * 100:g}%"
     return replace(base, name=name, yearly=base.yearly + account.borrowing)
 
