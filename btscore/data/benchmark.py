@@ -1,6 +1,6 @@
 """What a user asks a strategy to be compared with, in place of holding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,13 @@ from btscore.data.clock import (
     stamp,
     unit_and_count,
 )
+from btscore.data.contract import CENTS
 from btscore.errors import DataError
 
 CASH = "cash"
 _MOST_STALE = 7 * DAY  # at either end
 _LONGEST_HOLIDAY = 12 * DAY
+_FEWEST_WEEKS, _CLEARLY_BETTER = 4, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Benchmark:
     name: str
     time: Times
     close: Floats
+    currency: str = ""  # empty if unknown
 
     def over(self, time: Times) -> "Benchmark":
         """Only the closes that those times need. Refuses closes that cannot be lined up."""
@@ -38,7 +41,41 @@ class Benchmark:
             raise DataError(f"The benchmark {self.name} {fault}, or leave out --benchmark.")
         rows = self.rows_at(time)
         kept = slice(max(rows.min(), 0), rows.max() + 2) if len(rows) else slice(1)
-        return Benchmark(self.name, self.time[kept], self.close[kept])
+        return replace(self, time=self.time[kept], close=self.close[kept])
+
+    def require_comparable(self, other: "Benchmark") -> None:
+        """Refuse closes in another currency, or weeks whose Sundays are their first days.
+
+        A week that is dated on a Sunday is taken to end then, as in pandas. Some sites start it
+        then, and only the prices can show that.
+        """
+        own, wanted = (CENTS.get(x.currency, x.currency) for x in (self, other))
+        if own and wanted and own != wanted:
+            raise DataError(
+                f"The benchmark {self.name} is in {own}, but the account is in {wanted}. Give one "
+                f"in {wanted}, or make the report with --benchmark, --currency {wanted} and "
+                f"--exchange-rates {own}=FILE."
+            )
+        for weekly, second in ((self, other), (other, self)):
+            on_sundays = np.is_busday(weekly.time.astype("datetime64[D]"), weekmask="Sun")
+            if 2 * on_sundays.sum() > len(on_sundays) > _FEWEST_WEEKS:
+                as_ends, as_starts = (
+                    second._correlation(weekly.time + shift, weekly.close)
+                    for shift in (0 * DAY, DAY)
+                )
+                if as_starts > as_ends + _CLEARLY_BETTER:
+                    raise DataError(
+                        f"The weeks of {weekly.name} seem to start on the Sundays that date them, "
+                        f"so they are out of step with {second.name}. Add a day to those dates."
+                    )
+
+    def _correlation(self, time: Times, close: Floats) -> float:
+        """How closely its moves follow those of these closes, in standard errors."""
+        rows = self.rows_at(time)
+        is_shared = (rows >= 0) & (rows < len(self.time) - 1) & ~np.isnan(close)
+        own, given = np.nan_to_num(np.diff([self.close[rows[is_shared]], close[is_shared]]))
+        scale = np.linalg.norm(own) * np.linalg.norm(given)
+        return float(abs(own @ given) / scale * len(own) ** 0.5) if scale else 0.0
 
     def rows_at(self, time: Times) -> Any:
         """The latest close by the end of each bar, or -1. A day's close comes with its last bar."""
@@ -111,4 +148,5 @@ def benchmark_of(given: Any) -> Benchmark | None:
     market = given if isinstance(given, Market) else Market(given, name="the benchmark")
     market.require_settled_splits()
     time = market.prices.index.to_numpy().astype("datetime64[ms]")
-    return Benchmark(market.name, time, market.prices["close"].to_numpy())
+    close = market.prices["close"].to_numpy()
+    return Benchmark(market.name, time, close, market.contract.currency or "")

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from btscore.arrays import Bools, Ints, Times
+from btscore.data.benchmark import Benchmark
 from btscore.data.clock import DAY, stamp, step
 from btscore.data.contract import CENTS, currency_code
 from btscore.data.market import Market
@@ -18,7 +20,8 @@ from btscore.data.readers.rows import from_frame, series_of
 from btscore.errors import DataError, InputError
 from btscore.text import data_note, listed
 
-# The least and the most dollars that one unit has been worth since 2005, roughly.
+# The least and the most dollars that one unit was worth in these years, rounded outwards.
+_FIRST_YEAR, _LAST_YEAR = 2005, 2026
 _DOLLARS = {
     "USD": (1.0, 1.0),
     "AUD": (0.55, 1.11),
@@ -29,7 +32,7 @@ _DOLLARS = {
     "DKK": (0.12, 0.22),
     "EUR": (0.95, 1.61),
     "GBP": (1.03, 2.12),
-    "HKD": (0.12, 0.13),
+    "HKD": (0.12, 0.131),
     "INR": (0.01, 0.026),
     "JPY": (0.006, 0.0135),
     "KRW": (0.0006, 0.0012),
@@ -56,25 +59,59 @@ def in_one_currency(
             `Market`, "FILE:COLUMN" or a ticker such as "JPY=X". Under a pair such as "USDJPY",
             it is the yen for a dollar.
     """
-    if not isinstance(rates, Mapping | None):
-        raise InputError(f"exchange_rates must map currencies to rates, not {rates!r:.60}.")
-    rates = {str(key).strip().upper().replace("/", ""): x for key, x in (rates or {}).items()}
-    quoted = {x.contract.currency for x in portfolio if x.contract.currency}
+    rates = _by_code(rates)
     if currency is None and not rates and len({x.currency for x in portfolio} - {None}) < 2:
         return portfolio
-    known = {CENTS.get(code, code) for code in quoted}
+    names = {x.name: CENTS.get(code, code) for x in portfolio if (code := x.contract.currency)}
+    known = set(names.values())
     if currency is None:
         unrated = known - rates.keys()
         currency = unrated.pop() if len(unrated) == 1 and (len(known) > 1 or not rates) else "USD"
     home = currency_code(currency)
-    found = {code: _rate(code, home, rates, portfolio) for code in sorted(known - {home})}
+    found = {home: _constant(1.0)}
+    for code in sorted(known - {home}):
+        if (series := _rate(code, home, rates, portfolio.index)) is None:
+            raise InputError(
+                f"The account is in {home}, but {listed(x for x in names if names[x] == code)} is "
+                f"priced in {code}. Give the {home} that one {code} is worth: --exchange-rates "
+                f"{code}=FILE (exchange_rates={{{code!r}: series}})."
+            )
+        found[code] = series
     if rates and not all(market.contract.currency for market in portfolio):
         raise InputError(
             f"No instrument needs the exchange rate {listed(rates)} in an account in {home}. "
             "State each one's currency in its contract (--contract currency=JPY)."
         )
-    found[home] = _constant(1.0)
     return Portfolio((_converted(x, home, found) for x in portfolio), name=portfolio.name)
+
+
+def converted_benchmark(
+    benchmark: Benchmark, currency: str | None, rates: Mapping[str, Any] | None
+) -> Benchmark:
+    """The benchmark in the account's currency, as far as it has a rate, or else as it is."""
+    code, home = CENTS.get(benchmark.currency, benchmark.currency), currency_code(currency or "USD")
+    bars = benchmark.time
+    if code in ("", home) or (series := _rate(code, home, _by_code(rates), bars[-1:])) is None:
+        return benchmark
+    rows, is_recent = _latest_rates(series, bars)
+    if not is_recent.any():
+        raise DataError(f"The exchange rates of {code} cover no date of {benchmark.name}.")
+    close = benchmark.close * series.to_numpy()[rows]
+    return Benchmark(benchmark.name, bars[is_recent], close[is_recent], home)
+
+
+def _by_code(rates: Any) -> dict[str, Any]:
+    if not isinstance(rates, Mapping | None):
+        raise InputError(f"exchange_rates must map currencies to rates, not {rates!r:.60}.")
+    return {str(key).strip().upper().replace("/", ""): x for key, x in (rates or {}).items()}
+
+
+def _latest_rates(series: pd.Series, bars: Times) -> tuple[Ints, Bools]:
+    """For each bar, the row of the last rate that was known, and whether that is a recent one."""
+    known = series.index.to_numpy()
+    rows = (known.searchsorted(bars, side="right") - 1).clip(min=0)
+    ages, period = bars - known[rows], step(known)
+    return rows, (len(known) == 1) | ((ages >= -period) & (ages <= _OLDEST_RATE + period))
 
 
 def _converted(market: Market, home: str, rates: dict[str, pd.Series]) -> Market:
@@ -85,16 +122,12 @@ def _converted(market: Market, home: str, rates: dict[str, pd.Series]) -> Market
         return market
     series = rates[CENTS[code]] / 100 if code in CENTS else rates[code]
     market.exchange_rate = series
-    if len(series) == 1:
-        return market
-    bars, known = market.prices.index.to_numpy(), series.index.to_numpy()
-    period = step(known)
-    first = int(bars.searchsorted(known[0] - period))
-    ages = bars[first:] - known[(known.searchsorted(bars[first:], side="right") - 1).clip(min=0)]
-    if not len(ages) or ages.max() > _OLDEST_RATE + period:
-        lacking = bars[first + np.argmax(ages > _OLDEST_RATE + period)] if len(ages) else bars[0]
+    is_recent = _latest_rates(series, market.prices.index.to_numpy())[1]
+    first = int(is_recent.argmax())
+    if not is_recent[first:].all():
+        lacking = market.prices.index[first + is_recent[first:].argmin()]
         raise DataError(
-            f"The exchange rates of {code} have no recent value on {stamp(pd.Timestamp(lacking))}, "
+            f"The exchange rates of {code} have no recent value on {stamp(lacking)}, "
             f"where {market.name} has a bar. Give rates that cover its prices, or an earlier end."
         )
     if first:
@@ -104,18 +137,15 @@ def _converted(market: Market, home: str, rates: dict[str, pd.Series]) -> Market
     return market
 
 
-def _rate(code: str, home: str, unused: dict[str, Any], portfolio: Portfolio) -> pd.Series:
+def _rate(code: str, home: str, unused: dict[str, Any], bars: Any) -> pd.Series | None:
     """Take a currency's rate out of `unused`, as its worth in `home` by when that was known."""
     key = next((key for key in (code, code + home, home + code) if key in unused), None)
     if key is None:
-        names = listed(x.name for x in portfolio if CENTS.get(x.currency or "", x.currency) == code)
-        raise InputError(
-            f"The account is in {home}, but {names} is priced in {code}. Give the {home} that one "
-            f"{code} is worth: --exchange-rates {code}=FILE (exchange_rates={{{code!r}: series}})."
-        )
+        return None
     series = _series(unused.pop(key), f"The exchange rate {key}")
     series = 1 / series if key == home + code else series
-    _require_right_way_up(series, code, home, key)
+    dated = series if len(series) > 1 else pd.Series(series.iloc[0], bars)
+    _require_right_way_up(dated, code, home, key)
     return series
 
 
@@ -151,15 +181,15 @@ def _require_right_way_up(series: pd.Series, code: str, home: str, key: str) -> 
     """Refuse a rate that is outside the range of its history, while its inverse is inside."""
     if code not in _DOLLARS or home not in _DOLLARS:
         return
-    recent = series.loc["2005":]
-    slack = 1 if key == code and len(recent) else 2  # a pair has stated its direction
+    # A pair has stated its direction, and other years may have seen other rates.
+    is_tabled = series.index.year.isin(range(_FIRST_YEAR, _LAST_YEAR + 1))
+    slack = np.where(is_tabled & (key == code), 1, 2)
     low = _DOLLARS[code][0] / _DOLLARS[home][1] / slack
     high = _DOLLARS[code][1] / _DOLLARS[home][0] * slack
-    values = recent if len(recent) else series
-    as_given, inverse = (x.between(low, high).mean() for x in (values, 1 / values))
+    as_given, inverse = (x.between(low, high).mean() for x in (series, 1 / series))
     if inverse > as_given + 0.05:
         other = code + home if key == home + code else home + code
         raise InputError(
             f"The exchange rate {key} looks the wrong way up: it makes one {code} worth "
-            f"{values.median():.4g} {home}. Name it {other}, or give its inverse."
+            f"{series.median():.4g} {home}. Name it {other}, or give its inverse."
         )

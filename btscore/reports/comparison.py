@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from btscore.data.benchmark import Benchmark
 from btscore.data.rates import NO_RATE, Rate, short_rate
 from btscore.errors import InputError
 from btscore.reports.factors import Exposures, as_factor, exposures_of, factors_from, rival_from
@@ -26,6 +27,7 @@ from btscore.reports.pairwise import (
 from btscore.reports.presentation import Plottable
 from btscore.reports.report import Report
 from btscore.reports.verdicts import SKILL, Evaluation, Tries, despite_doubts, evaluate, judge
+from btscore.reports.yardsticks import require_comparable
 from btscore.stats.timing import LEVEL
 from btscore.text import numbered, printable
 
@@ -57,8 +59,12 @@ class Comparison(Plottable):
         rate = _one_rate(reports) if risk_free is None else short_rate(risk_free)
         rivals = benchmark if isinstance(benchmark, list | tuple) and benchmark else [benchmark]
         benchmark, *others = map(rival_from, rivals)
-        self._factors = [as_factor(other) for other in others if other and len(other.time)]
-        self._factors += [] if factors is None else factors_from(factors)
+        further = [other for other in others if other and len(other.time)]
+        factors = [] if factors is None else factors_from(factors)
+        for other in (*further, *(Benchmark(x.name, x.days, x.growth) for x in factors)):
+            for report in reports:
+                require_comparable(other, report.record)
+        self._factors = [*map(as_factor, further), *factors]
         reports = [report._with_rate_and_benchmark(rate, benchmark) for report in reports]
         spans = [report.record.time[[0, -1]] for report in reports if len(report.record)]
         start = max((span[0] for span in spans), default=None)

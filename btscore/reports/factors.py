@@ -53,7 +53,7 @@ def rival_from(given: Any) -> Benchmark | None:
         return benchmark_of(given)
     if given.doubts:
         raise DataError(f"{given.name} is in doubt, so it is no benchmark: {given.doubts[0]}.")
-    return Benchmark(given.name, given.record.time, _growth(given))
+    return Benchmark(given.name, given.record.time, _growth(given), given.record.currency)
 
 
 def _growth(report: Report) -> Floats:
@@ -72,7 +72,7 @@ def period_ends(time: Times) -> tuple[Times, Any]:
     if gap > 20 * DAY:
         days = (days.astype("datetime64[M]") + np.timedelta64(1, "M")).astype("datetime64[D]") - DAY
     elif is_slow(gap):
-        days = np.busday_offset(days, 0, roll="forward", weekmask="Fri")
+        days = np.busday_offset(days - 2 * DAY, 0, roll="forward", weekmask="Fri")
     rows = np.flatnonzero(np.append(days[1:] != days[:-1], True)[: len(days)])
     return days[rows], rows
 

@@ -37,6 +37,7 @@ from btscore.reports.recipe import Recipe
 from btscore.reports.since_frozen import SinceFrozen, since_frozen
 from btscore.reports.stress import Stress, stress_of
 from btscore.reports.verdicts import SKILL, corrected_gains, judge
+from btscore.reports.yardsticks import require_comparable
 from btscore.stats.plausibility import implausible_bars
 from btscore.stats.timing import Timing, timing_test
 from btscore.storage import write_unless_other
@@ -315,7 +316,10 @@ class Report(Plottable):
         if risk_free is not None:
             record = replace(self.record, cash_return=risk_free.earned(time))
             report = replace(report, record=record, risk_free=risk_free.over(time))
-        return report if benchmark is None else replace(report, benchmark=benchmark.over(time))
+        if benchmark is not None:
+            require_comparable(benchmark, self.record)
+            report = replace(report, benchmark=benchmark.over(time))
+        return report
 
     def _bet_columns(self, view: str) -> dict[str, Any]:
         check_view(view)

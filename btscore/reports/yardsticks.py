@@ -66,6 +66,12 @@ def hindsight_rate(record: Record, view: str, bets: Bets) -> Bets:
     return _stated_at((rises / np.maximum(counts, 1))[group], view, bets)
 
 
+def require_comparable(benchmark: Benchmark, record: Record) -> None:
+    """Refuse a benchmark in another currency than the record's, or a week out of step with it."""
+    for item in record.instruments if len(benchmark.time) else ():
+        benchmark.require_comparable(Benchmark(item.name, record.time, item.close, record.currency))
+
+
 def holding_of(record: Record, benchmark: Benchmark | None = None) -> Holding | None:
     """The benchmark, or else the record's instruments, weighted by its mean exposure to each.
 

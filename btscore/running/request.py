@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from btscore.analyzers.strategy_log import Settings
-from btscore.data.currencies import in_one_currency
+from btscore.data.currencies import converted_benchmark, in_one_currency
 from btscore.data.portfolio import Portfolio
+from btscore.data.rates import short_rate
 from btscore.data.readers.contracts import contracts_by_name
 from btscore.errors import InputError
 from btscore.loading.specs import StrategySpec, spec_of, with_settings
 from btscore.options import DATA, SHORTCUTS, given_options, options_of
+from btscore.reports.factors import rival_from
 from btscore.reports.report import Report
 from btscore.reports.serialization import encode
 from btscore.running.setup import until
@@ -60,11 +62,13 @@ class Request:
 
     @cached_property
     def account(self) -> Account:
-        return Account(**self.among(ACCOUNT_KEYS))
+        return Account(**self.among(ACCOUNT_KEYS), risk_free=short_rate(self["risk_free"]))
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings.of(self["risk_free"], self["benchmark"], **self.among(["start", "trust"]))
+        if (rival := rival_from(self["benchmark"])) and self["exchange_rates"]:
+            rival = converted_benchmark(rival, self["currency"], self["exchange_rates"])
+        return Settings.of(self["risk_free"], rival, **self.among(["start", "trust"]))
 
     @cached_property
     def folder(self) -> Path | None:

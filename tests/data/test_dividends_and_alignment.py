@@ -11,6 +11,7 @@ from btscore import Market, Portfolio, load_yahoo, read_prices
 from btscore.data import yahoo as downloads
 from btscore.errors import DataError
 from btscore.reports.evidence import holding_evidence
+from btscore.reports.factors import exposures_of
 
 PRICES = ["open", "high", "low", "close"]
 TOTAL = bars(500, level=100)
@@ -119,6 +120,8 @@ def slower(rule, **options):
     ("prices", "benchmark"),
     [
         (slower("W-MON", label="left", closed="left"), TOTAL),
+        (slower("W"), TOTAL),
+        (slower("W"), slower("W")),
         (slower("MS"), TOTAL),
         (slower("MS"), slower("ME")),
         (slower("W-FRI"), slower("W-MON", label="left", closed="left")),
@@ -140,6 +143,20 @@ def test_an_instrument_has_no_alpha_against_itself(prices, benchmark):
 def test_a_benchmark_that_cannot_be_lined_up_is_refused(benchmark, message):
     with pytest.raises(DataError, match=message):
         against(TOTAL, benchmark)
+
+
+@pytest.mark.parametrize("other", [TOTAL, slower("W"), slower("W-FRI")])
+def test_weeks_that_start_on_their_sundays_are_refused_until_they_are_moved(other):
+    sundays = slower("W", label="left")
+    for pair in [(sundays, other), (other, sundays)][: 1 if other is TOTAL else 2]:
+        with pytest.raises(DataError, match="Add a day to those dates"):
+            against(*pair)
+    assert against(sundays.shift(1, freq="D"), other).beta == pytest.approx(1, abs=0.1)
+
+
+def test_weeks_that_end_on_their_sundays_line_up_with_factors():
+    report = btscore.run("buy-and-hold", slower("W"), benchmark=TOTAL, risk_free=0)
+    assert exposures_of(report, []).explained == pytest.approx(1, abs=0.1)
 
 
 def test_tickers_that_differ_only_in_case_are_one():

@@ -472,3 +472,41 @@ def test_a_favourable_verdict_must_not_rest_on_an_assumed_rate(first, currency):
     assumed = holding({"risk_free": None})
     assert assumed.withheld
     assert "only an assumption" in assumed.reason
+
+
+@pytest.mark.parametrize("terms", [{"kind": "fx"}, {"kind": "future", "multiplier": 2}, {}])
+def test_only_a_short_in_shares_raises_cash_for_shares(terms):
+    prices = [100, 100, 102, 101, 103, 104]
+    markets = {"hedge": market(prices, **terms), "share": market(prices)}
+    report = scripted({0: targets(-0.8, 0), 1: targets(-0.8, 1.5)}, markets)
+    assert report.accounting["refused_orders"] == (1 if terms else 0)
+    assert not scripted({0: targets(-0.8, 0.9)}, markets).accounting["refused_orders"]
+
+
+def test_loans_follow_a_stated_short_rate():
+    options = {"leverage": 2, "risk_free": 0.063, "borrowing": 0.01}
+    report = scripted({0: 1500}, market([100, 100, 102, 101, 103, 104]), **options)
+    assert np.diff(report.record.value)[1] == pytest.approx(1500 * 2 - 50_000 * 0.0002)
+    assert report.costs["leverage"] == "up to 2 with loans at 6.30% a year plus 1%"
+
+
+def test_a_benchmark_in_another_currency_is_converted_or_refused():
+    sony, dollars = market(*TOKYO, currency="JPY"), market(*TOKYO, currency="USD")
+    report = scripted({0: 10}, dollars, benchmark=sony, exchange_rates={"JPY": YEN})
+    worth = np.array(TOKYO[1]) * [0.010, *YEN[:-1]]
+    returns = holding_of(report.record, report.benchmark).returns
+    assert returns == pytest.approx(worth[1:] / worth[:-1] - 1)
+    with pytest.raises(InputError, match=r"in JPY.*--currency USD and --exchange-rates JPY="):
+        scripted({0: 10}, dollars, benchmark=sony)
+    for rivals in (sony, [dollars, sony], scripted({0: 10}, sony)):
+        with pytest.raises(InputError, match="is in JPY"):
+            btscore.compare([report], benchmark=rivals)
+
+
+@pytest.mark.parametrize(("year", "rate"), [(2001, 0.85), (2020, 1.1), (2031, 0.9)])
+def test_a_rate_is_judged_by_the_years_of_the_run(year, rate):
+    prices = bars(*TOKYO, index=pd.bdate_range(str(year), periods=6))
+    paris = Market(prices, opens="real", contract={"currency": "EUR"})
+    for given in (rate, pd.Series(rate, prices.index)):
+        report = scripted({0: 1}, paris, exchange_rates={"EUR": given})
+        assert gains(report) == [x * rate for x in (5, -5, -15, -10, 15)]
