@@ -49,6 +49,12 @@ def position_table(report: Report, most: int | None = None) -> Table:
     if all(x.p_up is None for x in busy):
         headers, rows = headers[:-1], [row[:-1] for row in rows]
     notes = [f"{x.instrument}: {_waiting(x.other_orders)}" for x in busy[:most] if x.other_orders]
+    last = len(report.record) - 1
+    stated = (x.forecasts["horizon"][x.forecasts["bar"] == last] for x in report.record.instruments)
+    if len(horizons := {int(horizon) for own in stated for horizon in own}) == 1:
+        notes.append(
+            f"Each chance is from the next open to {counted(horizons.pop(), 'bar')} later."
+        )
     if len(busy) > len(rows):
         notes.append(f"--details has {counted(len(busy) - len(rows), 'more instrument')}.")
     return Table("", headers, rows, notes)

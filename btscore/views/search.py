@@ -260,7 +260,7 @@ class _SweepText:
             )
         if others:
             details.append(f"Hardly any difference: {listed(others)}.")
-        return Verdict(question, f"On average, {listed(best[:3])}.", details)
+        return Verdict(question, f"On average, {listed(best[:2])}.", details)
 
     def search_notes(self, *, in_full: bool = True) -> Iterator[str]:
         sweep, job = self.sweep, self.sweep._job
