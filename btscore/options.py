@@ -90,7 +90,8 @@ _FEATURES = f"{_STRATEGY} data"
 # fmt: off
 # Each stands for `--param NAME=VALUE`.
 SHORTCUTS = (
-    Option("model", _STRATEGY, "NAME", "gaussian (the default), joint, kde, discrete or student."),
+    Option("model", _STRATEGY, "NAME",
+           "gaussian (the default), selective, joint, kde, discrete or student."),
     Option("horizon", _TRADING, "BARS", "How far ahead to forecast: 1."),
     Option("window", _STRATEGY, "BARS", "Train on only this many rows. By default, on all."),
     Option("warmup", "run check sweep", "BARS", "Rows before the first forecast: 504."),

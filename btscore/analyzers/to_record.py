@@ -1,4 +1,17 @@
-"""Turn a ledger into one `Record` per strategy, with its doubtful fills marked."""
+"""Turn a ledger into one `Record` per strategy, with its doubtful fills marked.
+
+Brackets, signals, filtered bars and cheats are scored as filled; a cheat-on-close fill belongs to
+the next bar, where the broker books it. Fills on a feed that compensates another belong to that
+other. A resampled bar, or a replayed piece, is a bar. A horizon counts its feed's own bars, from
+the first open that has not passed. A missing open or close stands in for the other, a price of 0
+outside a listing is none, and a negative price counts by its size. Short interest is a cost of the
+bar in which the broker takes it, shared by the strategies on the side of the net position.
+
+Value is `unassigned` where the broker's does not follow from size, price and multiplier: an open
+position under a stock-like scheme with a multiplier, or futures with leverage or `automargin`; a
+short that has doubled under `shortcash=False`; compensating feeds with different schemes;
+`set_fund_history`; and a custom scheme or broker that makes P&L of its own.
+"""
 
 from array import array
 from collections import defaultdict

@@ -3,6 +3,7 @@
 They keep their sides, lengths, sizes, confidence and costs, and lose only their timing. A 200-day
 rule in a rising market scores about 70% this way, so 50% is no yardstick. The figure is a mean
 over many shifts. Their spread is no test of skill, since exits depend on the prices.
+It goes by closes, without interest or exchange rates.
 """
 
 from collections.abc import Iterator

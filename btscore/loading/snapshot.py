@@ -1,4 +1,8 @@
-"""Put users' modules back as they were just after their import, without running them again."""
+"""Put users' modules back as they were just after their import, without running them again.
+
+If the strategy reads what cannot be copied, such as a generator, its file is imported again. A
+module of the calling program is not reset if the strategy imports it only inside a function.
+"""
 
 import csv
 import gc

@@ -1,4 +1,8 @@
-"""Run a sweep."""
+"""Run a sweep.
+
+`BayesStrategy` on one plain share runs in `simulator`, and all else on the lean loop. If the
+winner's result differs on Backtrader's own loop, the whole sweep is done again on that.
+"""
 
 import sys
 from collections import Counter

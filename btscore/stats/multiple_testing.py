@@ -1,4 +1,9 @@
-"""Corrections for looking at many strategies at once."""
+"""Corrections for looking at many strategies at once.
+
+Timing skill uses the max statistic: each bar's term gets a random sign, the same for all tries,
+and the highest z is kept. Near copies are lucky together, so they cost little. The other verdicts
+use Holm's method.
+"""
 
 from collections.abc import Sequence
 from functools import cache
