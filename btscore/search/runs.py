@@ -1,8 +1,4 @@
-"""Run a sweep.
-
-`BayesStrategy` on one plain share runs in `simulator`, and all else on the lean loop. If the
-winner's result differs on Backtrader's own loop, the whole sweep is done again on that.
-"""
+"""Run a sweep."""
 
 import sys
 from collections import Counter

@@ -2,6 +2,9 @@
 
 It follows `BayesStrategy` under `set_costs` operation by operation, and a property test holds
 the two to the cent. Refusals and whole units depend on the path, so it must loop over the bars.
+
+Leverage, contracts that state more than a kind, costs by the unit, portfolios and subclasses run on
+the lean loop instead. If a winner differs on the stock loop, the whole sweep is done again on that.
 """
 
 import hashlib
