@@ -12,6 +12,10 @@ from itertools import accumulate
 from typing import Any
 
 # Control characters, and the marks that reverse the direction of writing.
+CURRENCIES = (  # a pattern for their codes
+    "USD|EUR|GBP|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW|[SND][EOK]K|BRL|MXN|ZAR|PLN|SGD|TRY|RUB|CZK"
+    "|HUF|RON"
+)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PATH_START = r"""(?<![^\s'"(\[=])"""
 _FOLDERS = re.compile(_PATH_START + r"""(/|[A-Za-z]:\\+)([^\s/\\'"]+[/\\]+)+""")

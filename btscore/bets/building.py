@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def bar_times(market: "Market") -> Times:
     """A market's times, in a record's unit."""
-    return market.prices.index.round("ms").to_numpy().astype("datetime64[ms]")
+    return (market.prices.index.to_numpy() + np.timedelta64(500, "us")).astype("datetime64[ms]")
 
 
 def contract_series(market: "Market", latest_bars: Times) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from btscore.data.rates import yearly_rate
 from btscore.errors import InputError, check_range, unknown
+from btscore.text import CURRENCIES
 
 KINDS = ("share", "future", "fx", "index")
 # Prices that are quoted in hundredths, with the currency that they are hundredths of.
@@ -19,6 +20,7 @@ _INDEX_NAME = re.compile(
     r"(VIX|VIXCLS|VVIX|VXN|SPX|GSPC|NDX|IXIC|TNX|US\d+Y|DGS\d+(MO)?)([ ,_-]+(1?D|DAILY|HISTORY))?",
     re.IGNORECASE,
 )
+_PAIR = re.compile(f"((?:{CURRENCIES}){{2}})(?!T)[A-Z]{{0,3}}")  # EURUSDT is a coin's price
 _AMOUNTS = ("multiplier", "margin", "fee", "tick", "lot")
 
 
@@ -79,7 +81,9 @@ class Contract:
 
     @classmethod
     def for_symbol(cls, symbol: str) -> "Contract":
-        """The kind that a name such as ^GSPC, VIX, ES=F or EURUSD=X states."""
+        """The terms that a name such as ^GSPC, VIX, ES=F or EURUSD states."""
+        if pair := currency_pair(symbol):
+            return cls(kind="fx", currency=pair[3:])
         by_ending = {"=F": "future", "=X": "fx"}.get(symbol[-2:].upper(), "share")
         return cls(kind="index" if _INDEX_NAME.fullmatch(symbol) else by_ending)
 
@@ -94,6 +98,8 @@ class Contract:
             terms = _parse_terms(terms)
         if not isinstance(terms, Mapping):
             raise InputError(f"Expected a btscore.Contract, a dict or text, not {terms!r:.60}.")
+        if not terms:
+            return self
         names = [field.name for field in fields(self)]
         for name in terms:
             if name not in names:
@@ -141,6 +147,12 @@ class Contract:
         if self.carry:
             words.append(f"carry {self.carry.name}")
         return ", ".join(words)
+
+
+def currency_pair(name: str) -> str:
+    """The six letters of a pair that is named as in EUR/USD, EURUSD=X or EURUSD.pro, or ""."""
+    found = _PAIR.fullmatch(re.sub(r"[\W_]", "", name).upper())
+    return found[1] if found else ""
 
 
 def currency_code(given: Any) -> str:

@@ -15,6 +15,7 @@ from btscore.bets.doubts import Kind, doubt_code, mark_fills
 from btscore.bets.performance import warm_up_bars
 from btscore.bets.record import FILL, Instrument, Phase, Record, Rows
 from btscore.data.clock import stamp
+from btscore.data.contract import currency_pair
 from btscore.data.market import Market
 from btscore.data.opens import SAME_PRICE
 from btscore.data.portfolio import Portfolio
@@ -36,7 +37,7 @@ from btscore.posthoc.matching import (
     zone_notes,
 )
 from btscore.posthoc.other_columns import check_other_columns, require_multiplier
-from btscore.posthoc.reconciling import reconcile
+from btscore.posthoc.reconciling import Columns, reconcile
 from btscore.posthoc.restating import (
     adjust_fully,
     distance_outside,
@@ -51,7 +52,6 @@ from btscore.text import Note, counted, data_note, listed
 
 _FAR = 0.01  # a fill this far outside its bar, as a share of the price, is more than slippage
 _IMPOSSIBLE = 0.04  # and one this far outside the bars beside it too is not of these prices
-_PAIR = re.compile(f"({CODES})({CODES})[A-Z]{{0,3}}$".replace("USDT?", "USD(?!T)"))  # as EURUSD.pro
 _AVERAGES = "If rows hold the average prices of several fills, export the fills themselves."
 _ROUNDING = 1e-4  # of a price, relative; in a narrow bar, a twentieth of its range
 _LONG_IDLE, _FEWEST_FILLS = 60, 10  # for the bars after the last fill to be left out
@@ -94,23 +94,27 @@ def score_fills(fills: Any, market: Any = None, **options: Any) -> Report:
     portfolio.require_settled_splits()
     markets = portfolio.markets
     table = fills_of(rows, names, partial(_latest_prices, markets))
-    parts = dict(iter(table.groupby(table["row"].map(pd.Series(places, rows.cells.index)))))
-    time, held, confirmed = np.unique(np.concatenate([bar_times(own) for own in markets])), [], []
+    columns = {x: table[x].values for x in table if x != "time"}
+    columns["time"] = pd.DatetimeIndex(table["time"])
+    parts = table.groupby(places[rows.cells.index.get_indexer(table["row"])]).indices
+    time = np.unique(np.concatenate([bar_times(own) for own in markets]))
+    held, confirmed, multipliers = [], [], np.ones(len(table))
     for place, own in enumerate(markets):
         placed, multiplier = np.empty(0, dtype=FILL), own.contract.multiplier
-        if place in parts:
-            placed, multiplier, is_confirmed = _place_fills(parts[place], own, rows, request)
-            table.loc[parts[place].index, "multiplier"] = multiplier
+        if (at := parts.get(place)) is not None:
+            part = {name: column[at] for name, column in columns.items()}
+            placed, multiplier, is_confirmed = _place_fills(part, own, rows, request)
+            multipliers[at] = multiplier
             confirmed.append(is_confirmed)
         held.append(_instrument(own, time, placed, multiplier, has_swaps="credit" in rows.roles))
-    check_other_columns(rows, table, is_confirmed=all(confirmed))
+    check_other_columns(rows, table.assign(multiplier=multipliers), is_confirmed=all(confirmed))
 
     traded = [item for item in held if len(item.fills)]
     universe = [x for x in held if not len(x.fills) and len(held) >= FEWEST_FEEDS]
     record = record_from_fills(time, traded, cash, universe=universe)
     record, remarks = _without_idle_ends(record, request["start"], request["end"])
     remarks += _remarks(record, rows, table)
-    read = [*rows.notes, *zone_notes(markets, pd.DatetimeIndex(table["time"]), rows.source)]
+    read = [*rows.notes, *zone_notes(markets, columns["time"], rows.source)]
     read += [note for own in markets for note in own.notes if not data_note(note).features]
     report = Report(
         name=str(request.given.get("name", rows.name)),
@@ -141,22 +145,14 @@ def _on_contracts(
     Unless exchange rates are given, those of any pair among the markets serve.
     """
     markets = [adjust_fully(market) for market in portfolio]
-    firsts = np.unique(places, return_index=True)[1]
-    named = dict(
-        zip(
-            places[firsts],
-            zip(names.iloc[firsts], price_currency(rows)[firsts], strict=True),
-            strict=True,
-        )
-    )
-    pairs = {}
+    named, firsts = np.unique(places, return_index=True)
+    stated = zip(names.iloc[firsts], price_currency(rows).iloc[firsts], strict=True)
+    in_table, pairs = dict(zip(named, stated, strict=True)), {}
     for place, market in enumerate(markets):
-        name, currency = named.get(place, ("", ""))
-        terms = (
-            {"currency": currency} if re.fullmatch(CODES, currency) and len(currency) == 3 else {}
-        )
-        if pair := _PAIR.match(re.sub(r"[\W_]", "", name or market.name).upper()):
-            pairs[pair[1] + pair[2]], terms = market, {"currency": pair[2], "kind": "fx"}
+        name, currency = in_table.get(place, ("", ""))
+        terms = {"currency": currency} if re.fullmatch(f"(?!USDT)({CODES})", currency) else {}
+        if pair := currency_pair(name or market.name):
+            pairs[pair], terms = market, {"currency": pair[3:], "kind": "fx"}
         if terms and market.currency is None:
             markets[place] = market.with_contract(terms)
     home, options = request["currency"] or "USD", dict(request.given)
@@ -178,48 +174,50 @@ def _latest_prices(markets: Sequence[Market], name: str, time: pd.DatetimeIndex)
 
 
 def _place_fills(
-    table: pd.DataFrame, market: Market, rows: TradeList, request: Request
+    table: Columns, market: Market, rows: TradeList, request: Request
 ) -> tuple[Rows, float, bool]:
     """One instrument's fills on its market's bars, its multiplier, and if its money agrees."""
     given = {market.contract.multiplier} - {1} or set(request.among(["multiplier"]).values())
-    sizes = {*table["multiplier"][table["multiplier"] > 0], *given}
+    sizes = {*np.unique(table["multiplier"][table["multiplier"] > 0]), *given}
     if len(sizes) > 1:
         raise DataError(
             f"{rows.source}: {market.name} has the multipliers {listed(f'{x:g}' for x in sizes)}. "
             "Give each contract its own prices, and state no multiplier but the table's. Or say "
             f"{advice('ignore', rows.roles['multiplier'][0])}."
         )
+    _require_one_currency(table, market, rows)
     stated = next(iter(sizes), None)
-    time, price = pd.DatetimeIndex(table["time"]), table["price"].to_numpy()
+    time, price = table["time"], table["price"]
     is_share = market.contract.is_funded and (stated or 1) == 1
     bar, index = session_bars(market, time, price, is_share=is_share), market.prices.index
     if (lost := bar < 0).any():
         raise DataError(
-            f"{rows.source}, row {table['row'][lost].iloc[0]}: {market.name} has no bar at "
+            f"{rows.source}, row {table['row'][lost][0]}: {market.name} has no bar at "
             f"{stamp(time[lost][0])} ({counted(lost.sum(), 'fill')} in all). Its prices run from "
             f"{stamp(index[0])} to {stamp(index[-1])}. Give prices that cover the fills, or "
             "correct the date."
         )
     shares, paid = price_scales(market, bar, price)
     _check_prices(table, market, rows, bar, price / (shares * paid)[bar])
-    table = table.assign(size=table["size"] * shares[bar], price=price / shares[bar])
+    table |= {"size": table["size"] * shares[bar], "price": price / shares[bar]}
     if np.ptp(shares[bar]):  # a round trip states one size: that of its entry
         is_exit = table["closes"] & (table["trip"] >= 0) & (table["size"] != 0)
-        entered = table["size"].groupby(table["trip"]).transform("first")
-        table["size"] = table["size"].mask(is_exit, -entered)
+        entered = pd.Series(table["size"]).groupby(table["trip"]).transform("first")
+        table["size"] = np.where(is_exit, -entered, table["size"])
+    rate, table["home_price"] = np.ones(len(bar)), table["price"]
+    if market.exchange_rate is not None:
+        item = instrument_of(market, bar_times(market), stated or 1.0)
+        rate, table["home_price"] = item.exchange_rate[bar], item.converted(table["price"], bar)
     # A table that states no currency shows its fees and profits in the account's.
-    item = instrument_of(market, bar_times(market), stated or 1.0)
-    rate = item.exchange_rate[bar]
     table["conversion"] = np.where(table["currency"] == "", 1 / rate, 1.0)
-    table["home_price"] = item.converted(table["price"].to_numpy(), bar)
-    table["fee"] *= table["conversion"]
+    table["fee"] = table["fee"] * table["conversion"]
     fees, multiplier, is_confirmed = reconcile(rows, table, stated)
     if stated is None and not is_confirmed:
         require_multiplier(rows, table)
     if market.contract.fee and not fees.any():
-        fees = market.contract.fee * np.abs(table["size"].to_numpy() / shares[bar])
+        fees = market.contract.fee * np.abs(table["size"] / shares[bar])
         rows.note(f"it lists no fees for {market.name}, so those of its contract are charged")
-    table = table.assign(fee=fees * rate, price=table["price"] / paid[bar])
+    table |= {"fee": fees * rate, "price": table["price"] / paid[bar]}
     fills = _within_bars(table, market, bar, request["market_on_close"])
     fills = with_dividends(market, fills, paid)
     if ((shares * paid)[bar] != 1).any():
@@ -232,16 +230,28 @@ def _place_fills(
     return fills, multiplier, is_confirmed
 
 
+def _require_one_currency(table: Columns, market: Market, rows: TradeList) -> None:
+    """A share may be listed in several, and a table or its prices may be of another listing."""
+    named = (*table["currency"].unique(), market.contract.currency or "")
+    codes = {code.replace("GBp", "GBX") for code in named if len(code) == 3}
+    if market.contract.is_funded and len(codes) > 1:
+        raise DataError(
+            f"{rows.source}: {market.name} is priced in {listed(sorted(codes))}. Give each listing "
+            "its own name and prices. If a column names the account's currency, say "
+            f"{advice('ignore', rows.label('currency') or 'NAME')}."
+        )
+
+
 def _check_prices(
-    table: pd.DataFrame, market: Market, rows: TradeList, bar: Ints, price: Floats
+    table: Columns, market: Market, rows: TradeList, bar: Ints, price: Floats
 ) -> None:
     """Refuse fills that cannot have been made at these prices."""
     high, low, close = market.prices.to_numpy()[:, 1:4].T
     if not (far := distance_outside(market, bar, price) > _FAR).any():
         return
-    if (is_part := far & (table["size"] == 0).to_numpy()).any():
+    if (is_part := far & (table["size"] == 0)).any():
         raise DataError(
-            f"{rows.source}, row {table['row'][is_part].iloc[0]}: an open trade is not valued at "
+            f"{rows.source}, row {table['row'][is_part][0]}: an open trade is not valued at "
             f"its bar's price, so part of it seems to be closed. {_AVERAGES}"
         )
     # A fill outside the session may have the prices of the bar before or after, or any between.
@@ -250,7 +260,7 @@ def _check_prices(
     unseen = np.where(high[bar] > low[bar], 0.0, 4 * np.abs(close[near[2]] - close[near[0]]).mean())
     impossible = beyond > _IMPOSSIBLE * np.abs(close[bar]) + unseen
     at = int((impossible if impossible.any() else far).argmax())
-    first = f"row {table['row'].iloc[at]}, at {price[at]:g} in a bar from {low[bar[at]]:g} to "
+    first = f"row {table['row'][at]}, at {price[at]:g} in a bar from {low[bar[at]]:g} to "
     first += f"{high[bar[at]]:g}"
     if impossible.any() or 3 * (far & (high > low)[bar]).sum() > max(len(far), 6):
         raise DataError(
@@ -261,15 +271,14 @@ def _check_prices(
     rows.note(f"{counted(far.sum(), 'fill')} over {_FAR:.0%} outside its bar (first in {first})")
 
 
-def _within_bars(table: pd.DataFrame, market: Market, bar: Ints, market_on_close: bool) -> Rows:
+def _within_bars(table: Columns, market: Market, bar: Ints, market_on_close: bool) -> Rows:
     """The fills, each with its place within its bar."""
-    fills = np.zeros(len(table), dtype=FILL)
+    fills = np.zeros(len(bar), dtype=FILL)
     open_, high, low, close = market.prices.to_numpy()[bar, :4].T
-    price, side = table["price"].to_numpy(), np.sign(table["size"].to_numpy())
-    tolerance = np.minimum(_ROUNDING * np.abs(close), (high - low) / 20) + SAME_PRICE * np.abs(
-        close
-    )
-    tolerance = np.where(high > low, tolerance, _ROUNDING * np.abs(close))
+    price, side = table["price"], np.sign(table["size"])
+    rounding = _ROUNDING * np.abs(close)
+    tolerance = np.minimum(rounding, (high - low) / 20) + SAME_PRICE * np.abs(close)
+    tolerance = np.where(high > low, tolerance, rounding)
     at_open, at_close = (_filled_at(x, price, side, tolerance) for x in (open_, close))
     # A price that fits both the open and the close counts as whichever is more common.
     opens_mostly = (at_open & ~at_close).sum() > (at_close & ~at_open).sum()
@@ -303,7 +312,7 @@ def _instrument(
     """A market and its fills on the clock of all the markets."""
     fills["bar"] = np.searchsorted(time, bar_times(market))[fills["bar"]]
     item = replace(instrument_of(market, time, multiplier), fills=fills)
-    if not has_swaps:  # which would be its carry as it was really paid
+    if market.contract.carry and not has_swaps:  # which are its carry as it was really paid
         item = replace(item, interest=-previous(item.notional) * item.carry_return)
     low, high = item.low, item.high
     # A fill inside a bar may have been a limit order, which needs a trade through its price.
@@ -344,6 +353,12 @@ def _remarks(record: Record, rows: DatedRows, table: pd.DataFrame) -> Iterator[s
         int((np.sign(x.after_fills) != np.sign(previous(x.after_fills)))[x.after_fills != 0].sum())
         for x in record.instruments
     )
+    sold = [x.name for x in record.instruments if x.after_fills[[0, -1]].max() < 0]
+    if sold and table["trip"].max() < 0:
+        yield (
+            f"The first and last positions in {listed(sold, 200)} are shorts. If that first fill "
+            "sold an older holding, export from an earlier date."
+        )
     if (trips := table["trip"].max() + 1) > trades:
         yield (
             f"A trade runs from flat to flat, so {trips:,} round trips that overlap "
@@ -354,16 +369,14 @@ def _remarks(record: Record, rows: DatedRows, table: pd.DataFrame) -> Iterator[s
 def _costs(traded: Sequence[Instrument]) -> dict[str, str]:
     fills = np.concatenate([item.fills for item in traded])
     multipliers = np.concatenate([item.point_value[item.fills["bar"]] for item in traded])
-    worth = (np.abs(fills["size"] * fills["price"]) * multipliers)[fills["order"] >= 0]
-    fills = fills[fills["order"] >= 0]  # the others pay out dividends
-    rate = fills["fee"].sum() / (worth.sum() or 1)
-    is_share = (
-        np.allclose(fills["fee"], rate * worth, rtol=0.01, atol=0)
-        and np.ptp(worth) > 0.05 * worth.max()
-    )
+    is_trade = fills["order"] >= 0  # the others pay out dividends
+    worth = np.abs(fills["size"] * fills["price"] * multipliers)[is_trade]
+    fees = fills["fee"][is_trade]
+    rate, varies = fees.sum() / (worth.sum() or 1), np.ptp(worth) > 0.05 * worth.max()
+    is_share = varies and np.allclose(fees, rate * worth, rtol=0.01, atol=0)
     commission = f"{rate * 1e4:.3g} bp" if is_share else "as set by the table"
     return {
-        "commission": commission if fills["fee"].any() else "none",
+        "commission": commission if fees.any() else "none",
         "slippage": "as in the fills' prices",
         "borrowing": "none",
     }

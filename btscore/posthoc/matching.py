@@ -14,7 +14,7 @@ from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.data.readers.exports import TradeList, advice, trade_list
 from btscore.data.readers.files import read_rows, refuse_unused
-from btscore.data.readers.numbers import as_text
+from btscore.data.readers.numbers import as_text, matches
 from btscore.data.readers.rows import DatedRows, from_frame
 from btscore.data.sources import ticker_key
 from btscore.errors import DataError
@@ -25,6 +25,7 @@ from btscore.running.vetting import vetted
 from btscore.text import counted, listed
 
 READING = ("day_first", "decimal", "sheet", "encoding")
+_EXCHANGE = "(?i:forex|cash)"
 
 
 def rows_and_markets(
@@ -90,18 +91,14 @@ def instruments_of(trades: TradeList, markets: Sequence[Market]) -> tuple[pd.Ser
     if len(markets) == 1:
         ignoring = " and ".join(advice("ignore", label) for label in labels)
         cure += f" If all are one instrument, as the months of a future are, say {ignoring}."
-    return names, np.array(match_instruments(distinct.tolist(), markets, trades.source, cure))[
-        codes
-    ]
+    places = match_instruments(distinct.tolist(), markets, trades.source, cure)
+    return names, np.array(places)[codes]
 
 
 def without_conversions(trades: TradeList, markets: Sequence[Market]) -> TradeList:
     """The trades less any exchanges of cash that stand beside them and have no prices."""
-    names = trades.text("instrument")
-    unpriced = [name for name in names.unique() if place_of(name, markets) < 0]
-    exchanges = trades.text("asset_class").str.lower().isin(["forex", "cash"]) & (
-        names.isin(unpriced)
-    )
+    names, exchanges = trades.text("instrument"), matches(trades.text("asset_class"), _EXCHANGE)
+    exchanges &= names.isin([x for x in names[exchanges].unique() if place_of(x, markets) < 0])
     if not 0 < exchanges.sum() < len(names):
         return trades
     what = f"{counted(exchanges.sum(), 'exchange')} of currency"

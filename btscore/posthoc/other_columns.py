@@ -5,22 +5,24 @@ import re
 import numpy as np
 import pandas as pd
 
+from btscore.arrays import Floats
 from btscore.data.readers.columns import words
 from btscore.data.readers.exports import WORDS, TradeList, advice, key
 from btscore.data.readers.fills import is_flag
-from btscore.data.readers.money import amounts, currency_columns
+from btscore.data.readers.money import amounts, currency_columns, rate_of_fees
 from btscore.data.readers.numbers import as_text
 from btscore.errors import DataError
-from btscore.text import listed
+from btscore.posthoc.reconciling import Columns
+from btscore.text import counted, listed
 
 _FEWEST_ROWS = 8  # in which a fee can be told from an indicator
 
 
-def require_multiplier(trades: TradeList, fills: pd.DataFrame) -> None:
+def require_multiplier(trades: TradeList, fills: Columns) -> None:
     """Refuse one instrument's fills that count contracts or lots, whose multiplier is unknown."""
-    kinds = map(_meanings, set(fills["asset_class"]))
+    kinds = map(_meanings, fills["asset_class"].unique() if "asset_class" in trades.roles else ())
     if trades.layout.counts_contracts or any("derivative" in kind for kind in kinds):
-        row, name = fills["row"].iloc[0], fills["instrument"].iloc[0] or "its instrument"
+        row, name = fills["row"][0], fills["instrument"][0] or "its instrument"
         raise DataError(
             f"{trades.source}, row {row}: nothing gives the multiplier of {name[:40]}: "
             "what one unit gains when the price rises by 1. Say --multiplier (multiplier=), which "
@@ -40,15 +42,20 @@ def check_other_columns(trades: TradeList, fills: pd.DataFrame, *, is_confirmed:
     for label in (x for x in trades.cells if x not in used and not trades.layout.ignore_rest):
         own, role = set(words(re.sub(r"\d+", " ", label))), None
         is_named = bool(own & WORDS["harmless"]) or "%" in label or key(label).endswith("id")
-        is_named &= not own & WORDS["not_harmless"]
-        if own & WORDS["fee"]:  # a rate of fees, say, is harmless only beside the fees
-            is_named = "fee" in trades.roles
-        if not trades.holds_numbers(label):
+        is_numbers = trades.holds_numbers(label)
+        is_named &= not (is_numbers and own & WORDS["not_harmless"])
+        if own & WORDS["fee"] and is_numbers:  # a rate of fees is harmless only beside the fees
+            is_named = bool(entries["fee"].any())
+            is_rate = "%" in label or own & WORDS["not_an_amount"] - {"id", "code", "type"}
+            is_missed = is_rate and not (is_named or is_confirmed)
+            if is_missed and np.nan_to_num(amounts(trades, label)).any():
+                raise rate_of_fees(trades, label)
+        if not is_numbers:
             role = _role_of_text(trades, label, is_named=is_named, lacks_sides=lacks_sides)
         elif lacks_sides and _may_be_sides(as_text(trades.cells[label]), is_named=is_named):
             role = "side"
-        elif not (is_named or is_confirmed):
-            role = _role_of_numbers(trades, label, entries)
+        elif not is_named:
+            role = _role_of_numbers(trades, label, entries, is_confirmed=is_confirmed)
         if role is not None:
             raise DataError(
                 f"{trades.source}: the column {label!r} may change what its rows mean, and is not "
@@ -58,6 +65,9 @@ def check_other_columns(trades: TradeList, fills: pd.DataFrame, *, is_confirmed:
         is_named |= bool(re.fullmatch(r"column \d+", label))
         if not is_named and (as_text(trades.cells[label]) != "").any():
             strange.append(label)
+    has_ids = any("id" in words(label) for label in trades.cells)
+    if has_ids and (repeats := trades.cells.astype(str).duplicated().sum()):
+        trades.note(f"{counted(repeats, 'row')} repeated in full, id and all, and counted again")
     if strange:
         trades.note(f"left out the columns {listed(strange, 200)}")
     if lacks_sides and len(entries) > 1:
@@ -82,7 +92,8 @@ def _role_of_text(
     are_tickers = all(re.fullmatch(r"[A-Z][A-Z0-9./-]{1,11}", cell) for cell in values)
     signs = [
         ("side", lacks_sides and (is_category or holds({"sell", "short"}, {"buy", "long"}))),
-        ("side", lacks_exits and (lacks_sides or stated) and holds({"closes"}, {"opens"})),
+        ("side", lacks_exits and lacks_sides and holds({"closes"}, {"opens"})),
+        ("side", lacks_exits and stated and any(x & {"opens", "closes"} for x in meanings)),
         ("side", not is_named and holds({"no_trade"}, {"buy", "sell", "trade"})),
         (
             "status",
@@ -104,8 +115,13 @@ def _meanings(cell: str) -> set[str]:
     return {meaning for meaning, known in WORDS.items() if own & known}
 
 
-def _role_of_numbers(trades: TradeList, label: str, entries: pd.DataFrame) -> str | None:
-    """The role that a column's numbers could have. Counters and indicators' values have none."""
+def _role_of_numbers(
+    trades: TradeList, label: str, entries: pd.DataFrame, *, is_confirmed: bool
+) -> str | None:
+    """The role that a column's numbers could have. Counters and indicators' values have none.
+
+    Numbers that pass, but could still be fees, get a note that says how much is at stake.
+    """
     try:
         values = pd.Series(amounts(trades, label), trades.cells.index)[entries.index].to_numpy()
     except DataError:
@@ -114,25 +130,39 @@ def _role_of_numbers(trades: TradeList, label: str, entries: pd.DataFrame) -> st
         return None
     values = values[known]
     size, price = (entries[name].abs().to_numpy()[known] for name in ("size", "price"))
-    if np.isin(values, (1, -1)).all() and not (known.all() and np.ptp(values) == 0):  # a flag
-        return None
     steps, amount = np.diff(np.sort(values)), np.abs(values)
+    is_switch = (amount == 1).all() and not (known.all() and np.ptp(values) == 0)
     is_counter = len(values) > 2 and (steps >= 1).all() and np.median(steps) == 1
     is_like_price = np.ptp(values) > 0 and (np.abs(amount / price - 1) < 0.3).all()
     is_two_signed = 0.2 < (values > 0).mean() < 0.8
     of_worth = amount / (size * price * entries["multiplier"].to_numpy()[known])
     is_worth = (np.abs(of_worth - 1) < 0.5).all() or np.allclose(amount, size)
-    if is_counter or is_like_price or is_two_signed or is_worth:
+    if is_switch or is_counter or is_like_price or is_two_signed or is_worth:
         return None
-    # A fee takes few values, or grows with the fill. A short table cannot show either.
-    follows = any(np.ptp(x) <= 0.05 * x.max() for x in (amount / size, of_worth))
-    if len(values) < _FEWEST_ROWS:
-        follows |= np.allclose(values, np.round(values, 4), rtol=1e-9, atol=0)
-    else:
-        ranks = pd.DataFrame({"own": amount, "size": size, "worth": size * price}).corr("spearman")
-        follows |= 3 * len(set(values)) <= len(values) or ranks["own"].iloc[1:].max() > 0.8
-    if follows and (of_worth < 0.1).mean() > 0.5:
-        return "fee"
-    if np.ptp(amount) > 0 and np.ptp(of_worth) <= 0.05 * of_worth.max():
-        return "total"
-    return "multiplier" if len(set(values)) <= entries["instrument"].nunique() else None
+    own, is_small = set(words(label)), (of_worth < 0.1).mean() > 0.5
+    # Slippage is part of a fill's price, unless it is an amount of money to be taken off.
+    is_in_price = own & WORDS["in_price"] and (own & WORDS["not_an_amount"] or max(of_worth) < 1e-5)
+    if not (is_confirmed or is_in_price):
+        if is_small and _is_like_fees(amount, size, price, has_fees=entries["fee"].any()):
+            return "fee"
+        if np.ptp(amount) > 0 and np.ptp(of_worth) <= 0.05 * of_worth.max():
+            return "total"
+        if len(set(values)) <= entries["instrument"].nunique():
+            return "multiplier"
+    if is_small:
+        cure = advice("fee", label)
+        trades.note(f"if {label} holds fees, {amount.sum():,.2f} in all, say {cure}")
+    return None
+
+
+def _is_like_fees(amount: Floats, size: Floats, price: Floats, *, has_fees: bool) -> bool:
+    """A fee takes few values or grows with the fill. Any rounded amounts may be missing fees."""
+    if any(np.ptp(x) <= 0.05 * x.max() for x in (amount / size, amount / size / price)):
+        return True
+    is_rounded = np.allclose(amount, np.round(amount, 4), rtol=1e-9, atol=0)
+    if len(amount) < _FEWEST_ROWS:
+        return is_rounded
+    if is_rounded and not has_fees and amount.max() > 1:  # many indicators run from 0 to 1
+        return True
+    ranks = pd.DataFrame({"own": amount, "size": size, "worth": size * price}).corr("spearman")
+    return bool(3 * len(set(amount)) <= len(amount) or ranks["own"].iloc[1:].max() > 0.8)

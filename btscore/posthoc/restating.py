@@ -57,13 +57,10 @@ def price_scales(market: Market, bar: Ints, price: Floats) -> tuple[Floats, Floa
     or for both. The scale that fits the bars best applies. A backtest's fills lie at the opens,
     closes or middles of bars; with no sign of that, they are taken as a broker's.
     """
-    shares, paid, ones = (
-        _ratios(market, "split"),
-        _ratios(market, "dividend"),
-        np.ones(len(market.prices)),
-    )
+    ones = np.ones(len(market.prices))
     if not market.actions:
         return ones, ones
+    shares, paid = _ratios(market, "split"), _ratios(market, "dividend")
     open_, high, low, close = market.prices.to_numpy()[bar, :4].T
     quotes = np.array([open_, close, (high + low) / 2])
 
@@ -71,26 +68,24 @@ def price_scales(market: Market, bar: Ints, price: Floats) -> tuple[Floats, Floa
         own = price / (option[0] * option[1])[bar]
         distance = float(np.median(np.abs(own - quotes) / np.where(own, abs(own), 1), axis=1).min())
         is_backtest = distance < (_SLIPPAGE if len(own) > 5 else 1e-4)
-        return float(
-            (distance_outside(market, bar, own) - 1e-4).clip(min=0).sum()
-        ), distance if is_backtest else 1
+        outside = (distance_outside(market, bar, own) - 1e-4).clip(min=0).sum()
+        return float(outside), distance if is_backtest else 1
 
     return min([(shares, paid), (ones, paid), (ones, ones)], key=misfit)
 
 
 def session_bars(market: Market, time: pd.DatetimeIndex, price: Floats, *, is_share: bool) -> Ints:
     """The bar of each fill, or -1. With daily bars, an evening may belong to the next day's."""
-    bars, stamps = market.prices.index.to_numpy(), market.stamps.tz_localize(None).to_numpy()
-    bar = bars_holding(market, on_clock_of(market, time))
-    if is_intraday(step(bars)) or is_slow(step(bars)) or (time == time.normalize()).all():
+    bars, bar = market.prices.index.to_numpy(), bars_holding(market, on_clock_of(market, time))
+    if is_intraday(length := step(bars)) or is_slow(length) or time.is_normalized:
         return bar
+    stamps = market.stamps.tz_localize(None).to_numpy()
     time = time.tz_convert(market.zone) if time.tz and market.zone else time
     wall = time.tz_localize(None).to_numpy()
     days, has_weekends = wall.astype("datetime64[D]"), not np.is_busday(bars.astype("M8[D]")).all()
     starts_early = stamps[0] < bars[0] and stamps[-1] < bars[-1]
-    starts = (stamps - stamps.astype("datetime64[D]"))[
-        (stamps.searchsorted(wall, "right") - 1).clip(0)
-    ]
+    begun = stamps[(stamps.searchsorted(wall, "right") - 1).clip(0)]
+    starts = begun - begun.astype("datetime64[D]")
     if starts_early or (has_weekends and starts.min() >= _HOUR and starts.max() <= 23 * _HOUR):
         days = (wall - starts).astype("datetime64[D]") + int(starts_early) * DAY
         return bars_holding(market, days.astype("datetime64[us]"))  # each bar begins at its stamp
@@ -107,9 +102,8 @@ def session_bars(market: Market, time: pd.DatetimeIndex, price: Floats, *, is_sh
 
     def misfit(own: Ints) -> int:
         scale = np.prod(price_scales(market, own, price), axis=0)[own]
-        return int(
-            (distance_outside(market, own, price / scale) > 1e-4).sum() + len(own) * (own < 0).sum()
-        )
+        outside = distance_outside(market, own, price / scale) > 1e-4
+        return int(outside.sum() + len(own) * (own < 0).sum())
 
     ends = sorted(range(15, _MIDNIGHT + 1), key=lambda hour: abs(hour - usual))
     options = {(hours >= end).sum(): np.where(hours >= end, following, bar) for end in ends}

@@ -189,6 +189,7 @@ def two_fills(name="", first="", second="", sizes=(10, -10)):
         (("Stamp duty,Brokerage", "1,-2", "0,-2"), 15),
         (("Commission,Exchange fee,Total fees", "1,2,3", "1,2,3"), 14),
         (("Fee,Fee rate", "1,0.001", "1,0.001"), 18),
+        (("Fee", 3, -3), 14),
         (("Fee,Rebate", "2,0.5", "2,0"), 16.5),
         (("Fee,Total", "-1,989", "-1,1011"), 22),
         (("Financing,Maker rebate", "-1,0.5", "-1,0"), 18.5),
@@ -223,6 +224,8 @@ def command(*arguments):
         (two_fills("went short", 0, 1, (10, 10)), '--column side="went short"', "", 20),
         (two_fills("Faktor", 500, 500), '--column multiplier="Faktor"', "", 10_000),
         (two_fills("Art", "Kauf", "Verkauf", (10, 10)), '--column side="Art"', "", 20),
+        (two_fills("Dir,Leg", "Long,In", "Long,Out", (10, 10)), '--column side="Leg"', "", 20),
+        (two_fills("Ccy", "EUR", "USD"), '--column ignore="Ccy"', "", 20),
         (two_fills("Signal", 1, -1, (10, 10)), '--column side="Signal"', "", 20),
         (two_fills("Outcome", "Filled", "Rejected"), '--column status="Outcome"', "", 10),
         (two_fills("Status", "Ausgeführt", "Ausgeführt"), '--column ignore="Status"', "", 20),
@@ -263,6 +266,9 @@ def test_following_a_refusals_advice_works(text, advice, name, expected):
         (two_fills("Status", "Filled", "Partially filled"), "row 3.*whole size"),
         (two_fills().replace("101", "121"), "1 fill far outside.*row 3"),
         (two_fills("Filled", 1, 0), "some rows were not filled"),
+        (two_fills("Fee", "0.1%", "0.1%"), "fee as money"),
+        (two_fills("fee_bps,Tax", "10,0", "10,0"), "fee_bps does not give each row's fee as money"),
+        (two_fills("Dir,Reason", "Long,entry", "Long,stop", (10, 10)), "'Reason' may change"),
         (two_fills("Multiplier", 5, 50), "multipliers"),
         (two_fills("Action", "Buy", "Transfer out"), "row 3: 'Transfer out'"),
     ],
@@ -280,6 +286,78 @@ def test_an_indicator_is_told_from_a_fee_by_its_values():
     assert any("left out the columns ibs" in note for note in report.notes)
     with pytest.raises(DataError, match='--column fee="Spesen"'):
         btscore.score_fills(fills.assign(Spesen=1 + 0.005 * abs(sizes)), prices(index=days))
+
+
+def many_fills():
+    """Twenty round trips of 100 shares, and the gain of each."""
+    rng, days = np.random.default_rng(1), pd.bdate_range("2024-03-11", periods=40)
+    fills = pd.DataFrame({"time": days, "size": [100, -100] * 20})
+    fills["price"] = rng.uniform(98, 102, 40).round(2)
+    return fills, 100 * np.diff(fills["price"])[::2], prices(index=days)
+
+
+def gain_of(*arguments, **options):
+    report = btscore.score_fills(*arguments, cash=1e5, **options)
+    return pytest.approx(report.performance["final_value"] - 1e5)
+
+
+@pytest.mark.parametrize("name", ["Spesen", "Exchange", "slippage"])
+def test_irregular_fees_of_an_unknown_name_are_never_dropped_in_silence(name):
+    fills, gains, market = many_fills()
+    fills[name] = paid = np.random.default_rng(2).uniform(1, 9, 40).round(2)
+    with pytest.raises(DataError, match=f'--column fee="{name}"'):
+        btscore.score_fills(fills, market)
+    assert gain_of(fills, market, columns={"fee": name}) == gains.sum() - paid.sum()
+    for table in (fills.assign(fee=1), fills.assign(notional=fills["price"] * 100)):
+        notes = " ".join(btscore.score_fills(table, market).notes)
+        assert f"if {name} holds fees, {paid.sum():,.2f} in all" in notes
+
+
+def test_harmless_columns_with_telling_names_are_read():
+    fills, gains, market = many_fills()
+    value = 1e5 + np.cumsum(np.ravel([[0, gain] for gain in gains]))
+    cash = 1e5 - np.cumsum(fills["size"] * fills["price"])
+    percent = np.ravel([[0, gain] for gain in gains]) / fills["price"].shift(fill_value=1)
+    for name, cells in [
+        *(("total", x) for x in (value, cash)),
+        *(("profit", x) for x in (percent.round(2), (percent / 100).round(4))),
+        *(("state", x) for x in ("CA", ["bull", "bear"] * 20)),
+        ("slippage", 0.01),
+        ("spread_bps", 2),
+    ]:
+        assert gain_of(fills.assign(**{name: cells}), market) == gains.sum()
+    for name, cells in [("total", value - np.arange(40)), ("state", [4, 2] * 20)]:
+        with pytest.raises(DataError, match=name):
+            btscore.score_fills(fills.assign(**{name: cells}), market)
+
+
+def test_a_losing_short_is_not_a_long_with_unlisted_costs():
+    fills, _, market = many_fills()
+    trips = pd.DataFrame({"entry_time": fills["time"][:5], "exit_time": fills["time"][:5]})
+    trips = trips.assign(size=100, entry_price=100, exit_price=100.2, profit=[18] * 4 + [-22])
+    with pytest.raises(DataError, match=r"row 5.*--column side="):
+        btscore.score_fills(trips, market)
+    assert gain_of(trips.assign(side=["long"] * 4 + ["short"]), market) == 50
+
+
+def test_a_small_shortfall_in_another_currency_is_a_fee():
+    columns = "Currency,Exchange rate,Total EUR", "USD,1.25,793", "USD,1.25,807"
+    assert profit(two_fills(*columns)) == 20 - 2 * 1.25
+    assert profit(two_fills("Transaktionsgebühren", 1, 2)) == 17
+
+
+def test_the_sale_of_an_older_holding_is_no_short():
+    text = "Time,Size,Price USD,Result EUR\n2024-03-13,-10,99,35"
+    with pytest.raises(DataError, match=r"closes nothing.*earlier date"):
+        scored(text)
+    notes = scored("Time,Size,Price\n2024-03-13,-10,99").notes
+    assert any("sold an older holding" in note for note in notes)
+
+
+def test_rows_that_two_exports_share_are_named():
+    text = two_fills("Trade ID", "a", "b")
+    notes = scored(text + "\n" + text.splitlines()[-1]).notes
+    assert any("1 row repeated in full" in note for note in notes)
 
 
 def test_columns_must_name_a_role_and_a_column():

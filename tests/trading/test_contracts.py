@@ -1,5 +1,7 @@
 """Contracts, costs, leverage and currencies, against ledgers worked out by hand."""
 
+from dataclasses import replace
+
 import backtrader as bt
 import numpy as np
 import pandas as pd
@@ -386,7 +388,8 @@ def test_a_mixed_account_adds_up_on_both_loops_and_in_its_file(strategy, tmp_pat
     gain = report.performance["final_value"] - 1e6
     assert report.bets("trade")["pnl"].sum() == pytest.approx(gain, abs=0.005)
     with stock_loop():
-        assert encode(btscore.run(strategy, markets, params=params, **options)) == encode(report)
+        stock = btscore.run(strategy, markets, params=params, **options)
+    assert encode(replace(stock, recipe=report.recipe)) == encode(report)  # which has its time
     report.save(tmp_path / "mixed.json")
     assert encode(btscore.load_report(tmp_path / "mixed.json")) == encode(report)
 
@@ -510,3 +513,12 @@ def test_a_rate_is_judged_by_the_years_of_the_run(year, rate):
     for given in (rate, pd.Series(rate, prices.index)):
         report = scripted({0: 1}, paris, exchange_rates={"EUR": given})
         assert gains(report) == [x * rate for x in (5, -5, -15, -10, 15)]
+
+
+@pytest.mark.parametrize("ending", ["", "=X"])
+def test_the_name_of_a_pair_states_its_currency(ending):
+    pairs = [Market(bars(*TOKYO), name=x + ending, opens="real") for x in ("EURUSD", "USDJPY")]
+    with pytest.raises(InputError, match="is priced in JPY"):
+        scripted({0: 1}, pairs)
+    report = scripted({0: 100}, pairs[1], exchange_rates={"JPY": YEN})
+    assert np.diff(report.record.value)[1] == pytest.approx(-500 * 0.008)

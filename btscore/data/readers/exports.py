@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import pandas as pd
 from btscore.data.readers.columns import find, match, words
 from btscore.data.readers.dates import names_a_date
 from btscore.data.readers.files import check_decimal, read_grids
-from btscore.data.readers.numbers import CODES, as_text, matches
+from btscore.data.readers.numbers import CODES, TEXT, as_text, matches
 from btscore.data.readers.rows import MAX_ROWS, DatedRows, column_labels, label_of, source_name
 from btscore.errors import DataError, InputError, unknown
 from btscore.text import counted, listed
@@ -27,6 +27,7 @@ ROLES = (*_DATA["columns"], "credit", "entry_fee", "exit_fee", "p_up", "ignore")
 _ENDS = {"entry": {"entry", "open", "opened", "opening"}}
 _ENDS["exit"] = {"exit", "close", "closed", "closing"}
 _UNIT = re.compile(rf"(?:\bin )?(?<![A-Za-z])({CODES}|USDC|BUSD|BTC|ETH)(?![A-Za-z])")
+_FEE_ENDINGS = tuple(WORDS["fee_ending"])
 _NAMES_A_CURRENCY = re.compile(r"(?i)^currency \(|(currency|ccy|coin|asset)$")
 
 
@@ -61,8 +62,11 @@ class TradeList(DatedRows):
 
     def text(self, role: str) -> pd.Series:
         """The cells of the role's first column, or "" if it has none."""
-        label = self.label(role)
-        return as_text(self.cells[label] if label else pd.Series("", self.cells.index))
+        return as_text(self.cells[label]) if (label := self.label(role)) else self.blanks
+
+    @cached_property
+    def blanks(self) -> pd.Series:
+        return pd.Series("", self.cells.index, TEXT)
 
 
 @lru_cache(4096)
@@ -240,7 +244,7 @@ def _roles(labels: list[str], layout: ExportLayout, stated: Roles) -> Roles:
     """A column has one role: the one that the user gave it, or the layout's, or its name's."""
     roles = {role: list(own) for role, own in stated.items() if own}
     free = [label for label in labels if not any(label in own for own in roles.values())]
-    closed = roles.keys() - {"fee", "credit", "ignore"}  # the user's column replaces the usual ones
+    closed = roles.keys() - {"side", "fee", "credit", "ignore"}  # the user's replaces the usual
 
     def assign(role: str, label: str) -> None:
         free.remove(label)
@@ -256,15 +260,16 @@ def _roles(labels: list[str], layout: ExportLayout, stated: Roles) -> Roles:
     for label in list(free):
         if role := next(_roles_by_word(label), None):
             assign(role, label)
-    if key(roles.get("size", [""])[0]) in ("volume", "vol") and not {*roles, *stated} & {"side"}:
-        roles = roles if "size" in stated else {x: roles[x] for x in roles if x != "size"}
+    is_volume = key(roles.get("size", [""])[0]) in ("volume", "vol") and "size" not in stated
+    if is_volume and "side" not in {*roles, *stated}:  # as in a table of prices
+        del roles["size"]
     return roles
 
 
 def _roles_by_word(label: str) -> Iterator[str]:
     own = set(words(label))
     end = next((f"{end}_" for end, marks in _ENDS.items() if own & marks), "")
-    if own & WORDS["fee"]:
+    if any(word.endswith(_FEE_ENDINGS) for word in own) or own & WORDS["fee"]:
         if own & WORDS["not_an_amount"] or "%" in label or _NAMES_A_CURRENCY.search(label):
             return
         if not own & WORDS["beside_fees"]:

@@ -13,11 +13,12 @@ from btscore.data.readers.dates import date_columns, split_times
 from btscore.data.readers.exports import WORDS, TradeList, advice, key, missing_columns
 from btscore.data.readers.forecasts import probabilities
 from btscore.data.readers.money import Prices, amounts, fees_and_money, price_currency
-from btscore.data.readers.numbers import are_missing, as_text
+from btscore.data.readers.numbers import MISSING, as_text, matches
 from btscore.errors import DataError
 from btscore.text import counted, listed
 
 _SIGNS = {"b": 1, "1": 1, "1.0": 1, "s": -1, "ss": -1, "-1": -1, "-1.0": -1}
+_NAMES_OF_SIDES = {"side", "buysell", "bs", "direction", "action", "marketpos"}  # unlike Type
 _OPPOSITE = {"buy": "sell", "sell": "buy", "long": "short", "short": "long"}
 _YES, _NO = r"(true|yes|1|1\.0)", r"(false|no|0|0\.0)"
 _EXECUTION, _ORDER, _SUMMARY = "trade|execution", "order", "|.*(lot|summary|washsale)s?"
@@ -31,15 +32,17 @@ def only_trades(trades: TradeList) -> TradeList:
         if role not in trades.roles:
             raise missing_columns(trades.source, list(trades.cells), role=role)
     _settle_size(trades)
+    _settle_state(trades)
     reasons = _no_trades(trades)
-    for find_reasons in (_repeated_levels, _unfilled):
-        kept = trades.only(reasons == "")
-        reasons[reasons == ""] = find_reasons(kept)
-    if skipped := Counter(reasons[reasons != ""]):
-        kinds = listed((f"{why[:40]} ({count:,})" for why, count in skipped.items()), 300)
-        if (reasons != "").all():
-            raise DataError(f"{trades.source} holds no fills, only {kinds}. Export its trades.")
-        trades.note(f"left out {counted(skipped.total(), 'row')} with no new fill: {kinds}")
+    for role, find_reasons in (("detail", _repeated_levels), ("status", _unfilled)):
+        if role in trades.roles:
+            reasons[reasons == ""] = find_reasons(trades.only(reasons == ""))
+    if not (skipped := Counter(reasons[reasons != ""])):
+        return trades
+    kinds = listed((f"{why[:40]} ({count:,})" for why, count in skipped.items()), 300)
+    if skipped.total() == len(reasons):
+        raise DataError(f"{trades.source} holds no fills, only {kinds}. Export its trades.")
+    trades.note(f"left out {counted(skipped.total(), 'row')} with no new fill: {kinds}")
     return trades.only(reasons == "")
 
 
@@ -61,9 +64,20 @@ def _settle_size(trades: TradeList) -> None:
             del sizes[0]
 
 
-def _each_cell(text: pd.Series, meaning: Callable[[str], object]) -> np.ndarray:
+def _settle_state(trades: TradeList) -> None:
+    """A column named State is no status if it names regimes, or has one value that is none."""
+    if key(trades.label("status") or "") == "state" and "status" not in trades.stated:
+        meanings = ("regime", "filled", "unfilled", "partly_filled")
+        found = [_first_word(cell, *meanings) for cell in trades.text("status").unique()]
+        if found == [""] or set(found) == {"regime"}:
+            del trades.roles["status"]
+
+
+def _each_cell(
+    text: pd.Series, meaning: Callable[[str], object], kind: type = object
+) -> np.ndarray:
     codes, distinct = pd.factorize(text)
-    return np.array([meaning(cell) for cell in distinct], dtype=object)[codes]
+    return np.array([meaning(cell) for cell in distinct], dtype=kind)[codes]
 
 
 def _first_word(cell: str, *meanings: str) -> str:
@@ -81,29 +95,31 @@ def _no_trades(trades: TradeList) -> np.ndarray:
             lambda x: x if _first_word(x, "buy", "sell", "no_trade") == "no_trade" else "",
         )
         reasons = np.where(reasons == "", named, reasons)
-    no_size, no_price = (
-        (are_missing(text) | text.str.fullmatch(r"\W*0*([.,]0*)?\W*")).to_numpy(bool)
-        for text in map(
-            trades.text, ("size", "price" if "price" in trades.roles else "entry_price")
-        )
-    )
     no_side = np.isnan(_stated_sides(trades))
-    kind = trades.text("side").replace("", "no size or price").to_numpy(object)
-    reasons = np.where((reasons == "") & no_size & no_price & no_side, kind, reasons)
+    is_empty = no_side & (reasons == "")
+    for role in ("size", "price" if "price" in trades.roles else "entry_price"):
+        is_empty[is_empty] = _is_nothing(cells[trades.roles[role][0]][is_empty])
+    reasons[is_empty] = trades.text("side")[is_empty].replace("", "no size or price")
     # A summary has no time. In a table with no sides, only its first word tells it from a fill.
-    first = as_text(cells.iloc[:, 0])
-    is_summary = first.str.match(r"(?i)(sub|grand )?total|sum\b").to_numpy(bool)
+    first = cells.iloc[:, 0]
+    first = as_text(first) if first.dtype.kind == "O" else trades.blanks
+    is_summary = first.str.match(r"(?i)(sub|grand )?total|sum\b").to_numpy(bool) & no_side
     if not no_side.all() and (dated := trades.label("time") or trades.label("entry_time")):
-        is_summary = is_summary | ~as_text(cells[dated]).str.contains(r"\d").to_numpy(bool)
-    is_summary = (is_summary & no_side) | first.str.endswith(":").to_numpy(bool)
-    return np.where(is_summary & ((reasons == "") | first.str.endswith(":")), "summary", reasons)
+        is_summary[no_side] |= ~as_text(cells[dated][no_side]).str.contains(r"\d").to_numpy(bool)
+    reasons[(is_summary & (reasons == "")) | first.str.endswith(":").to_numpy(bool)] = "summary"
+    return reasons
+
+
+def _is_nothing(cells: pd.Series) -> Bools:
+    """Which cells are empty or zero."""
+    if cells.dtype.kind in "fiu":
+        return (cells.fillna(0) == 0).to_numpy(bool)
+    return matches(as_text(cells), rf"{MISSING}|\W*0*([.,]0*)?\W*").to_numpy(bool)
 
 
 def _repeated_levels(trades: TradeList) -> np.ndarray:
     """A broker may list one trade as an order, as its executions, and as closed lots."""
     text = trades.text("detail")
-    if "detail" not in trades.roles:
-        return text.to_numpy(object)
     level = text.str.lower().str.replace("_", "")
     is_fill, is_order = (level.str.fullmatch(x).to_numpy(bool) for x in (_EXECUTION, _ORDER))
     if (strange := ~is_fill & ~is_order & ~level.str.fullmatch(f"({_SUMMARY})")).any():
@@ -117,8 +133,6 @@ def _repeated_levels(trades: TradeList) -> np.ndarray:
 def _unfilled(trades: TradeList) -> np.ndarray:
     """The status of each order that was not filled."""
     text = trades.text("status")
-    if "status" not in trades.roles:
-        return text.to_numpy(object)
     status = _each_cell(text, lambda x: _first_word(x, "filled", "unfilled", "partly_filled"))
     if "price" in trades.roles:  # an open round trip was entered, but an open order is waiting
         status[text.str.lower() == "open"] = "unfilled"
@@ -150,7 +164,7 @@ def _meaning(trades: TradeList, plus: str, minus: str) -> Floats:
         text = as_text(trades.cells[label])
         if (named := _first_word(label, *_OPPOSITE)) and is_flag(text):  # such as is_short
             text = text.str.fullmatch(_YES, case=False).map({True: named, False: _OPPOSITE[named]})
-        own = _each_cell(text, sign).astype(float)
+        own = _each_cell(text, sign, float)
         found = np.where(np.isnan(found), own, found)
     return found
 
@@ -174,10 +188,8 @@ def _sizes(trades: TradeList, *, required: Bools) -> Floats:
             f"{trades.source}: {label} may be units or money. If it is units, say "
             f"{advice('size', label)}. Otherwise add a column of units, headed Size."
         )
-    plain = {"side", "buysell", "bs", "direction", "action", "marketpos"}
-    if np.isnan(sides).all() and (
-        key(trades.label("side") or "") not in plain or (trades.text("side") == "").all()
-    ):
+    is_of_sides = "side" in trades.stated or key(trades.label("side") or "") in _NAMES_OF_SIDES
+    if np.isnan(sides).all() and not (is_of_sides and (trades.text("side") != "").any()):
         return sizes
     if (wrong := np.isnan(sides) | ((sides > 0) & (sizes < 0))).any():
         raise _bad_cell(
@@ -198,19 +210,23 @@ def _times(trades: TradeList, labels: list[str], *, required: Bools | bool) -> p
     beside = [x for x in every[every.index(labels[0]) + 1 :][:1] if x not in labels]
     taken = {label for own in trades.roles.values() for label in own}
     cells = trades.cells[[*labels, *(x for x in beside if x not in taken)]]
-    text = as_text(cells[labels[0]])
-    if (are_missing(text) | (text.str.lower() == "open")).all() and not np.any(required):
+    own = cells[labels[0]]
+
+    def are_blank(some: pd.Series) -> Bools:
+        return matches(as_text(some), f"{MISSING}|(?i:open)").to_numpy(bool)
+
+    if not np.any(required) and are_blank(own).all():
         return trades.times
     if layout.date_order == "ymd":
-        cells = cells.assign(**{labels[0]: text.str.replace(r"^(\d\d-)", r"20\1", regex=True)})
+        with_century = as_text(own).str.replace(r"^(\d\d-)", r"20\1", regex=True)
+        cells = cells.assign(**{labels[0]: with_century})
     day_first = trades.day_first
     if day_first is None and layout.date_order == "dmy":
         day_first = True
     times = split_times(cells, trades.source, day_first)[0].as_unit("us")
-    is_blank = (are_missing(text) | (text.str.lower() == "open")).to_numpy(bool)
-    if (wrong := times.isna() & (required | ~is_blank)).any():
+    if times.hasnans and (wrong := times.isna() & (required | ~are_blank(own))).any():
         raise DataError(
-            f"{trades.source}, row {text.index[wrong][0]}: {labels[0]} holds no date like those of "
+            f"{trades.source}, row {own.index[wrong][0]}: {labels[0]} holds no date like those of "
             "the other rows. Correct it (2024-01-31 is always understood), or remove the row."
         )
     return times.tz_localize(layout.zone) if times.tz is None and layout.zone else times
@@ -230,20 +246,24 @@ def fills_of(trades: TradeList, names: pd.Series, prices_of: Prices) -> pd.DataF
         if not (others := [label for label in trades.cells if label not in named]):
             raise missing_columns(trades.source, list(trades.cells), role="time")
         dated = roles["time"] = date_columns(trades.cells[others], trades.source)
-    if is_trips and not {"entry_time", "exit_time"} & roles.keys():
-        raise missing_columns(trades.source, list(trades.cells), role="exit_time")
-    fills = pd.DataFrame({"row": trades.cells.index, "instrument": names.to_numpy(object)})
-    fills["asset_class"] = trades.text("asset_class").to_numpy(object)
+    for role in ("exit_time", "entry_time") if is_trips else ():  # a plain time may be either one
+        if role not in roles and len(roles.keys() & {"time", "entry_time", "exit_time"}) < 2:
+            raise missing_columns(trades.source, list(trades.cells), role=role)
+    fills = pd.DataFrame({"row": trades.cells.index, "instrument": names.array})
+    fills["asset_class"] = trades.text("asset_class").array
     is_mark = np.zeros(len(fills), dtype=bool)
     fills["closes"] = not is_trips and _meaning(trades, "opens", "closes") < 0
     if "trade" in roles:  # the exit of a trade that is still open shows the latest price
         when = trades.text("time").str.lower()
         is_mark = (trades.text("mark").str.lower() == "open") | when.isin(["", "open"])
         is_mark = is_mark.to_numpy(bool) & fills["closes"].to_numpy()
-    fills["size"], fills["currency"] = _sizes(trades, required=~is_mark), price_currency(trades)
+    fills["size"], fills["currency"] = (
+        _sizes(trades, required=~is_mark),
+        price_currency(trades).array,
+    )
     own = "entry_price" if is_trips else "price"
     fills["price"] = amounts(trades, roles[own][0], required=~is_mark)
-    own_times = (roles.get("entry_time") or roles.get("time") or dated) if is_trips else dated
+    own_times = (roles.get("entry_time") or roles["time"]) if is_trips else dated
     fills["time"] = _times(trades, own_times, required=~is_mark)
     for role in ("probability", "multiplier"):
         read = probabilities if role == "probability" else amounts
@@ -271,11 +291,7 @@ def _is_newest_first(time: pd.Series) -> bool:
 def _exits(trades: TradeList, entries: pd.DataFrame) -> pd.DataFrame:
     """The exit of each round trip, which takes its part of the fees out of `entries`."""
     entered = pd.DatetimeIndex(entries["time"])
-    labels = trades.roles.get("exit_time") or trades.roles.get("time")
-    if labels is None or ("time" not in trades.roles and "entry_time" not in trades.roles):
-        role = "exit_time" if labels is None else "entry_time"
-        raise missing_columns(trades.source, list(trades.cells), role=role)
-    exited = _times(trades, labels, required=False)
+    exited = _times(trades, trades.roles.get("exit_time") or trades.roles["time"], required=False)
     if exited.notna().any() and (entered.tz is None) != (exited.tz is None):
         raise DataError(
             f"{trades.source}: only one of its entry and exit times states a time zone. Write the "

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,37 +55,36 @@ def currency_columns(trades: TradeList, label: str) -> list[str]:
     return [x for x in every if key(x) in names] + (every[beside:][:1] if unnamed[beside] else [])
 
 
-def _currency(trades: TradeList, label: str) -> np.ndarray:
+def _currency(trades: TradeList, label: str) -> pd.Series:
     """For each row, the currency or asset of a column's amount; "" if nothing states it."""
-    found = pd.Series(currency_in(label), trades.cells.index, dtype=object)
+    found, column = trades.blanks + currency_in(label), trades.cells[label]
     stated = [as_text(trades.cells[x]) for x in currency_columns(trades, label)]
-    if trades.cells[label].dtype.kind not in "fiu" and _has_words(
-        text := as_text(trades.cells[label])
-    ):
-        stated.append(
-            text.where(matches(text, _WITH_ASSET), "").str.replace(_WITH_ASSET, r"\2", regex=True)
-        )
+    if column.dtype.kind not in "fiu" and _has_words(text := as_text(column)):
+        text = text.where(matches(text, _WITH_ASSET), "")
+        stated.append(text.str.replace(_WITH_ASSET, r"\2", regex=True))
     for text in stated:
         found = found.mask(matches(text, _CODE), text)
-    return found.to_numpy(object)
+    return found
 
 
-def price_currency(trades: TradeList) -> np.ndarray:
+def price_currency(trades: TradeList) -> pd.Series:
+    """For each row, the currency of its price; "" if nothing states it."""
     own = _currency(trades, trades.label("price") or trades.roles["entry_price"][0])
-    text = trades.text("currency")
-    return np.where(own == "", text.where(matches(text, _CODE), "").to_numpy(object), own)
+    if "currency" not in trades.roles:
+        return own
+    return own.mask((own == "") & matches(text := trades.text("currency"), _CODE), text)
 
 
 def fees_and_money(trades: TradeList, fills: pd.DataFrame, prices_of: Prices) -> pd.DataFrame:
     """`fills`, which has a row for each of the table's, with its fees, totals and profits."""
-    fills, quoted = fills.copy(), fills["currency"].to_numpy(object)
+    fills, quoted = fills.copy(), fills["currency"].array
     worth = np.abs(fills["size"] * fills["price"]).to_numpy()
     rate = np.full(len(fills), np.nan)
     if label := trades.label("exchange_rate"):
         rate = np.where((rate := amounts(trades, label)) > 0, rate, np.nan)
     rates = []  # a total's currency, and what one unit of it is worth, for each row
     for label in trades.roles.get("total", ()) if "price" in trades.roles else ():
-        total, currency = amounts(trades, label), _currency(trades, label)
+        total, currency = amounts(trades, label), _currency(trades, label).array
         is_known = (currency != "") & (quoted != "")
         # Brokers quote a rate either way round, so the total says which.
         options = np.array([np.where(is_known, np.nan, 1.0), rate, 1 / rate])
@@ -96,33 +96,49 @@ def fees_and_money(trades: TradeList, fills: pd.DataFrame, prices_of: Prices) ->
     if any((np.abs(rate - 1) > 0).any() for _, rate in rates):
         trades.note("its exchange rates convert its fees, but gains from them are left out")
     for label in trades.roles.get("profit", ()):
-        currency = _currency(trades, label)
-        is_money = trades.holds_numbers(label) or currency.any()  # and not "win", or "2.5%"
-        if is_money and "%" not in "".join(as_text(trades.cells[label].iloc[:50])):
+        currency = _currency(trades, label).array
+        is_money = trades.holds_numbers(label) or (currency != "").any()  # not "win", or "2.5%"
+        if is_money and not _is_in_percent(trades, label):
             is_foreign = (currency != "") & (quoted != "") & (currency != quoted)
-            fills[f"profit:{label}"] = np.where(is_foreign, np.nan, amounts(trades, label))
+            fills[f"profit:{label}"] = amounts(trades, label)
+            fills[f"rate:{label}"] = np.where(is_foreign, np.nan, 1.0)
     is_trips = "price" not in trades.roles
     fills["fee"] = fills["entry_fee"] = fills["exit_fee"] = 0.0
     for role in ("fee", "entry_fee", "exit_fee", "credit"):
-        for label, paid in _payments(trades, role).items():
+        for label, paid in _payments(trades, role, np.sign(fills["size"].to_numpy())).items():
+            is_whole = (np.abs(np.abs(paid) - worth) < worth / 10).all()
+            if is_whole and label not in trades.stated.get(role, ()):
+                raise DataError(
+                    f"{trades.source}: {label} is named like a fee, but is as large as the fills. "
+                    f"Say {advice('total', label)}, or {advice('ignore', label)}."
+                )
             value = _value_of_fee(trades, label, paid, fills, rates, prices_of)
             fills[role if is_trips and role != "credit" else "fee"] += paid * value
-    for label in (x for x in trades.roles.get("fee", ()) if x not in trades.stated.get("fee", ())):
-        if (
-            np.abs(np.abs(amounts(trades, label)) / np.where(worth, worth, np.inf) - 1) < 0.1
-        ).all():
-            raise DataError(
-                f"{trades.source}: {label} is named like a fee, but is as large as the fills. Say "
-                f"{advice('total', label)}, or {advice('ignore', label)}."
-            )
     return fills
 
 
-def _payments(trades: TradeList, role: str) -> dict[str, Floats]:
+def _is_in_percent(trades: TradeList, label: str) -> bool:
+    return "%" in "".join(as_text(trades.cells[label].iloc[:50]))
+
+
+def rate_of_fees(trades: TradeList, label: str) -> DataError:
+    """The error for fees that are given only as a rate, or as a running sum."""
+    return DataError(
+        f"{trades.source}: {label} does not give each row's fee as money. Put that in a column "
+        f"headed Fee, and say {advice('ignore', label)}."
+    )
+
+
+def _payments(trades: TradeList, role: str, side: Floats) -> dict[str, Floats]:
     """Money paid, by column. Brokers that show cash flows write fees as negative."""
     columns = {}
     for label in trades.roles.get(role, ()):
         values = np.nan_to_num(amounts(trades, label))
+        if _is_in_percent(trades, label):
+            raise rate_of_fees(trades, label)
+        if role != "credit" and values.min() < 0 < values.max():
+            has_sign_of_side = np.ptp(np.sign(values * side)[values != 0]) == 0
+            values = np.abs(values) if has_sign_of_side else values
         if role != "credit" and values.sum() < 0:
             trades.note(f"{label} is negative on balance, and is taken as money paid")
         if values.any():
@@ -140,14 +156,16 @@ def _value_of_fee(
     label: str,
     paid: Floats,
     fills: pd.DataFrame,
-    rates: list[tuple[np.ndarray, Floats]],
+    rates: list[tuple[Any, Floats]],
     prices_of: Prices,
 ) -> Floats:
     """What a unit of the fee is worth. One paid in the coin that is traded comes off its size."""
     currency, value = _currency(trades, label), np.ones(len(fills))
     if rates:  # a fee that states no currency is in that of the total which includes it
-        currency = np.where(currency == "", rates[-1][0], currency)
-    rows = fills.assign(asset=currency)[(paid != 0) & (currency != "")]
+        currency = currency.mask(currency == "", rates[-1][0])
+    if not (is_named := (paid != 0) & (currency != "").to_numpy(bool)).any():
+        return value
+    rows = fills.assign(asset=currency.array)[is_named]
     for (asset, quoted, name), own in rows.groupby(["asset", "currency", "instrument"]):
         at, pair = own.index.to_numpy(), re.sub(r"[\W_]", "", name).upper()
         is_money = bool(re.fullmatch(CODES, asset))

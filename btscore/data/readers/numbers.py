@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from btscore.arrays import Floats
 from btscore.errors import DataError
+from btscore.text import CURRENCIES
 
 # Arrow strings with NaN for missing: pandas 3's "str", which 2.2 spells another way.
 TEXT = (
@@ -24,10 +25,7 @@ MISSING = (
     r"|\\n|missing|(market )?closed|(bank )?holiday|no data|not available|k\.a\.|#[a-z/0]+[!?]"
     r"|[-+]?inf(inity)?|unch)"
 )
-CODES = (  # of currencies
-    "USDT?|EUR|GB[PXp]|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW|[SND][EOK]K|BRL|MXN|ZAR|PLN|SGD|TRY"
-    "|RUB|CZK|HUF|RON"
-)
+CODES = f"USDT|GB[Xp]|{CURRENCIES}"
 _CURRENCY = rf"(?:US|[ACRS]|AU|CA|HK|NZ|NT)?\p{{Sc}}|{CODES}|Rs\.?|kr\.?|zł|円|元"
 _POWERS = {"k": 3, "m": 6, "mn": 6, "mio": 6, "b": 9, "bn": 9, "mrd": 9, "t": 12, "万": 4, "亿": 8}
 _SHAPE = (
