@@ -38,6 +38,12 @@ def holds_no_state(value: Any) -> bool:
     return issubclass(kind, _SHARED) or str(kind.__module__).startswith("matplotlib.")
 
 
+def pickler_with(file: io.BytesIO, persistent_id: Callable[[Any], Any]) -> pickle.Pickler:
+    """Python 3.13.0 takes `persistent_id` only from a subclass."""
+    kind = type("Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(persistent_id)})
+    return kind(file, pickle.HIGHEST_PROTOCOL)
+
+
 class UncopyableError(Exception):
     """The modules hold something whose state cannot be saved, such as a generator."""
 
@@ -65,9 +71,7 @@ class Snapshot:
         self._outputs: list[Any] = []  # open files
         self._own_names = {module.__name__ for module in modules}
         file = io.BytesIO()
-        # Python 3.13.0 takes `persistent_id` only from a subclass.
-        members = {"persistent_id": staticmethod(self._reference)}
-        pickler = type("Pickler", (pickle.Pickler,), members)(file, pickle.HIGHEST_PROTOCOL)
+        pickler = pickler_with(file, self._reference)
         self._fixed: list[dict[str, Any]] = []  # for each holder, what needs no copy
         self._batches = 0
         try:

@@ -7,7 +7,6 @@ test pays: always starting again takes five runs for each setting of a sweep of 
 """
 
 import io
-import pickle
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from btscore._backtrader import call_before_next, own_variables, running_strateg
 from btscore._backtrader.unread import names_in
 from btscore.analyzers.strategy_log import log_of
 from btscore.data.portfolio import Portfolio
+from btscore.loading.snapshot import pickler_with
 from btscore.loading.specs import StrategySpec
 from btscore.running.setup import play, warm_rows
 
@@ -152,8 +152,7 @@ def state(strategy: Any) -> bytes | None:
             waiting.append(_variables(value))
         return id(value)
 
-    pickler = pickle.Pickler(file := io.BytesIO())
-    pickler.persistent_id = identity  # type: ignore[method-assign]
+    pickler = pickler_with(file := io.BytesIO(), identity)
     try:
         while waiting:
             pickler.dump(waiting.pop())
