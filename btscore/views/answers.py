@@ -201,7 +201,7 @@ def _probabilities(everyone: Sequence[Evaluation]) -> _Answer:
                 f". Its {counted(bold.count, finding.view)} above {bold.above:.0%} were "
                 f"right {rate.value:.0%} of the time ({ends(rate, '{:.0%}'.format)})"
             )
-            if (rate.value or 0) < 0.5:
+            if (rate.high or 1) < 0.5:
                 text += ": wrong more often than not"
         excess = finding.log_loss_minus_base_rate
         if (brief and bold and finding.verdict == Outcome.OVERCONFIDENT) or excess.value is None:
