@@ -9,13 +9,13 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
-from btscore.loading.sources import Sources
 from helpers import random_bars, random_market
 
 import btscore
 from benchmarks import monitoring_study as study
 from btscore.cli import main
 from btscore.errors import InputError, ReportError
+from btscore.loading.user_code import Sources
 from btscore.running.recipes import hashes
 from btscore.text import json_value
 

@@ -1,6 +1,7 @@
 """Several instruments in one account, on calendars that differ."""
 
 import math
+from dataclasses import replace
 
 import backtrader as bt
 import numpy as np
@@ -233,7 +234,8 @@ def test_the_baselines_trade_every_instrument(name):
 def test_the_lean_loop_changes_nothing(name, params):
     lean = btscore.run(name, ragged(), params=params)
     with stock_loop():
-        assert encode(btscore.run(name, ragged(), params=params)) == encode(lean)
+        stock = btscore.run(name, ragged(), params=params)
+    assert encode(replace(stock, recipe=lean.recipe)) == encode(lean)  # which has its time
 
 
 class Momentum(bt.Strategy):
