@@ -60,7 +60,8 @@ def in_one_currency(
             it is the yen for a dollar.
     """
     rates = _by_code(rates)
-    if currency is None and not rates and len({x.currency for x in portfolio} - {None}) < 2:
+    held_in = {x.currency for x in portfolio} - {None}
+    if currency is None and not rates and len(held_in) < 2 and held_in.isdisjoint(CENTS):
         return portfolio
     names = {x.name: CENTS.get(code, code) for x in portfolio if (code := x.contract.currency)}
     known = set(names.values())

@@ -39,6 +39,11 @@ def reconcile(
     if (orphan := fills["closes"] & is_fill & (previous(after) == 0)).any():
         where = f"{trades.source}, row {fills['row'][orphan][0]}"
         raise DataError(f"{where} is marked as an exit, but nothing is held then. {_EARLIER}")
+    if (exits := fills["closes"] & is_fill).any() and not reduces[exits].any():
+        raise DataError(
+            f"{trades.source}, row {fills['row'][exits][0]} is marked as an exit, but adds to the "
+            "position. Give each exit the side on which it traded, or write long or short."
+        )
     is_confirmed, flow = False, -size * fills["price"]
     for column in [x for x in fills if x.startswith(("total:", "profit:"))]:
         kind, _, label = column.partition(":")

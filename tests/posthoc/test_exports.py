@@ -269,6 +269,7 @@ def test_following_a_refusals_advice_works(text, advice, name, expected):
         (two_fills("Fee", "0.1%", "0.1%"), "fee as money"),
         (two_fills("fee_bps,Tax", "10,0", "10,0"), "fee_bps does not give each row's fee as money"),
         (two_fills("Dir,Reason", "Long,entry", "Long,stop", (10, 10)), "'Reason' may change"),
+        (two_fills("Type,Dir", "buy,in", "buy,out", (10, 10)), "row 3.*adds to the position"),
         (two_fills("Multiplier", 5, 50), "multipliers"),
         (two_fills("Action", "Buy", "Transfer out"), "row 3: 'Transfer out'"),
     ],
@@ -380,6 +381,11 @@ def test_each_instrument_trades_on_its_own_contract():
     first = btscore.Market(prices(), contract={"multiplier": 50, "fee": 2})
     second = btscore.Market(prices(), contract={"multiplier": 10})
     assert profit(text, {"A": first, "B": second}) == 2 * 50 - 4 + 2 * 10
+
+
+def test_prices_in_pence_are_held_in_pounds():
+    columns = "Currency,Exchange rate,Stamp duty GBP,Total GBP", "GBX,100,5,995", "GBX,100,0,1010"
+    assert profit(two_fills(*columns, sizes=(1000, -1000))) == 20 - 5
 
 
 def test_two_currencies_need_a_rate():

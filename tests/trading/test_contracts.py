@@ -295,6 +295,8 @@ def test_pence_are_hundredths_of_a_pound():
     assert gains(scripted({0: 100}, london, currency="GBP")) == [5, -5, -15, -10, 15]
     report = scripted({0: 100}, london, exchange_rates={"GBP": 1.25})
     assert report.record.value[1] - 100_000 == pytest.approx(100 * 0.05 * 1.25)
+    in_pounds = scripted({0: 100}, london, commission="0/unit min 2")
+    assert in_pounds.record.value[1] - 100_000 == pytest.approx(100 * 0.05 - 2)
 
 
 @pytest.mark.parametrize(

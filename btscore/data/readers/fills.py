@@ -102,7 +102,7 @@ def _no_trades(trades: TradeList) -> np.ndarray:
     reasons[is_empty] = trades.text("side")[is_empty].replace("", "no size or price")
     # A summary has no time. In a table with no sides, only its first word tells it from a fill.
     first = cells.iloc[:, 0]
-    first = as_text(first) if first.dtype.kind == "O" else trades.blanks
+    first = as_text(first) if first.dtype.kind in "OU" else trades.blanks
     is_summary = first.str.match(r"(?i)(sub|grand )?total|sum\b").to_numpy(bool) & no_side
     if not no_side.all() and (dated := trades.label("time") or trades.label("entry_time")):
         is_summary[no_side] |= ~as_text(cells[dated][no_side]).str.contains(r"\d").to_numpy(bool)
