@@ -69,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--markets", type=int, default=200, help="of each kind")
     count = parser.parse_args().markets
-    for name, edge in (("Planted 56% hit rate", 0.151), ("Noise", 0)):
+    for name, edge in (("Noise", 0), ("Planted 56% hit rate", 0.151)):
         whole = btscore.sweep(GRID, market(0, edge), jobs=1)
         jobs = (replace(whole._job, markets={"prices": market(s, edge)}) for s in range(count))
         luck = pd.DataFrame(map(verdict, jobs))

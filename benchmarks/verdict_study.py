@@ -131,10 +131,10 @@ RULES: dict[str, tuple[Rule, float, float]] = {
     "slow reversal": (weighted(lambda m: -trend(m)), 0, 0.07),
     "size follows volatility": (weighted(lambda m: 0.5 * volatility(m)), 0, 0.07),
     "size against volatility": (weighted(lambda m: 0.5 / volatility(m)), 0, 0.07),
-    "stop entries": (partial(entries, distance=ENTRY_DISTANCE), 0, 0.09),
-    "limit entries": (partial(entries, distance=-ENTRY_DISTANCE), 0, 0.09),
-    "short and hold": (short_and_hold, 0, 0.09),
-    "size follows drawdown": (follows_drawdown, 0, 0.09),
+    "stop entries": (partial(entries, distance=ENTRY_DISTANCE), 0, 0.07),
+    "limit entries": (partial(entries, distance=-ENTRY_DISTANCE), 0, 0.07),
+    "short and hold": (short_and_hold, 0, 0.07),
+    "size follows drawdown": (follows_drawdown, 0, 0.07),
     "planted 53.5% hit rate": (weighted(planted), 0.70, 1),
 }
 
