@@ -1,6 +1,10 @@
-"""Names for the array types used in annotations, and running sums over them."""
+"""Names for the array types used in annotations, running sums over them, and a cache."""
 
-from typing import Any
+from collections import deque
+from collections.abc import Callable
+from copy import deepcopy
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +13,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Times = NDArray[np.datetime64]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_MOST_RESULTS, _MOST_BYTES = 16, 1 << 20  # for each function, and of the arguments of one call
 
 
 def trailing_sum(values: NDArray[Any], window: int) -> NDArray[Any]:
@@ -31,3 +38,25 @@ def latest(values: Floats | Bools, present: Bools) -> Floats:
 def sum_by(groups: Ints, values: Floats, count: int) -> Floats:
     """The sum of `values` in each of `count` numbered groups."""
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
+def remembered(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Keep the latest results of a pure function of arrays, by the arrays' contents.
+
+    Each setting of a sweep asks the same questions of the same prices.
+    """
+    kept: deque[tuple[Any, _T]] = deque(maxlen=_MOST_RESULTS)
+
+    @wraps(function)
+    def look_up(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        arrays: list[Any] = [y for x in args for y in (x if isinstance(x, list) else [x])]
+        if kwargs or sum(x.nbytes for x in arrays) > _MOST_BYTES:
+            return function(*args, **kwargs)
+        key = [(x.tobytes(), x.dtype, x.shape) for x in arrays]
+        for earlier, result in tuple(kept):  # another thread may add one
+            if earlier == key:
+                return deepcopy(result)
+        kept.append((key, result := function(*args, **kwargs)))
+        return deepcopy(result)
+
+    return look_up

@@ -1,6 +1,7 @@
 """Backtrader does what btscore/_backtrader takes it to do, and no other module relies on it."""
 
 import ast
+import operator
 import re
 from pathlib import Path
 
@@ -269,6 +270,17 @@ def test_lines_computed_ahead_hold_the_future(runonce, lead):
     leads = {}
     with pytest.raises(StopIteration):
         run({}, cerebro_with(PRICES, runonce=runonce), Ahead)
+
+
+def test_an_operator_goes_through_the_operation_of_its_line():
+    def compare(s):
+        line = s.data.close
+        line._operation = lambda other, operation, r=False, intify=False: (operation, other, r)
+        s.seen = line._opstage, line < 3, 5 - line
+
+    cerebro = cerebro_with(bars([100, 101]))
+    cerebro.addstrategy(Scripted, plan={1: compare})
+    assert cerebro.run()[0].seen == (2, (operator.lt, 3, False), (operator.sub, 5, True))
 
 
 def test_a_watched_line_answers_as_a_plain_one():

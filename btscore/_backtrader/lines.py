@@ -57,8 +57,10 @@ def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool 
         line._idx, line.lencount = cursor.row, cursor.row + 1
         del line.shared_cursor
 
-    line.shared_cursor = cursor
+    # A dict of its own: Python 3.11 is slow to read one that shares its keys with the class.
+    line.__dict__ = {**vars(line), "shared_cursor": cursor}
     undo.callback(keep_place)
+    _shorten_operators(line, line, undo)
     _recast(line, _read_only_line if read_only else _shared_line, undo)
 
 
@@ -71,11 +73,29 @@ def shorten_reads(series: Any, undo: ExitStack) -> None:
         names = [x for x in series.lines.getlinealiases() if not hasattr(type(series), x)]
         for name in names:
             vars(series).setdefault(name, getattr(series.lines, name))
+        _shorten_operators(series, series.lines[0], undo)
         if isinstance(series, bt.AbstractDataBase) and is_ours(type(series)):
             series.first_line = series.lines[0]
             _recast(series, _series, undo)
         else:
             _recast(series.lines, _line_list, undo)
+
+
+def _shorten_operators(owner: Any, line: Any, undo: ExitStack) -> None:
+    """Every operator, as in `self.rsi < 70`, goes through `_operation` and three calls more."""
+    if not is_stock(owner, bt.LineRoot, "_operation _operation_stage2") or owner._opstage != 2:
+        return
+    cursor, plain = line.shared_cursor, owner._operation
+
+    def operate(other: Any, operation: Any, r: bool = False, intify: bool = False) -> Any:
+        if (row := cursor.row) < 0 or line.known < 0 or line._opstage != 2:
+            return plain(other, operation, r, intify)
+        if type(other) not in _NUMBERS and isinstance(other, bt.LineRoot):
+            other = other[0]
+        return operation(other, line.array[row]) if r else operation(line.array[row], other)
+
+    owner._operation = operate
+    undo.callback(delattr, owner, "_operation")
 
 
 def derive_ticks(feed: Any, undo: ExitStack) -> None:
@@ -138,7 +158,11 @@ def _read_only_line(kind: Any) -> dict[str, Any]:
 
 
 def _line_list(kind: Any) -> dict[str, Any]:
-    return {"__getitem__": property(operator.attrgetter("lines.__getitem__"))}  # all in C
+    def __len__(self: Any) -> int:
+        return self.lines[0].shared_cursor.row + 1
+
+    in_c = property(operator.attrgetter("lines.__getitem__"))
+    return {"__getitem__": in_c, "__len__": __len__}
 
 
 def _series(kind: Any) -> dict[str, Any]:
@@ -150,20 +174,7 @@ def _series(kind: Any) -> dict[str, Any]:
     def __len__(self: Any) -> int:
         return self.first_line.shared_cursor.row + 1
 
-    def comparison(name: str) -> Callable[[Any, Any], Any]:
-        compare, plain = getattr(operator, name), getattr(kind, name)
-
-        def method(self: Any, other: Any) -> Any:
-            line = self.first_line
-            row = line.shared_cursor.row
-            if type(other) in _NUMBERS and self._opstage == 2 and row >= 0 and line.known >= 0:
-                return compare(line.array[row], other)
-            return plain(self, other)
-
-        return method
-
-    comparisons = {name: comparison(name) for name in ("__lt__", "__le__", "__gt__", "__ge__")}
-    return comparisons | {"__getitem__": __getitem__, "__len__": __len__}
+    return {"__getitem__": __getitem__, "__len__": __len__}
 
 
 def _feed(kind: Any) -> dict[str, Any]:

@@ -127,12 +127,11 @@ class LeanCerebro(bt.Cerebro):
                 self._check_timers(strategies, time, cheat=False)
                 for cursor, lagging in late.items():
                     lagging.row = cursor.row
-            for indicator in loose:
-                if len(indicator._clock) > len(indicator):
-                    indicator.advance()
+            if loose:
+                _advance(loose)
             own.row = step
             stamp(time)
-            has_notices = strategy._orderspending
+            has_notices = attributes["_orderspending"]
             if has_notices or listens:
                 notify()
             if waiting >= 0 or "_getminperstatus" in attributes:  # see `call_before_next`
@@ -185,6 +184,12 @@ def _share_with_indicators(strategy: Any, late: dict[Cursor, Cursor], undo: Exit
         else:
             loose.append(indicator)
     return loose
+
+
+def _advance(indicators: list[Any]) -> None:
+    for indicator in indicators:
+        if len(indicator._clock) > len(indicator):
+            indicator.advance()
 
 
 def _is_unmoved(line: Any) -> bool:

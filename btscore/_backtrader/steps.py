@@ -60,7 +60,7 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
         if is_first:  # of the quiet steps since a full one
             while waking:  # the exits of a bracket whose entry has just filled
                 waking.popleft().activate()
-            if options.checksubmit:
+            if options.checksubmit and len(pending) > 1:
                 broker.check_submitted()  # a `HookedBroker` puts the pending orders in turn
             is_first = False
         for fields, _, _, order in resting:

@@ -59,6 +59,7 @@ class LendingBroker(QuotingBroker, HookedBroker):
             for order in (*new, *waiting):
                 if order.p.parent is None and order.exectype not in STOPS:
                     self._bought[order.p.data] += order.executed.remsize
+        if len(new) > 1:
             in_turn = sorted(new, key=lambda order: self.is_bought(order.p.data))
             new.clear()
             new.extend(in_turn)

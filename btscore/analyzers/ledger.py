@@ -77,7 +77,7 @@ class Ledger:
         self.reported_at: object = None
 
         self._log_by_owner = {id(s): log_of(s) for s in self.strategies}
-        self._feed_index = {id(feed): index for index, feed in enumerate(self.feeds)}
+        self._feed_index = {feed: index for index, feed in enumerate(self.feeds)}
         # Per step and feed: its row if the feeds are loaded whole, and else each of _FIELDS.
         self._seen, self._preloaded = array("d"), bool(is_preloaded(cerebro))
         fields = _FIELDS[:1] if self._preloaded else _FIELDS
@@ -217,16 +217,16 @@ class Ledger:
             elif status == _CANCELLED:
                 self._accepted.pop(order.ref, None)
                 if number >= earlier_notices and order.exectype in STOPS and order.active():
-                    stops[id(order.p.data), order.ordtype] = order.created.price
+                    stops[order.p.data, order.ordtype] = order.created.price
         if has_fee or any(self._accruing.values()) or any(self._accrued.values()):
             self._book_interest(fills)
         self._accrued = {**self._accruing}
         for log, order, fill, fee in fills:
-            stop = stops.get((id(order.p.data), order.ordtype), math.nan) if stops else math.nan
+            stop = stops.get((order.p.data, order.ordtype), math.nan) if stops else math.nan
             self._book(log, order, fill, fee, stop)
 
     def _note_refusal(self, order: Any) -> None:
-        log, feed = self._owner(order), self._feed_index.get(id(order.p.data), -1)
+        log, feed = self._owner(order), self._feed_index.get(order.p.data, -1)
         log.refused += 1
         if order.status == bt.Order.Margin and order.p.parent is None:
             log.unfilled.append((feed, len(self.values), abs(order.executed.remsize)))
@@ -252,13 +252,15 @@ class Ledger:
                 self._share_interest(feed, amount)
 
     def _owner(self, order: Any) -> StrategyLog:
+        if len(self.logs) == 1:  # `id` is slow under an audit hook
+            return self.logs[0]
         return self._log_by_owner.get(id(order.p.owner)) or self.logs[0]
 
     def _accept(self, order: Any) -> None:
         log, step = self._owner(order), len(self.values)
         if log.first_order_step is None:
             log.first_order_step = step
-        feed = self._feed_index.get(id(order.p.data), -1)
+        feed = self._feed_index.get(order.p.data, -1)
         name = order.info.get("group")
         group = 0 if name is None else log.groups.setdefault(str(name), len(log.groups) + 1)
         self._accepted[order.ref] = stated_probability(order, log, feed), step - 1, group
@@ -269,7 +271,7 @@ class Ledger:
 
     def _share_interest(self, data: Any, amount: float) -> None:
         """Among the strategies on the side of the net position, by their size."""
-        feed, step = self._feed_index.get(id(data), -1), len(self.values)
+        feed, step = self._feed_index.get(data, -1), len(self.values)
         if len(self.logs) == 1:
             if self.logs[0].units.get(feed):
                 self.logs[0].interest.frombytes(_pack_interest(feed, step, amount))
@@ -286,7 +288,7 @@ class Ledger:
     ) -> None:
         data, is_market = order.p.data, order.exectype == _MARKET
         other = compensated_feed(data)
-        feed = self._feed_index.get(id(data if other is None else other))
+        feed = self._feed_index.get(data if other is None else other)
         if feed is None:  # not added to Cerebro, so it has no bars; its P&L stays unassigned
             return
         ref, step = order.ref, len(self.values)

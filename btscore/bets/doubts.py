@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats, Ints, Times, latest, previous
+from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, remembered
 from btscore.bets.record import FILL, Asset, Instrument, Phase, Record
 from btscore.data.calendar_gaps import calendar_gaps
 from btscore.data.clock import time_labels
@@ -219,6 +219,7 @@ def refusal_doubts(record: Record, refused: Sequence[Floats]) -> list[Doubt]:
     return doubt_at(Kind.REFUSED, record.time, bars)
 
 
+@remembered
 def price_steps(open: Floats, high: Floats, low: Floats, close: Floats) -> Floats:
     """For each bar, the smallest difference between prices so far: the tick, where there is one.
 
@@ -233,7 +234,7 @@ def price_steps(open: Floats, high: Floats, low: Floats, close: Floats) -> Float
 
 def trades_through(beyond: Floats | float, limit: Floats | float, tick: Floats | float) -> Bools:
     """Whether a price that went `beyond` a limit passed it, once the limit is put on a tick."""
-    return np.greater(beyond, np.maximum(0.99 * tick, SAME_PRICE * np.abs(limit)))
+    return (beyond > 0.99 * tick) & (beyond > SAME_PRICE * np.abs(limit))
 
 
 def mark_fills(instrument: Instrument, time: Times, limits: Floats, passed: Bools) -> Instrument:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from btscore.arrays import Floats, Ints, Times, sum_by
+from btscore.arrays import Floats, Ints, Times, remembered, sum_by
 
 _SURE = 4.3  # standard errors, which noise reaches in some slot for under one series in 100
 _FEWEST = 6  # gaps in a slot
@@ -12,6 +12,7 @@ _CLIP = 5.0  # times the mean size of a gap, so that one crash fills no slot
 _ANCHORS = (1, 15, 25)  # contracts expire some trading days before such a day of the month
 
 
+@remembered
 def calendar_gaps(time: Times, gaps: list[Floats]) -> list[Ints]:
     """For each series of log gaps, the bars of the calendar slots in which they lean one way.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, trailing_sum
+from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, remembered, trailing_sum
 from btscore.errors import unknown
 
 OPENS = ("real", "stale")
@@ -112,6 +112,7 @@ def _lagging(before: Floats, open: Floats, close: Floats) -> Bools:
     return previous(latest(begins, begins | ends)) == 1
 
 
+@remembered
 def lagged_in_hindsight(time: Times, open: Floats, close: Floats) -> Bools:
     """The year of opens that it took to show a lag. Only a doubt may know this, and no trade."""
     before, lagged = previous(close, np.nan), np.zeros(len(close), dtype=np.bool_)

@@ -117,6 +117,13 @@ def environment(**values: str) -> Iterator[None]:
         os.environ.update(before.items() - os.environ.items())
 
 
+def age_objects() -> None:
+    """Move every object to the collector's oldest generation. Those of imports are slow to walk."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
+
+
 @contextmanager
 def collecting_every(objects: int) -> Iterator[None]:
     """Run the garbage collector after that many new objects."""

@@ -21,7 +21,14 @@ from btscore.errors import InputError
 from btscore.loading.file_access import files_read
 from btscore.loading.notebooks import read_notebook
 from btscore.loading.own_backtest import OwnBacktest
-from btscore.loading.patches import USUAL_THRESHOLD, collecting_every, environment, patched, quiet
+from btscore.loading.patches import (
+    USUAL_THRESHOLD,
+    age_objects,
+    collecting_every,
+    environment,
+    patched,
+    quiet,
+)
 from btscore.loading.reach import Reach
 from btscore.loading.skipped_code import Ambiguity, SkippedCodeReader
 from btscore.loading.snapshot import Snapshot, UncopyableError
@@ -69,6 +76,7 @@ class Project(MetaPathFinder, Loader):
         self._snapshot: Snapshot | None = None
         self._seeded: set[str] = set()  # the libraries whose generators it has seeded
         self._random_states: list[tuple[Any, Any]] = []
+        age_objects()  # before the import of the user's file sets off a collection
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._created or self.top_level.destroyed:

@@ -33,14 +33,16 @@ class Clock:
         self.times: Floats = np.unique(np.concatenate(own))
         self.first_rows = sorted(int(self.times.searchsorted(item[0])) for item in own)
         self.last_rows = [int(self.times.searchsorted(item[-1])) for item in own]
-        self._whole = [at for at, item in enumerate(own) if len(item) == len(self.times)][:1]
+        whole = [line for line in self._lines if len(line_values(line)) == len(self.times)]
+        self._whole = whole[:1]
+        self.is_shared = len(whole) == len(feeds)  # by all the feeds
         self._row = -1
 
     @property
     def row(self) -> int:
         """The present row; -1 before the first."""
-        for at in self._whole:  # a feed with a bar on every row
-            return cursor(self._lines[at])
+        for line in self._whole:  # a feed with a bar on every row
+            return cursor(line)
         line, bar = self._row_markers[self._row + 1]
         while cursor(line) >= bar:
             self._row += 1
@@ -59,7 +61,7 @@ class Clock:
     def has_new_bar(self, feed: Any) -> bool:
         line = feed.lines.datetime
         bar = cursor(line)
-        return bar >= 0 and line_values(line)[bar] == self.times.item(self.row)
+        return bar >= 0 and (self.is_shared or line_values(line)[bar] == self.times.item(self.row))
 
 
 class Broker(LendingBroker):
@@ -81,8 +83,8 @@ class Broker(LendingBroker):
         self.turned_away = self.unlisted = 0
         self.first_turned_away = -1  # the row
         self.closed_out: list[Any] = []  # feeds that ended with a position
-        self._ticks: dict[int, Any] = {}
-        self._ended: set[int] = set()
+        self._ticks: dict[Any, Floats] = {}  # by feed
+        self._ended: set[Any] = set()
         self._exposure: tuple[int, Any] = (-1, None)  # with its row
         self._borrowed = (-1, 0.0)  # likewise
         for name in ("clock", "endings", "tries_new_orders"):
@@ -107,7 +109,7 @@ class Broker(LendingBroker):
             if not self.turned_away:
                 self.first_turned_away = self.clock.row
             self.turned_away += 1
-        elif cursor(feed.lines.datetime) < 0 or id(feed) in self._ended:
+        elif cursor(feed.lines.datetime) < 0 or feed in self._ended:
             self.unlisted += 1
         elif self.tries_new_orders or self._round_to_lots(order):
             return super().submit(order, check)
@@ -186,7 +188,7 @@ class Broker(LendingBroker):
     def end_feed(self) -> None:
         """Not on the feed's last bar itself, where it would tell a strategy that none follows."""
         _, feed = self.endings.pop()
-        self._ended.add(id(feed))
+        self._ended.add(feed)
         for order in self.get_orders_open():
             if order.p.data is feed:
                 self.cancel(order)
@@ -209,10 +211,10 @@ class Broker(LendingBroker):
         return beyond > 0 and bool(trades_through(beyond, limit, self._tick(order.p.data)))
 
     def _tick(self, feed: Any) -> float:
-        if id(feed) not in self._ticks:
+        if feed not in self._ticks:
             lines = (feed.open, feed.high, feed.low, feed.close)
-            self._ticks[id(feed)] = price_steps(*(np.array(line_values(line)) for line in lines))
-        return self._ticks[id(feed)][len(feed) - 1]
+            self._ticks[feed] = price_steps(*(np.array(line_values(line)) for line in lines))
+        return self._ticks[feed].item(len(feed) - 1)
 
 
 def _turn(order: Any) -> int:

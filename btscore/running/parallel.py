@@ -13,7 +13,8 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from btscore.errors import InputError
@@ -25,6 +26,7 @@ Work = Callable[[Job, Any], Any]  # given the job and a task
 PATIENCE = 60  # seconds for which a cluster may have no worker
 _LOOK_EVERY = 2  # seconds with no result, before asking whether a cluster is still there
 _RESUME = "Finished settings are kept: repeat the sweep to resume."
+_MOST_JOBS = ContextVar("most_jobs", default=sys.maxsize)
 
 
 class Workers:
@@ -48,6 +50,30 @@ def can_fork() -> bool:
     return sys.platform == "linux" and method in (None, "fork", default)
 
 
+@contextmanager
+def limited_to(jobs: int) -> Iterator[None]:
+    """Within, no task gets more local processes than that, and this process works as a worker.
+
+    So BLAS has one thread, since the others would spin after each small product, and the garbage
+    collector passes over what is already in memory.
+    """
+    with _one_thread(), ExitStack() as undo:
+        undo.callback(_MOST_JOBS.reset, _MOST_JOBS.set(jobs))
+        if not gc.get_freeze_count():
+            gc.freeze()
+            undo.callback(gc.unfreeze)
+        yield
+
+
+def _one_thread() -> Any:
+    """Limit the libraries that have more. After a fork, any limit starts OpenBLAS's threads."""
+    from threadpoolctl import ThreadpoolController
+
+    libraries = ThreadpoolController()
+    threaded = [x["filepath"] for x in libraries.info() if x["num_threads"] != 1]
+    return libraries.select(filepath=threaded).limit(limits=1)
+
+
 def completed(
     job: Job, work: Work, tasks: Sequence[Task], *, jobs: int, scheduler: str | None
 ) -> Iterator[tuple[Any, Any]]:
@@ -64,7 +90,7 @@ def workers_for(job: Job, jobs: int, scheduler: str | None) -> Iterator[Workers]
     workers = Workers(job)
     if scheduler is not None:
         workers = _Cluster(job, scheduler)
-    elif jobs > 1:
+    elif (jobs := min(jobs, _MOST_JOBS.get())) > 1:
         with suppress(Exception):  # pickling, importing and starting processes fail in any way
             workers = _Processes(job, jobs)
     try:
@@ -174,12 +200,10 @@ class _Held:
 
 
 def _hold(job: Job, parent: int) -> None:
-    from threadpoolctl import threadpool_limits
-
     gc.freeze()  # the pool's collections would walk, and so copy, all that a fork brought along
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_die_with, args=[parent], daemon=True).start()
-    threadpool_limits(1)
+    _one_thread()
     _Held.job = job
 
 
@@ -193,12 +217,10 @@ def _die_with(parent: int) -> None:
 
 def _work_on_held(work: Work, task: Task) -> Any:
     if isinstance(_Held.job, bytes):  # loaded here, so that a failure reaches the parent
-        from threadpoolctl import threadpool_limits
-
         _Held.is_loading = True
         _Held.job = pickle.loads(_Held.job)
         _Held.is_loading = False
-        threadpool_limits(1)  # of the libraries that the job has brought in
+        _one_thread()  # of the libraries that the job has brought in
     try:
         return work(_Held.job, task)
     finally:  # the process is killed, not closed

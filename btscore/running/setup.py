@@ -18,7 +18,7 @@ from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
-from btscore.loading.patches import USUAL_THRESHOLD, collecting_every
+from btscore.loading.patches import USUAL_THRESHOLD, age_objects, collecting_every
 from btscore.loading.specs import StrategySpec
 from btscore.running.broker import Broker
 from btscore.running.mistakes import missing_data_explained
@@ -127,9 +127,8 @@ def free_earlier_runs() -> None:
         gc.collect(1)
         if sum(_BARS_BY_RUN.values()) > _MOST_BARS_KEPT:  # of runs in the oldest generation
             gc.collect()
-    elif not gc.get_freeze_count():  # the young objects are imports, and slow to walk
-        gc.freeze()
-        gc.unfreeze()  # which has made them all old, at no cost
+    else:
+        age_objects()
 
 
 class _Start(bt.Analyzer):

@@ -20,7 +20,7 @@ from btscore.errors import InputError, whole_number
 from btscore.loading.specs import NEEDS, StrategySpec, idle_parameters, refuse_idle
 from btscore.options import takes_options
 from btscore.reports.serialization import encode
-from btscore.running.parallel import Task, Workers, workers_for
+from btscore.running.parallel import Task, Workers, limited_to, workers_for
 from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.request import Request
 from btscore.running.setup import first_row, time_of, until
@@ -178,19 +178,20 @@ def run_sweep(job: Job, request: Request, *, with_page: bool = True) -> tuple[Sw
     if jobs is not None and scheduler is not None:
         raise InputError("--jobs counts local processes, and --scheduler uses none. Give one.")
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)
-    jobs = min(jobs, len(job.tasks(range(job.grid.size))))
-    while True:
-        job = _with_dates(job, start, jobs, scheduler)
-        saved = Checkpoints(job, checkpoints)
-        try:
-            result = _swept(job, jobs, scheduler, saved, out)
-            break
-        except FailedShortcutError as error:
-            saved.clear()
-            shortcut: dict[str, Any] = {error.args[0]: False}
-            job = replace(job, **shortcut)
-    result = _with_recipes(result, request)
-    paths = [] if out is None else _save(result, out, with_page)
+    with limited_to(jobs):
+        jobs = min(jobs, len(job.tasks(range(job.grid.size))))
+        while True:
+            job = _with_dates(job, start, jobs, scheduler)
+            saved = Checkpoints(job, checkpoints)
+            try:
+                result = _swept(job, jobs, scheduler, saved, out)
+                break
+            except FailedShortcutError as error:
+                saved.clear()
+                shortcut: dict[str, Any] = {error.args[0]: False}
+                job = replace(job, **shortcut)
+        result = _with_recipes(result, request)
+        paths = [] if out is None else _save(result, out, with_page)
     saved.clear()
     return result, paths
 

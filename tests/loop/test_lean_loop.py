@@ -1,5 +1,7 @@
 """The lean loop gives what Backtrader's own does."""
 
+import operator
+
 import backtrader as bt
 import pytest
 from helpers import random_bars
@@ -131,6 +133,18 @@ def test_observers_and_orders_are_kept_for_a_strategy_that_mentions_them(monkeyp
 )
 def test_a_change_to_the_broker_between_orders_counts_at_once(change):
     strategy = noting(lambda s: (len(s) == 25 and change(s), s.broker.getvalue()))
+    assert on_lean_loop(outcome_of)(strategy) == (outcome_of(strategy, bt.Cerebro)[0], True)
+
+
+def test_operators_on_lines_indicators_and_feeds_give_the_same():
+    names = "lt le gt ge eq ne add sub mul truediv pow"
+
+    def operate(s):
+        operands = [s.data, s.data.high, s.average, s.average.lines[0], 2, 99.5]
+        pairs = [(a, b) for a in operands for b in operands]
+        return [getattr(operator, name)(*pair) for name in names.split() for pair in pairs]
+
+    strategy = noting(operate)
     assert on_lean_loop(outcome_of)(strategy) == (outcome_of(strategy, bt.Cerebro)[0], True)
 
 

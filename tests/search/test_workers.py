@@ -1,5 +1,6 @@
 """A sweep never hangs, and never loses or mixes its work."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -10,10 +11,12 @@ from types import ModuleType
 import pandas as pd
 import pytest
 from helpers import ROOT, random_market
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import btscore
 from btscore._backtrader.pickling import pickled
 from btscore.cli import main
+from btscore.running import parallel
 from btscore.search import runs
 from btscore.search.checkpoints import Checkpoints
 
@@ -185,3 +188,20 @@ def test_a_class_is_sent_whole_to_a_process_that_lacks_its_module():
     exec("def make():\n class Rule(bt.Sizer): params = dict(n=3)\n return Rule", names)
     Path("sent").write_bytes(pickled(names["make"]()))
     assert python("import pickle; print(pickle.load(open('sent', 'rb'))().p.n)") == ["3"]
+
+
+def test_a_limit_on_jobs_holds_for_any_task_and_for_threads_until_it_ends():
+    def threads():
+        return {x["num_threads"] for x in threadpool_info()}
+
+    def where(job, task):
+        return os.getpid(), threads()
+
+    frozen = gc.get_freeze_count()
+    with threadpool_limits(2):
+        before = threads()
+        with parallel.limited_to(1):
+            results = parallel.completed(None, where, [[0], [1]], jobs=2, scheduler=None)
+            assert [x for _, x in results] == [(os.getpid(), {1})] * 2
+        assert threads() == before
+    assert bool(gc.get_freeze_count()) == bool(frozen)
