@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import backtrader as bt
-import numpy as np
 
-from btscore._backtrader import STOPS, feed_name
+from btscore._backtrader import STOPS, feed_name, pending_orders, submitted_orders
 from btscore.analyzers.ledger import Ledger, given_probability
 from btscore.analyzers.strategy_log import log_of
 from btscore.bets.building import contract_series
@@ -26,24 +25,27 @@ def note_orders_before_stop(ledger: Ledger) -> None:
         del first.stop
         if own_stop is not None:
             first.stop = own_stop
-        waiting = [x for x in (*ledger.broker.pending, *ledger.broker.submitted) if x and x.alive()]
+        orders = *pending_orders(ledger.broker), *submitted_orders(ledger.broker)
+        waiting = [x for x in orders if x and x.alive() and ledger.values]
+        # Under `exactbars` the feeds no longer hold their last bar.
+        bars = ledger.prices()[-1] if waiting else None
         for strategy in ledger.strategies:
             own = (x for x in waiting if x.p.owner is strategy and len(x.p.data))
-            log_of(strategy).open_orders = [_described(ledger, order) for order in own]
+            log_of(strategy).open_orders = [_described(ledger, order, bars) for order in own]
         first.stop()
 
     if getattr(own_stop, "__code__", None) is not note_and_stop.__code__:
         first.stop = note_and_stop
 
 
-def _described(ledger: Ledger, order: Any) -> OpenOrder:
+def _described(ledger: Ledger, order: Any, last_bars: Any) -> OpenOrder:
     feed, broker, parent = order.p.data, ledger.broker, order.p.parent
     index = next((at for at, known in enumerate(ledger.feeds) if known is feed), 0)
     scheme, units, value = broker.getcommissioninfo(feed), order.executed.remsize, broker.getvalue()
-    worth = units * abs(feed.close[0]) * scheme.p.mult
+    worth = units * abs(last_bars["close"][index]) * scheme.p.mult
     if hasattr(scheme.p, "feed"):  # a scheme that follows the feed's market
         series = contract_series(
-            ledger.market_of(index), from_numbers(np.array([feed.datetime[0]]))
+            ledger.market_of(index), from_numbers(last_bars["datetime"][[index]])
         )
         worth *= series.get("exchange_rate", [1.0])[0]
     has_price = order.exectype == bt.Order.Limit or order.exectype in STOPS
