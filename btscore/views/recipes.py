@@ -1,29 +1,41 @@
-"""How each report of a comparison was made."""
+"""How each report was made, and what its updates found: the bars since, and real fills."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from btscore.data.clock import DAY
 from btscore.reports.comparison import Comparison
+from btscore.reports.real_fills import FillPair
 from btscore.reports.recipe import Recipe
-from btscore.text import listed
-from btscore.views.document import Block
+from btscore.reports.report import Report
+from btscore.reports.since_frozen import AS_EXPECTED, SinceFrozen, split_at_freezing
+from btscore.stats.timing import FEW_BETS, TOO_FEW
+from btscore.text import counted, listed
+from btscore.views.document import Block, Cell, Chart, Table
+from btscore.views.figures import GREY, GUIDE, PERCENT, line_style, titled
+from btscore.views.format import change, doubted, loss, or_dash, percent, price, ratio
+
+_MOST_POINTS = 2000
+_MOST_FILLS = {False: 10, True: 500}  # that are listed in a terminal, and on a page
 
 
 def recipe_blocks(comparison: Comparison, on_page: bool) -> Iterator[Block]:
     for item in comparison._shown:
         file, recipe = comparison._files[item.name], item.report.recipe
         parts = [f"Saved as {file}."] if file else []
-        if parts := parts + (_sentences(recipe) if recipe else []):
+        if parts := parts + (_recipe_sentences(recipe) if recipe else []):
             yield f"{item.name}: {' '.join(parts)}"
 
 
-def _sentences(recipe: Recipe) -> list[str]:
+def _recipe_sentences(recipe: Recipe) -> list[str]:
     options = dict(recipe.options)
     stated = options.pop("params", {}) | options
     made = f"Made at {recipe.made[:16].replace('T', ' ')} UTC by {recipe.command}"
     made += f" of {recipe.strategy}" if recipe.strategy else ""
     if stated:
-        made += f", with {'; '.join(f'{name}={_typed(x)}' for name, x in stated.items())}"
+        made += f", with {'; '.join(f'{name}={_option_text(x)}' for name, x in stated.items())}"
     sentences = [f"{made}."]
     if recipe.passed:
         sentences.append(f"Passed from Python: {listed(recipe.passed)}.")
@@ -32,7 +44,139 @@ def _sentences(recipe: Recipe) -> list[str]:
     return [*sentences, f"Note: {recipe.note}"] if recipe.note else sentences
 
 
-def _typed(value: Any) -> str:
+def _option_text(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key}: {_typed(x)}" for key, x in value.items())
+        return ", ".join(f"{key}: {_option_text(x)}" for key, x in value.items())
     return listed(map(str, value), 120) if isinstance(value, list | tuple) else str(value)
+
+
+def frozen_blocks(comparison: Comparison, on_page: bool) -> Iterator[Block]:
+    """For each updated report, on all of its own dates."""
+    for item in comparison._shown:
+        report = comparison._given[item.name]
+        if (recipe := report.recipe) is None or recipe.frozen is None:
+            continue
+        if recipe.changed:
+            yield (
+                f"{item.name} no longer decides as it did, from {recipe.changed}: "
+                f"{recipe.change_cause}."
+            )
+        if (found := report.since_frozen) is not None and (parts := split_at_freezing(report)):
+            yield f"{item.name}, {_verdict(found, report)}"
+            if parts[1].data["start"][:10] < recipe.made[:10]:
+                yield (
+                    f"It was made on {recipe.made[:10]}. Earlier bars are a fair test only if "
+                    "nobody had looked at them."
+                )
+            if on_page and len(found.actual):
+                yield _chart(item.name, parts[1], found)
+            yield _score_table(item.name, *parts)
+        elif report.data["end"] == recipe.frozen:
+            yield f"{item.name} has no bar after {recipe.frozen}, when it was frozen."
+        if report.real_fills is not None:
+            yield from _fills(item.name, report.real_fills, _MOST_FILLS[on_page])
+
+
+def _verdict(found: SinceFrozen, report: Report) -> str:
+    text = (
+        f"since it was frozen on {found.frozen.replace('T', ' ')}: {doubted(found.verdict, report)}"
+    )
+    text += f", as {found.reason}." if found.reason else "."
+    if len(found.actual):
+        text += (
+            f" In {counted(found.bars, 'bar')} it made {change(found.actual[-1])} over cash, where "
+            f"the backtest led one to expect {change(found.expected[-1])} ({change(found.low[-1])} "
+            f"to {change(found.high[-1])})."
+        )
+    if found.fell_below:
+        text += f" It first fell below that range on {found.fell_below}."
+    elif found.verdict == AS_EXPECTED and found.expected[-1] <= 0:
+        text += " The backtest itself made nothing over cash."
+    elif len(found.low) and found.low[-1] < 0 < found.expected[-1]:
+        years = found.years_to_notice
+        wait = "might never notice" if years is None else f"would need about {years:.1f} years"
+        text += f" If its edge had gone, this test {wait}."
+    return text
+
+
+def _score_table(name: str, backtest: Report, since: Report) -> Table:
+    def row(title: str, part: Report) -> list[Cell | str]:
+        def score(view: str, key: str, count: str = "count") -> Cell:
+            scores, show = part.scores[view], loss if key == "neg_log_loss" else percent
+            reason = TOO_FEW if 0 < (scores[count] or 0) < FEW_BETS else None
+            return Cell(scores[key], show, bool(part.doubts), reason)
+
+        figures = (("total_return", change), ("max_drawdown", percent), ("sharpe", ratio))
+        cells = [Cell(part.performance[key], show, bool(part.doubts)) for key, show in figures]
+        cells += [Cell(part.scores["trade"]["count"], "{:,}".format)]
+        cells += [score(view, "return_weighted_accuracy") for view in ("trade", "bar")]
+        cells += [score(stated, key, "count_with_probability") for key in keys]
+        return [title, *cells]
+
+    stated = "forecast" if backtest.scores["forecast"]["count"] else "trade"
+    keys = ("pwa", "neg_log_loss") if backtest.scores[stated]["count_with_probability"] else ()
+    headers = [name, "Return", "Draw-\ndown", "Sharpe", "Trades"]
+    headers += [
+        "Return-\nweighted",
+        "The same,\nby bar",
+        *(["PWA", "Neg. log\nloss"] if keys else []),
+    ]
+    return Table("", headers, [row("Backtest", backtest), row("Since", since)])
+
+
+def _chart(name: str, since: Report, found: SinceFrozen) -> Chart:
+    edge = {"color": GREY, "width": 1}
+    lines = (
+        ("Top of the range", found.high, edge),
+        ("Bottom of the range", found.low, edge),
+        ("Expected", found.expected, GUIDE),
+        (name, found.actual, line_style(0)),
+    )
+    # Not by date: the page's period would squeeze a few new bars into a corner.
+    days = (since.record.time - since.record.time[0]) / DAY
+    rows = np.unique(np.linspace(0, len(days) - 1, _MOST_POINTS).round().astype(int))
+    traces = [
+        {"x": days[rows], "y": y[rows], "mode": "lines", "name": label, "line": line}
+        for label, y, line in lines
+    ]
+    return Chart(
+        f"{name} since {found.frozen}",
+        "Its return over cash, with what the backtest led one to expect, dotted. The range allows "
+        "for looking every day, and widens if returns swing more than they did.",
+        {"data": traces, "layout": {"xaxis": titled("Days since"), "yaxis": PERCENT}},
+    )
+
+
+def _fills(name: str, pairs: list[FillPair], most: int) -> Iterator[Block]:
+    matched = [x for x in pairs if x.slippage is not None and x.real_worth and x.units]
+    missed, extra = (sum(getattr(x, key) is None for x in pairs) for key in ("real_time", "time"))
+    text = f"Real fills of {name} since it was frozen: {len(pairs) - missed - extra:,} matched"
+    if late := sum(x.time != x.real_time for x in matched):
+        text += f" ({late:,} in another bar)"
+    text += f", {missed:,} missed and {extra:,} extra."
+    if matched:
+        cost = np.average([x.slippage for x in matched], weights=[x.real_worth for x in matched])  # type: ignore[arg-type]
+        size = np.median([(x.real_units or 0) / (x.units or 1) for x in matched])
+        text += (
+            f" Their prices were {abs(cost) * 1e4:,.1f} bp {'worse' if cost >= 0 else 'better'} "
+            f"than the backtest's after its slippage, and their usual size {size:.0%} of its size."
+        )
+    yield text
+    worst = sorted(pairs, key=lambda x: -np.inf if x.slippage is None else -x.slippage)[:most]
+    rows = [
+        [
+            f"{x.time or x.real_time} {x.instrument}",
+            *(or_dash(units, "{:+,.5g}".format) for units in (x.units, x.real_units)),
+            *(or_dash(paid, price) for paid in (x.price, x.real_price)),
+            "missed"
+            if x.real_time is None
+            else "extra"
+            if x.time is None
+            else or_dash(x.slippage, lambda cost: f"{cost * 1e4:+z,.1f} bp"),
+        ]
+        for x in worst
+    ]
+    notes = [f"The worst {most} of {len(pairs):,}. The JSON has all."] if pairs[most:] else []
+    yield Table(
+        "", ("Fill", "Units", "Real\nunits", "Price", "Real\nprice", "Slippage"), rows, notes
+    )

@@ -16,10 +16,8 @@ from btscore.views.differences import difference_blocks, exposure_table
 from btscore.views.document import Block, Document, Medium, Section, Verdict
 from btscore.views.figures import with_styles
 from btscore.views.gains import gains_sentence, gains_table
-from btscore.views.next_call import call_sentence
-from btscore.views.positions import position_table
-from btscore.views.recipes import recipe_blocks
-from btscore.views.since_frozen import frozen_blocks
+from btscore.views.next_call import call_sentence, position_table
+from btscore.views.recipes import frozen_blocks, recipe_blocks
 
 # A page lists every trade, up to the first number. Strategies with more share the second.
 _MOST_TRADES, _SAMPLED_TRADES = 50_000, 5000
