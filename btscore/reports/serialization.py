@@ -75,6 +75,11 @@ def dumps(content: Any) -> bytes:
     return orjson.dumps(content, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
+def json_values(content: Any) -> Any:
+    """`content` as the plain values that its JSON holds."""
+    return orjson.loads(dumps(content))
+
+
 def encode(report: Report) -> bytes:
     record, curve = report.record, report._curve
     time = np.array(time_labels(record.time), dtype=object)

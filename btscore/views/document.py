@@ -18,6 +18,7 @@ from btscore.stats.timing import FEW_BETS, TOO_FEW
 
 Figure = dict[str, Any]  # Plotly's `data` and `layout`, as lists, dicts and arrays
 PAGE_WIDTH = 160  # characters that a table may take on a page or in a notebook
+DOUBT_MARK = "A question mark: in doubt, as said above."
 
 
 class Medium(Enum):
@@ -57,6 +58,11 @@ class Cell:
         return self.show(self.value) + ("?" if self.in_doubt else "") + self.after
 
 
+def too_few(bets: float) -> str | None:
+    """The `reason` of a cell whose value rests on so many bets."""
+    return TOO_FEW if bets < FEW_BETS else None
+
+
 Row = Sequence[Cell | str]
 
 
@@ -90,7 +96,7 @@ class Table:
         if dashes := [reason for reason in reasons if reason != TOO_FEW]:
             last.append(f"A dash: {'; '.join(dashes)}.")
         if any(cell.in_doubt and cell.has_value for cell in cells):
-            last.append("A question mark: in doubt, as said above.")
+            last.append(DOUBT_MARK)
         return [*self.notes[:-1], " ".join(last)] if last else []
 
 

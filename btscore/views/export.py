@@ -8,15 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 import btscore
 from btscore.bets.scores import SCORES
 from btscore.errors import InputError
 from btscore.reports.comparison import Comparison
 from btscore.reports.presentation import doubt_kinds
 from btscore.reports.report import Report
-from btscore.reports.serialization import dumps, encode
+from btscore.reports.serialization import dumps, encode, json_values
 from btscore.reports.verdicts import TESTS, Evaluation
 from btscore.storage import write_unless_other
 from btscore.views.answers import bottom_line, verdicts
@@ -163,7 +161,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
         "gaps": comparison._gaps,
         "correlations": comparison._correlations,
     }
-    return orjson.loads(dumps(whole))
+    return json_values(whole)
 
 
 def _strategy_json(evaluation: Evaluation) -> dict[str, Any]:

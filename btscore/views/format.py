@@ -130,8 +130,13 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def time_text(label: str) -> str:
+    """An ISO label, with a space between its date and its time."""
+    return label.replace("T", " ")
+
+
 def dates_of(report: Report) -> str:
-    return f"{report.data['start']} to {report.data['end']}".replace("T", " ")
+    return time_text(f"{report.data['start']} to {report.data['end']}")
 
 
 def doubted(text: str, report: Report) -> str:

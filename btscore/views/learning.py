@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import orjson
-
 import btscore
 from btscore.posthoc.conditions import SIDE, TREND_BARS
 from btscore.posthoc.meta_labels import ENOUGH_TRADES, FEWEST_TRADES, Condition, Learnt
@@ -12,7 +10,7 @@ from btscore.reports.breakdowns import blind_of
 from btscore.reports.comparison import Comparison
 from btscore.reports.evidence import Outcome
 from btscore.reports.report import Report
-from btscore.reports.serialization import dumps
+from btscore.reports.serialization import json_values
 from btscore.text import counted, listed
 from btscore.views import charts, history, notes
 from btscore.views.answers import ONLY_WINS
@@ -100,7 +98,7 @@ def learning_json(learnt: Learnt) -> dict[str, Any]:
             for key, x in reports.items()
         },
     }
-    return orjson.loads(dumps(whole))
+    return json_values(whole)
 
 
 def verdicts(learnt: Learnt) -> list[Verdict]:

@@ -13,9 +13,8 @@ from btscore.reports.breakdowns import groups_of
 from btscore.reports.report import Report
 from btscore.reports.stress import Scenario, Stress
 from btscore.reports.verdicts import Evaluation
-from btscore.stats.timing import FEW_BETS, TOO_FEW
 from btscore.text import counted, listed
-from btscore.views.document import Cell, Column, Row, Table, TradeListing
+from btscore.views.document import DOUBT_MARK, Cell, Column, Row, Table, TradeListing, too_few
 from btscore.views.format import (
     basis_points,
     change,
@@ -27,6 +26,7 @@ from btscore.views.format import (
     price,
     ratio,
     rounded,
+    time_text,
 )
 from btscore.views.tables import beside_blind
 
@@ -46,7 +46,7 @@ def statistics_table(shown: Sequence[Evaluation]) -> Table:
     rows: list[Row] = []
     for item in shown:
         figures, doubt = item.report.statistics, bool(item.report.doubts)
-        bars, trades = (_too_few(len(item.report._tables[view])) for view in ("bar", "trade"))
+        bars, trades = (too_few(len(item.report._tables[view])) for view in ("bar", "trade"))
         rows.append(
             [
                 item.name,
@@ -64,10 +64,6 @@ def statistics_table(shown: Sequence[Evaluation]) -> Table:
     headers = ("Strategy", "CAGR", "Volatility", "Sortino", "Profit\nfactor", "Average\nwin")
     rest = ("Average\nloss", "Turnover", "Mean\nexposure", "Peak\nexposure")
     return Table("Further figures", (*headers, *rest), rows)
-
-
-def _too_few(bets: int) -> str | None:
-    return TOO_FEW if bets < FEW_BETS else None
 
 
 def listed_trades(report: Report, most: int) -> Ints:
@@ -117,7 +113,7 @@ def trade_list(report: Report, rows: Ints) -> TradeListing:
             "report.trades() has all."
         )
     if doubt:
-        caption += " A question mark: in doubt, as said above."
+        caption += f" {DOUBT_MARK}"
     return TradeListing(columns, [np.flatnonzero(own[rows]) for own in traded], caption)
 
 
@@ -163,8 +159,7 @@ def _trades(report: Report, rows: Ints) -> list[dict[str, Any]]:
     bets, time = report._tables["trade"], report.record.time
     columns = {name: values[rows].tolist() for name, values in report._trade_columns.items()}
     for key in ("opened", "closed"):
-        labels = time_labels(time, getattr(bets, key)[rows])
-        columns[key] = [label.replace("T", " ") for label in labels]
+        columns[key] = list(map(time_text, time_labels(time, getattr(bets, key)[rows])))
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -186,7 +181,7 @@ def drawdown_table(report: Report) -> Table:
     for fall in worst_drawdowns(report._curve, _DRAWDOWNS):
         end = last if fall.recovered is None else fall.recovered
         labels = time_labels(report.record.time, [fall.peak, fall.trough, end])
-        peak, trough, recovered = (label.replace("T", " ") for label in labels)
+        peak, trough, recovered = map(time_text, labels)
         recovered = "not yet" if fall.recovered is None else recovered
         depth = Cell(fall.depth, percent, bool(report.doubts))
         rows.append([peak, trough, recovered, depth, f"{end - fall.peak:,}"])
@@ -208,7 +203,7 @@ def group_table(report: Report, key: str) -> Table:
     for row in sorted(largest[:_MOST_INSTRUMENTS].tolist(), key=lambda row: -columns["pnl"][row]):
         label, count = groups.labels[row], columns["count"][row]
         rates = [
-            Cell(columns[name][row], percent, reason=_too_few(count) if count else None)
+            Cell(columns[name][row], percent, reason=too_few(count) if count else None)
             for name in ("accuracy", "return_weighted_accuracy")
         ]
         rates[1] = beside_blind(rates[1], columns["return_weighted_accuracy_blind"][row])

@@ -10,7 +10,7 @@ from btscore.reports.positions import NextPosition, OpenOrder
 from btscore.reports.report import Report
 from btscore.text import counted, listed, printable
 from btscore.views.document import Table
-from btscore.views.format import or_dash, percent, price
+from btscore.views.format import or_dash, percent, price, time_text
 from btscore.views.glossary import feature_in_words
 
 
@@ -42,7 +42,7 @@ def _position_sentence(report: Report, *, with_chance: bool) -> str:
         text += " Its orders for the next bar were not recorded."
     elif report.cheat_on_open:
         text += " It may order more once it has seen the open."
-    return f"after {report.data['end'].replace('T', ' ')}, {text}"
+    return f"after {time_text(report.data['end'])}, {text}"
 
 
 def position_table(report: Report, most: int | None = None) -> Table:
@@ -130,7 +130,7 @@ def _forecast(report: Report) -> str | None:
     subject = f" in {printable(call['instrument'])}" if call.get("instrument") else ""
     start = "the next open"
     if report.open_orders is None:
-        start = f"the open after {printable(call.get('after')).replace('T', ' ')}"
+        start = f"the open after {time_text(printable(call.get('after')))}"
     end = "the one after" if horizon == 1 else f"{horizon:,} bars later"
     text = f"a {percent(p_up)} chance of a rise{subject} from {start} to {end}"
     text += f"{_reason(report, call, p_up, horizon)}."

@@ -15,7 +15,7 @@ from btscore.reports.comparison import Comparison
 from btscore.reports.report import Report
 from btscore.text import Note, NoteKind, counted, listed, printable
 from btscore.views.document import Block, Medium, Section
-from btscore.views.format import change, doubted, ratio
+from btscore.views.format import change, dates_of, doubted, ratio
 
 _HIGH_EXPOSURE = 2.0
 _LONG_IDLE = 20  # bars, which must also be a tenth of the run
@@ -111,7 +111,7 @@ def bets_apart(comparison: Comparison) -> list[str]:
 
 def _data(report: Report) -> list[str]:
     data = report.data
-    span = f"{data['start']} to {data['end']}, ".replace("T", " ") if data["bars"] else ""
+    span = f"{dates_of(report)}, " if data["bars"] else ""
     return [f"{listed(data['instruments'], 30)}, {span}{counted(data['bars'], 'bar')}."]
 
 

@@ -11,11 +11,17 @@ from btscore.reports.real_fills import FillPair
 from btscore.reports.recipe import Recipe
 from btscore.reports.report import Report
 from btscore.reports.since_frozen import AS_EXPECTED, SinceFrozen, split_at_freezing
-from btscore.stats.timing import FEW_BETS, TOO_FEW
 from btscore.text import counted, listed
-from btscore.views.document import Block, Cell, Chart, Table
+from btscore.views.document import Block, Cell, Chart, Table, too_few
 from btscore.views.figures import GREY, GUIDE, PERCENT, line_style, titled
-from btscore.views.format import change, doubted, loss, or_dash, percent, price, ratio
+from btscore.views.format import (
+    change,
+    doubted,
+    or_dash,
+    price,
+    score_format,
+    time_text,
+)
 
 _MOST_POINTS = 2000
 _MOST_FILLS = {False: 10, True: 500}  # that are listed in a terminal, and on a page
@@ -32,7 +38,7 @@ def recipe_blocks(comparison: Comparison, on_page: bool) -> Iterator[Block]:
 def _recipe_sentences(recipe: Recipe) -> list[str]:
     options = dict(recipe.options)
     stated = options.pop("params", {}) | options
-    made = f"Made at {recipe.made[:16].replace('T', ' ')} UTC by {recipe.command}"
+    made = f"Made at {time_text(recipe.made[:16])} UTC by {recipe.command}"
     made += f" of {recipe.strategy}" if recipe.strategy else ""
     if stated:
         made += f", with {'; '.join(f'{name}={_option_text(x)}' for name, x in stated.items())}"
@@ -78,9 +84,7 @@ def frozen_blocks(comparison: Comparison, on_page: bool) -> Iterator[Block]:
 
 
 def _verdict(found: SinceFrozen, report: Report) -> str:
-    text = (
-        f"since it was frozen on {found.frozen.replace('T', ' ')}: {doubted(found.verdict, report)}"
-    )
+    text = f"since it was frozen on {time_text(found.frozen)}: {doubted(found.verdict, report)}"
     text += f", as {found.reason}." if found.reason else "."
     if len(found.actual):
         text += (
@@ -102,12 +106,12 @@ def _verdict(found: SinceFrozen, report: Report) -> str:
 def _score_table(name: str, backtest: Report, since: Report) -> Table:
     def row(title: str, part: Report) -> list[Cell | str]:
         def score(view: str, key: str, count: str = "count") -> Cell:
-            scores, show = part.scores[view], loss if key == "neg_log_loss" else percent
-            reason = TOO_FEW if 0 < (scores[count] or 0) < FEW_BETS else None
-            return Cell(scores[key], show, bool(part.doubts), reason)
+            scores = part.scores[view]
+            reason = too_few(bets) if (bets := scores[count]) else None
+            return Cell(scores[key], score_format(key), bool(part.doubts), reason)
 
-        figures = (("total_return", change), ("max_drawdown", percent), ("sharpe", ratio))
-        cells = [Cell(part.performance[key], show, bool(part.doubts)) for key, show in figures]
+        figures = ("total_return", "max_drawdown", "sharpe")
+        cells = [Cell(part.performance[x], score_format(x), bool(part.doubts)) for x in figures]
         cells += [Cell(part.scores["trade"]["count"], "{:,}".format)]
         cells += [score(view, "return_weighted_accuracy") for view in ("trade", "bar")]
         cells += [score(stated, key, "count_with_probability") for key in keys]
@@ -168,11 +172,7 @@ def _fills(name: str, pairs: list[FillPair], most: int) -> Iterator[Block]:
             f"{x.time or x.real_time} {x.instrument}",
             *(or_dash(units, "{:+,.5g}".format) for units in (x.units, x.real_units)),
             *(or_dash(paid, price) for paid in (x.price, x.real_price)),
-            "missed"
-            if x.real_time is None
-            else "extra"
-            if x.time is None
-            else or_dash(x.slippage, lambda cost: f"{cost * 1e4:+z,.1f} bp"),
+            _slippage_text(x),
         ]
         for x in worst
     ]
@@ -180,3 +180,11 @@ def _fills(name: str, pairs: list[FillPair], most: int) -> Iterator[Block]:
     yield Table(
         "", ("Fill", "Units", "Real\nunits", "Price", "Real\nprice", "Slippage"), rows, notes
     )
+
+
+def _slippage_text(pair: FillPair) -> str:
+    if pair.real_time is None:
+        return "missed"
+    if pair.time is None:
+        return "extra"
+    return or_dash(pair.slippage, lambda cost: f"{cost * 1e4:+z,.1f} bp")

@@ -16,7 +16,7 @@ from btscore.stats.bootstrap import Interval
 from btscore.stats.timing import FEW_BETS, LEVEL, TOO_FEW
 from btscore.text import counted, listed
 from btscore.views import format as wording
-from btscore.views.document import Cell, Medium, Row, Table
+from btscore.views.document import Cell, Medium, Row, Table, too_few
 from btscore.views.format import change, percent, ratio, score_title
 
 _OF_TRADES = [key for key, item in SCORES.items() if item.is_hit_rate]
@@ -53,7 +53,8 @@ def _hidden_losses(shown: Sequence[Evaluation]) -> list[str]:
             returns = item.report._tables["trade"].account_return
             if (returns < 0).any():
                 loss = -returns[returns < 0].mean() / returns[returns > 0].mean()
-                found += [(loss, item.name, wins.value)] if loss >= _LARGE_LOSS else []
+                if loss >= _LARGE_LOSS:
+                    found.append((loss, item.name, wins.value))
     if not found:
         return []
     loss, name, rate = max(found)
@@ -66,8 +67,8 @@ def _hidden_losses(shown: Sequence[Evaluation]) -> list[str]:
 def _score(item: Evaluation, view: str, key: str, *, in_full: bool = False) -> Cell:
     """`in_full` puts the interval and the baselines under the score."""
     score, show = item.scores[view][key], wording.score_format(key)
-    is_few = score.value is not None and score.count < FEW_BETS
-    cell = Cell(score.value, show, reason=TOO_FEW if is_few else score.reason)
+    few = None if score.value is None else too_few(score.count)
+    cell = Cell(score.value, show, reason=few or score.reason)
     if in_full:
         rules = _baselines(item, view, key).items()
         others = [f"{label} {show(x)}" for label, x in rules if x is not None]
@@ -170,12 +171,12 @@ def summary_table(shown: Sequence[Evaluation], medium: Medium, width: int) -> Ta
         },
     }
 
-    def needed() -> int:
+    def width_needed() -> int:
         widths = [max(map(len, [*key.split("\n"), *map(str, x)])) for key, x in columns.items()]
         return min(widths[0], _NAME_WIDTH) + sum(widths[1:]) + len(widths) - 1
 
     for lesser in ("Trades", "Trade\nPWA") if len(views) > 1 else ("Trades",):
-        if needed() > width:
+        if width_needed() > width:
             del columns[lesser]
     rows: list[Row] = list(zip(*columns.values(), strict=True))
     held = _holding_rows(shown)[: _MOST_HOLDINGS if medium == Medium.SCREEN else None]
