@@ -203,6 +203,11 @@ class Instrument:
         fresh = self.per_bar(self.traded * (close[fills["bar"]] - price))
         return (carried + fresh) * self.multiplier - self.per_bar(fills["fee"]) - self.interest
 
+    @cached_property
+    def last_bar(self) -> int:
+        """The last bar on which it had prices of its own; 0 if it had none."""
+        return int(np.flatnonzero(~np.isnan(self.open)).max(initial=0))
+
     def per_bar(self, values: Floats) -> Floats:
         """One value per fill, summed by bar."""
         return sum_by(self.fills["bar"], values, len(self.close))

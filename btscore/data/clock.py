@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats, Times, latest, previous
+from btscore.arrays import Bools, Floats, Ints, Times, latest, previous
 from btscore.errors import InputError
 from btscore.text import counted
 
@@ -18,7 +18,6 @@ _HOUR = np.timedelta64(1, "h")
 EARLIEST = 40  # rows from which a series' nature is judged, so that later rows cannot change it
 _EPOCH = 719163  # 1970-01-01
 _MS_PER_DAY = 86_400_000
-_DAY = np.timedelta64(1, "D")
 DAYS_PER_YEAR, TRADING_DAYS = 365.25, 252
 
 
@@ -119,6 +118,11 @@ def trading_days(time: Times) -> Times:
     return np.busday_offset(days, 0, roll="forward" if on_sunday else "backward")
 
 
+def last_of_each(days: Times) -> Ints:
+    """The last row of each of these sorted days."""
+    return np.flatnonzero(np.append(days[1:] != days[:-1], True)[: len(days)])
+
+
 def stamp(time: "np.datetime64 | pd.Timestamp") -> str:
     """A time as text, without a midnight."""
     moment = time.astype("datetime64[us]").item() if isinstance(time, np.datetime64) else time
@@ -128,7 +132,7 @@ def stamp(time: "np.datetime64 | pd.Timestamp") -> str:
 def to_numbers(times: Times) -> Floats:
     """Backtrader's date numbers (days since year 1, as floats) of naive times of any unit."""
     days = times.astype("datetime64[D]")
-    return (days.astype(np.int64) + _EPOCH) + (times - days) / np.timedelta64(1, "D")
+    return (days.astype(np.int64) + _EPOCH) + (times - days) / DAY
 
 
 def from_numbers(numbers: Floats) -> Times:
@@ -178,10 +182,10 @@ def bars_per_year(time: Times) -> float | None:
     if len(time) < 2 or time[-1] == time[0]:
         return None
     time = np.sort(time)
-    span, gaps = float((time[-1] - time[0]) / _DAY), np.diff(time) / _DAY
+    span, gaps = float((time[-1] - time[0]) / DAY), np.diff(time) / DAY
     if span >= DAYS_PER_YEAR or span / len(time) > 3:
         return (len(time) - 1) / span * DAYS_PER_YEAR
-    is_daily, hours = np.median(gaps) > 0.8, (time - time.astype("datetime64[D]")) / _DAY * 24
+    is_daily, hours = np.median(gaps) > 0.8, (time - time.astype("datetime64[D]")) / DAY * 24
     # Friday's session may end after midnight, but not after noon.
     saturdays = np.is_busday(time.astype("datetime64[D]"), weekmask="Sat") & (
         is_daily | (hours > 11)
@@ -189,7 +193,7 @@ def bars_per_year(time: Times) -> float | None:
     days = DAYS_PER_YEAR if saturdays.any() else TRADING_DAYS
     # A session runs from the middle of the daily pause, which is the longest gap less whole days.
     longest = int(gaps.argmax())
-    since = (time - time[longest + 1]) / _DAY + (gaps[longest] - 1e-9) % 1 / 2
+    since = (time - time[longest + 1]) / DAY + (gaps[longest] - 1e-9) % 1 / 2
     counts = np.unique(np.floor(since), return_counts=True)[1]
     if span < 2 and gaps[longest] < 1 / 24:  # no pause was seen, so there is no session to count
         return days * min(len(time), 1 / float(gaps.mean()))

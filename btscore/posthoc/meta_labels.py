@@ -23,6 +23,7 @@ from btscore.reports.evidence import (
     ProbabilityEvidence,
     TwoSidedEvidence,
     blocks_for,
+    p_higher_sharpe,
     probability_evidence,
     sharpe_estimate,
 )
@@ -254,11 +255,7 @@ class Learnt(Result):
         own, original = (sharpe_estimate(x, blocks) for x in (self.resized, self.baseline))
         if own is None or original is None:
             return ResizingEvidence()
-        difference = own - original
-        p_better = difference.p_value()
-        if original.value < 0 and p_better is not None:
-            # Skipping trades at random would beat a losing strategy, so cash must be beaten too.
-            p_better = max(p_better, own.p_value() or 0.0)
+        difference, p_better = own - original, p_higher_sharpe(own, original)
         return ResizingEvidence(
             p_better=p_better, p_worse=difference.p_value(-1), difference=difference.interval()
         )

@@ -253,6 +253,17 @@ def selection_evidence(report: Report) -> SelectionEvidence:
     return SelectionEvidence(**vars(selection_test(report.record)))
 
 
+def p_higher_sharpe(own: Estimate, rival: Estimate) -> float | None:
+    """Small if `own` is the higher Sharpe ratio.
+
+    Staying out at random would beat a rival that loses, so there cash must be beaten too.
+    """
+    p_value = (own - rival).p_value()
+    if rival.value < 0 and p_value is not None:
+        return max(p_value, own.p_value() or 0.0)
+    return p_value
+
+
 def holding_evidence(report: Report) -> HoldingEvidence:
     """The paired difference in Sharpe ratio, which scaling a position up or down cannot move."""
     blocks, frequency = blocks_for(report, "bar"), report.bars_per_year
@@ -265,11 +276,7 @@ def holding_evidence(report: Report) -> HoldingEvidence:
         held = blocks.sharpe(np.arange(1, len(report.record)), holding.excess, frequency)
     elif holding.excess.any():
         return HoldingEvidence()
-    difference = own - held
-    p_better = difference.p_value()
-    if held.value < 0 and p_better is not None:
-        # Staying out at random would beat a falling market, so there cash must be beaten too.
-        p_better = max(p_better, own.p_value() or 0.0)
+    difference, p_better = own - held, p_higher_sharpe(own, held)
     if (
         p_better is not None
         and excess.mean() * frequency < RATE_MARGIN * report._curve.gross.mean()

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Floats, Times
+from btscore.arrays import Floats, Ints, Times
 from btscore.data.benchmark import CASH, Benchmark, benchmark_of
-from btscore.data.clock import DAY, bars_per_year, is_slow, median_step
+from btscore.data.clock import DAY, bars_per_year, is_slow, last_of_each, median_step
 from btscore.errors import DataError
 from btscore.reports.report import Report
 from btscore.reports.serialization import load_report
@@ -66,14 +66,14 @@ def as_factor(benchmark: Benchmark) -> Factor:
     return Factor(benchmark.name, days, benchmark.close[rows], is_over_cash=False)
 
 
-def period_ends(time: Times) -> tuple[Times, Any]:
+def period_ends(time: Times) -> tuple[Times, Ints]:
     """The days on which bars end, and the last bar of each. A week or month may be dated early."""
     days, gap = time.astype("datetime64[D]"), median_step(time)
     if gap > 20 * DAY:
         days = (days.astype("datetime64[M]") + np.timedelta64(1, "M")).astype("datetime64[D]") - DAY
     elif is_slow(gap):
         days = np.busday_offset(days - 2 * DAY, 0, roll="forward", weekmask="Fri")
-    rows = np.flatnonzero(np.append(days[1:] != days[:-1], True)[: len(days)])
+    rows = last_of_each(days)
     return days[rows], rows
 
 

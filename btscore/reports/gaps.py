@@ -64,8 +64,7 @@ def _parts(report: Report, clock: Times) -> Floats:
     for item in record.instruments:
         before = np.abs(previous(item.close, np.nan))
         move = np.diff(item.close, prepend=np.nan) / np.where(before > 0, before, np.nan)
-        last_bar = np.flatnonzero(~np.isnan(item.open))[-1:].sum()
-        is_listed = ~np.isnan(move) & (np.arange(len(record)) <= last_bar)
+        is_listed = ~np.isnan(move) & (np.arange(len(record)) <= item.last_bar)
         move = np.nan_to_num(move) + item.added_return
         held = record.on_account(previous(item.notional))
         mean = np.where(is_listed, held[is_listed].sum() / max(is_listed.sum(), 1), 0.0)

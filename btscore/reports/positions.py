@@ -57,9 +57,8 @@ def next_positions(report: Report) -> list[NextPosition]:
     held: dict[str, tuple[float, float | None, float | None]] = {}
     shares = exposures(record, report._curve)[:, -1].tolist()
     for item, share in zip(record.instruments, shares, strict=True):
-        last_bar = np.flatnonzero(~np.isnan(item.open))[-1:].sum()
-        stated = item.forecasts["p_up"][item.forecasts["bar"] >= last_bar].tolist()
-        has_ended = last_bar < len(record) - 1 and not item.position[-1]
+        stated = item.forecasts["p_up"][item.forecasts["bar"] >= item.last_bar].tolist()
+        has_ended = item.last_bar < len(record) - 1 and not item.position[-1]
         p_up = stated[-1] if stated and not has_ended else None
         held[item.name] = float(item.position[-1]), None if np.isnan(share) else share, p_up
     orders: dict[str, list[OpenOrder]] = {name: [] for name in held}

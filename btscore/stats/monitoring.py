@@ -9,6 +9,7 @@ form of monitoring), and the margin is Robbins's normal-mixture boundary for it.
 import numpy as np
 
 from btscore.arrays import Floats
+from btscore.stats.regression import variance_of_sum
 
 # The chance of ever leaving the range, on either side. In two years, about 3% fall below it.
 _EVER_OUTSIDE = 0.25
@@ -18,14 +19,8 @@ _MOST_YEARS = 50
 
 def bar_variance(returns: Floats) -> float:
     """What one bar adds to the variance of a long sum. Runs of gains and losses raise it."""
-    deviations = returns - returns.mean()
-    lags = newey_west_lags(len(returns))
-    sums = np.convolve(deviations, np.ones(lags + 1))
-    return float(max(returns.var(ddof=1), (sums**2).sum() / (lags + 1) / (len(returns) - 1)))
-
-
-def newey_west_lags(count: int) -> int:
-    return int(4 * (count / 100) ** (2 / 9))
+    with_streaks = variance_of_sum(returns - returns.mean()) / (len(returns) - 1)
+    return float(max(returns.var(ddof=1), with_streaks))
 
 
 def margins(

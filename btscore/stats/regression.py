@@ -4,7 +4,13 @@ import numpy as np
 
 from btscore.arrays import Floats
 from btscore.stats.bootstrap import Interval, critical_value
-from btscore.stats.monitoring import newey_west_lags
+
+
+def variance_of_sum(deviations: Floats) -> float:
+    """Newey and West's estimate, for terms with a mean of zero that may come in streaks."""
+    window = np.ones(int(4 * (len(deviations) / 100) ** (2 / 9)) + 1)
+    # Squared moving sums weight each lag as Bartlett's kernel does.
+    return float((np.convolve(deviations, window) ** 2).sum() / len(window))
 
 
 def regress(returns: Floats, factors: Floats) -> tuple[list[Interval], float] | None:
@@ -19,10 +25,9 @@ def regress(returns: Floats, factors: Floats) -> tuple[list[Interval], float] | 
         return None
     solver = np.linalg.pinv(design)
     slopes = solver @ returns
-    residuals, window = returns - design @ slopes, np.ones(newey_west_lags(count) + 1)
-    # Squared moving sums weight each lag as Bartlett's kernel does.
-    squares = np.array([(np.convolve(row, window) ** 2).sum() for row in solver * residuals])
-    errors = np.sqrt(squares / len(window) * count / (count - terms))
+    residuals = returns - design @ slopes
+    variances = np.array([variance_of_sum(row) for row in solver * residuals])
+    errors = np.sqrt(variances * count / (count - terms))
     margins = critical_value(count - terms) * errors
     intervals = [
         Interval(x, x - m, x + m) for x, m in zip(slopes.tolist(), margins.tolist(), strict=True)

@@ -11,6 +11,7 @@ from btscore.bets.bet_tables import Legs
 from btscore.bets.performance import Curve
 from btscore.bets.risk import exposures
 from btscore.bets.trades import leg_fills
+from btscore.data.clock import last_of_each
 from btscore.reports.report import Report
 from btscore.reports.yardsticks import holding_of
 from btscore.text import numbered
@@ -117,12 +118,9 @@ def price_chart(report: Report, listed: Ints, among: int = 1) -> Chart:
     `among` strategies share the page.
     """
     record, panels, count = report.record, {}, len(report.record.instruments)
-    day, is_listed = (
-        record.time.astype("datetime64[D]"),
-        np.zeros(len(report._tables["trade"]), bool),
-    )
+    is_listed = np.zeros(len(report._tables["trade"]), bool)
     is_listed[listed] = True
-    closes = np.flatnonzero(np.append(day[1:] != day[:-1], True))  # the last bar of each day
+    closes = last_of_each(record.time.astype("datetime64[D]"))
     step = 1 if count == 1 else -(-len(closes) * count * among // _MOST_POSITIONS)
     kept = closes[::-step][::-1]
     bars = kept if len(closes) == len(record) else slice(None)
