@@ -44,7 +44,6 @@ def run_command(strategies: tuple[str, ...], as_json: bool, details: bool, **typ
     from btscore.running.backtest import run_together
     from btscore.running.request import Request
 
-    output.check_form(as_json, details)
     request = Request("run", values_of(typed, "run"))
     with output.stdout_kept_clean(as_json):
         specs = request.specs(dict.fromkeys(strategies or DEFAULT_RUN))
@@ -96,7 +95,6 @@ def attach_command(
     from btscore.running.request import Request
     from btscore.running.vetting import vetted
 
-    output.check_form(as_json, details)
     given = values_of(typed, "attach")
     out = writable_folder(given.pop("out"))
     folder = out.resolve()  # the script may change the working folder
@@ -170,16 +168,14 @@ def compare_command(reports: tuple[str, ...], as_json: bool, details: bool, **ty
     given.
     """
     from btscore.reports.comparison import compare
-    from btscore.reports.serialization import dumps
 
-    output.check_form(as_json, details)
     given = values_of(typed, "compare")
     out = given.pop("out")
     comparison = compare(reports, **given)
     if as_json:
         if click.get_current_context().get_parameter_source("out") != ParameterSource.DEFAULT:
             output.note(output.save_page(comparison, writable_folder(out)))
-        output.print_json(dumps(comparison.to_dict()))
+        output.print_json(comparison._content(".json"))
         return
 
     from btscore.views.export import show
@@ -211,7 +207,6 @@ def update_command(reports: tuple[str, ...], as_json: bool, details: bool, **typ
     from btscore.reports.folders import latest_updates, open_reports
     from btscore.running.request import Request
 
-    output.check_form(as_json, details)
     request = Request("update", values_of(typed, "update"))
     opened = latest_updates(list(open_reports(reports)))
     saved, failures, skipped = [], list[str](), list[str]()
@@ -265,7 +260,6 @@ def sweep_command(strategy: str, as_json: bool, details: bool, **typed: Any) -> 
     from btscore.search.grid import typed_values
     from btscore.search.runs import job_for, run_sweep
 
-    output.check_form(as_json, details)
     request = Request("sweep", values_of(typed, "sweep", parse_setting=typed_values))
     with output.stdout_kept_clean(as_json):
         job = job_for(None, None, strategy, request)
@@ -301,7 +295,6 @@ def score_command(file: str, as_json: bool, details: bool, **typed: Any) -> None
     from btscore.posthoc.matching import READING
     from btscore.running.vetting import vetted
 
-    output.check_form(as_json, details)
     given = values_of(typed, "forecasts", "fills")
     out = writable_folder(given.pop("out"))
     reading = {key: given.get(key) for key in READING}

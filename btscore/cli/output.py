@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from btscore.errors import InputError
 from btscore.storage import write_new
 from btscore.text import file_stem, listed, printable
 
@@ -19,11 +18,6 @@ if TYPE_CHECKING:
     from btscore.reports.comparison import Comparison
     from btscore.reports.presentation import Result
     from btscore.reports.report import Report
-
-
-def check_form(as_json: bool, details: bool) -> None:
-    if as_json and details:
-        raise InputError("--json prints everything already, so --details cannot apply.")
 
 
 def exit_quickly() -> None:
@@ -69,8 +63,9 @@ def publish(reports: Sequence["Report"], out: Path, as_json: bool, details: bool
         for report, content in zip(reports, contents, strict=True)
     ]
     names = [printable(f"  {path}") for path in paths[:8]]
-    more = [f"  and {len(paths) - 8:,} more"] * (len(paths) > 8)
-    saved = "\n".join(["Reports saved:", *names, *more])
+    if unnamed := len(paths) - len(names):
+        names.append(f"  and {unnamed:,} more")
+    saved = "\n".join(["Reports saved:", *names])
     if as_json:
         print_json(b"[", b",".join(contents), b"]")
         click.echo(saved, err=True)

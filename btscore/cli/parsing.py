@@ -1,19 +1,29 @@
 """The declared options as click's, and what is typed as the values that Python takes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from typing import Any
 
 import click
 
+from btscore.errors import InputError
 from btscore.options import ACCOUNT, SHORTCUTS, Function, Option, options_of, parse_value
 
 DEFAULT_OUT = "btscore-reports"
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 
 
-def details_option(command: Function) -> Function:
+def details_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --details and --json, which exclude each other."""
+
+    @wraps(command)
+    def in_one_form(**typed: Any) -> None:
+        if typed["as_json"] and typed["details"]:
+            raise InputError("--json prints everything already, so --details cannot apply.")
+        command(**typed)
+
     about = "Print every table, verdict and note, and not only the answer."
-    return json_option(click.option("--details", is_flag=True, help=about)(command))
+    return json_option(click.option("--details", is_flag=True, help=about)(in_one_form))
 
 
 def declared_options(*commands: str, out: str | None = DEFAULT_OUT) -> Callable[[Any], Any]:
