@@ -11,11 +11,11 @@ from enum import StrEnum
 from itertools import accumulate
 from typing import Any
 
-# Control characters, and the marks that reverse the direction of writing.
 CURRENCIES = (  # a pattern for their codes
     "USD|EUR|GBP|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW|[SND][EOK]K|BRL|MXN|ZAR|PLN|SGD|TRY|RUB|CZK"
     "|HUF|RON"
 )
+# Control characters, and the marks that reverse the direction of writing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PATH_START = r"""(?<![^\s'"(\[=])"""
 _FOLDERS = re.compile(_PATH_START + r"""(/|[A-Za-z]:\\+)([^\s/\\'"]+[/\\]+)+""")
@@ -53,7 +53,7 @@ def spreadsheet_cell(text: str) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{int(count):,} {noun}{'s' * int(count != 1)}"
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: Iterable[str], room: int = 70) -> str:

@@ -203,7 +203,7 @@ def update_command(reports: tuple[str, ...], as_json: bool, details: bool, **typ
     The bars since its first run are judged by themselves. The longer report is saved beside the
     first, and is no new try. This runs your strategy's files, or exits with 2 if they changed.
     """
-    from btscore.posthoc.updating import NoRecipeError, save_update, updated
+    from btscore.posthoc.updating import NoRecipeError, save_update, update_report
     from btscore.reports.folders import latest_updates, open_reports
     from btscore.running.request import Request
 
@@ -217,7 +217,7 @@ def update_command(reports: tuple[str, ...], as_json: bool, details: bool, **typ
         folder = request.folder or writable_folder(path.parent)
         try:
             with output.stdout_kept_clean(as_json):
-                new = updated(old, path, request)
+                new = update_report(old, path, request)
             saved.append((new, save_update(new, path, folder)))
         except InputError as error:  # the others are still updated
             is_asked_for = path in map(Path, reports) or not isinstance(error, NoRecipeError)

@@ -82,7 +82,7 @@ def wall_clock(index: "pd.DatetimeIndex", values: Floats) -> Times:
         # Days of UTC shown on another clock, or of London, which start at 23:00 in summer.
         times = index.tz_convert(None).to_numpy()
         times = np.where(times - times.astype("datetime64[D]") == 23 * _HOUR, times + _HOUR, times)
-    elif any(map(_stamped_the_evening_before, (early, early[_moved(values[:EARLIEST])]))):
+    elif any(map(_stamped_the_evening_before, (early, early[_changed_rows(values[:EARLIEST])]))):
         times = times + 13 * _HOUR
     days = times.astype("datetime64[D]")
     # A second row just before midnight is the next day's snapshot, taken early.
@@ -92,7 +92,7 @@ def wall_clock(index: "pd.DatetimeIndex", values: Floats) -> Times:
     return days.astype("datetime64[us]")
 
 
-def _moved(values: Floats) -> Bools:
+def _changed_rows(values: Floats) -> Bools:
     """The rows in which some column differs from its last value."""
     moved = np.zeros(len(values), dtype=np.bool_)
     for column in values.reshape(len(values), -1).T:

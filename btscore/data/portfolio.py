@@ -48,7 +48,7 @@ class Portfolio:
         self, markets: Iterable[Any] | Mapping[str, Any], *, name: str | None = None
     ) -> None:
         if isinstance(markets, Mapping):
-            made = [_named(_market(item, str(key)), str(key)) for key, item in markets.items()]
+            made = [_with_name(_market(item, str(key)), str(key)) for key, item in markets.items()]
         elif isinstance(markets, Iterable) and not isinstance(markets, _NO_LISTS):
             made = [_market(item) for item in markets]
         else:
@@ -57,7 +57,7 @@ class Portfolio:
             raise InputError("A portfolio needs at least one market.")
         made = _ending_together(made) if len(made) > 1 else made
         names = numbered(market.name for market in made)
-        self.markets = tuple(map(_named, made, names))
+        self.markets = tuple(map(_with_name, made, names))
         self.name = name or listed(names, 30)
         self.index: Any = made[0].prices.index
         if not all(market.prices.index.equals(self.index) for market in made[1:]):
@@ -212,14 +212,14 @@ def _market(item: Any, name: str | None = None) -> Market:
     return item
 
 
-def _named(market: Market, name: str) -> Market:
+def _with_name(market: Market, name: str) -> Market:
     if market.name != name:
         market, old = copy.copy(market), f"{market.name}:"
-        market.name, market.notes = name, [_renamed(x, old, f"{name}:") for x in market.notes]
+        market.name, market.notes = name, [_rename_note(x, old, f"{name}:") for x in market.notes]
     return market
 
 
-def _renamed(note: str, old: str, new: str) -> Note:
+def _rename_note(note: str, old: str, new: str) -> Note:
     given = data_note(note)
     text = new + note.removeprefix(old) if note.startswith(old) else note
     return Note(text, given.kind, given.dates, given.features)
@@ -238,14 +238,14 @@ def _one_bar_length(markets: Sequence[Market]) -> tuple[str, int]:
 
 
 def _dated_alike(markets: tuple[Market, ...], length: tuple[str, int]) -> tuple[Market, ...]:
-    """Bars of one calendar week or month under the latest of their dates, which holidays part."""
+    """Date the bars of one week or month by the latest among them, as holidays make them differ."""
     if (code := {("week", 1): "W", ("month", 1): "M"}.get(length)) is None:
         return markets
     periods = [pd.DatetimeIndex(market.prices.index).to_period(code) for market in markets]
     dates = [pd.Series(x.prices.index, own) for x, own in zip(markets, periods, strict=True)]
     latest = pd.concat(dates).groupby(level=0).max()
 
-    def redated(market: Market, own: Any) -> Market:
+    def redate(market: Market, own: Any) -> Market:
         index = pd.DatetimeIndex(latest[own], name=market.prices.index.name)
         if not index.is_unique or index.equals(market.prices.index):
             return market
@@ -253,4 +253,4 @@ def _dated_alike(markets: tuple[Market, ...], length: tuple[str, int]) -> tuple[
         prices, features, extras = (frame.set_axis(index) for frame in frames)
         return market.with_rows(prices, features, market.stale, extras)
 
-    return tuple(map(redated, markets, periods))
+    return tuple(map(redate, markets, periods))

@@ -106,7 +106,7 @@ class Learnt(Result):
     def scored(self) -> Report:
         record = with_probabilities(self.source.record, self._steps, self._probability)
         note = f"Probabilities were learnt from earlier trades, once {self.warmup} had closed."
-        return self._renamed(
+        return self._with_suffix(
             replace(self.source, record=record, next_call=None, feature_gains=[]), "scored", note
         )
 
@@ -114,14 +114,14 @@ class Learnt(Result):
     def resized(self) -> Report:
         shares = _shares(self._probability, self._trades, self._labels, self._timeline)
         note = "It takes each trade that has a probability, at up to its original weight."
-        report = self._sized(shares)
+        report = self._resize(shares)
         kept = {doubt.kind for doubt in report.doubts}
         lost = [f"Its source is in doubt: {x}." for x in self.source.doubts if x.kind not in kept]
-        return self._renamed(report, "resized", " ".join([note, *lost]))
+        return self._with_suffix(report, "resized", " ".join([note, *lost]))
 
     @cached_property
     def baseline(self) -> Report:
-        return self._sized(~np.isnan(self._probability) * 1.0)
+        return self._resize(~np.isnan(self._probability) * 1.0)
 
     @cached_property
     def probabilities(self) -> ProbabilityEvidence:
@@ -278,11 +278,11 @@ class Learnt(Result):
             return {Outcome.TOO_FEW: True} if first in unseen else rules
         return rules
 
-    def _sized(self, shares: Floats) -> Report:
+    def _resize(self, shares: Floats) -> Report:
         stated = self._trades.opened[~np.isnan(self._probability)]
         return resized(self.scored, self._steps, shares, int(stated[0]) - 1 if len(stated) else 0)
 
-    def _renamed(self, report: Report, suffix: str, note: str) -> Report:
+    def _with_suffix(self, report: Report, suffix: str, note: str) -> Report:
         if np.isnan(self._probability).all():
             note = f"Too few trades to learn from: none began after {self.warmup} had closed."
         read = (x for market in self._markets for x in map(data_note, market.notes) if x.features)

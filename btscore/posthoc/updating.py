@@ -70,7 +70,7 @@ def update(report: Source, market: Any = None, *, strategy: Any = None, **option
     ):
         raise InputError(f"update takes one report or its file, not {report!r:.60}.")
     [(old, path)], request = open_reports([report]), Request("update", options)
-    new = updated(old, path, request, market, strategy)
+    new = update_report(old, path, request, market, strategy)
     if request.folder is not None:
         save_update(new, path, request.folder)
     return new
@@ -85,7 +85,7 @@ def save_update(report: Report, path: Path | None, folder: Path) -> Path:
 
 
 @exit_as_failure()
-def updated(
+def update_report(
     old: Report, path: Path | None, request: Request, market: Any = None, strategy: Any = None
 ) -> Report:
     if not len(old.record):
@@ -97,7 +97,7 @@ def updated(
         [(new, _)] = open_reports([request["rerun"]])
         if old.recipe and new.recipe:
             _require_same_code(old, new.recipe.code)
-        return vetted([_continued(old, new)])[0]
+        return vetted([_as_continuation(old, new)])[0]
 
     recipe = _runnable_recipe(old, {"market": market, "strategy": strategy})
     fills = request["fills"]
@@ -114,7 +114,9 @@ def updated(
         portfolio.require_settled_splits(int(portfolio.index.searchsorted(old.record.time[0])))
         # A start for scoring keeps the longer run from judging its warm-up anew.
         settings = replace(settings, start=str(old.record.time[0]))
-        new = _continued(old, backtest(spec, portfolio, run.account, settings, start=run["start"]))
+        new = _as_continuation(
+            old, backtest(spec, portfolio, run.account, settings, start=run["start"])
+        )
         if fills is not None:
             terms = run.among(_OF_CONTRACTS) | request.among(_OF_FILLS)
             real = btscore.score_fills(fills, portfolio.markets, cash=run.account.cash, **terms)
@@ -139,9 +141,9 @@ def _runnable_recipe(report: Report, given: Mapping[str, Any]) -> Recipe:
         keywords = listed(f"{key}=" for key in missing)
         cure = f"Give {keywords} to btscore.update." if set(missing) <= given.keys() else _RERUN
         raise NoRecipeError(f"{name} was given its {listed(missing)} from Python. {cure}")
-    for key in recipe.options.keys() - (options_of("run").keys() - NOT_KEPT):
+    if refused := recipe.options.keys() - (options_of("run").keys() - NOT_KEPT):
         raise InputError(
-            f"The recipe of {name} has the option {key!r}, which update does not take."
+            f"The recipe of {name} has the option {refused.pop()!r}, which update does not take."
         )
     return recipe
 
@@ -153,12 +155,12 @@ def _options(recipe: Recipe, has_market: bool) -> dict[str, Any]:
         options = {key: x for key, x in options.items() if key not in {x.name for x in DATA}}
     try:
         options["params"] = {k: ast.literal_eval(x) for k, x in options.get("params", {}).items()}
-        return map_texts(_at_home, options, exactly=True)
+        return map_texts(_expand_home, options, exactly=True)
     except (ValueError, SyntaxError, TypeError, RecursionError):
         raise InputError("The report is damaged: a parameter of its recipe is no value.") from None
 
 
-def _at_home(text: str) -> str:
+def _expand_home(text: str) -> str:
     return os.path.expanduser(text) if text.startswith("~/") else text
 
 
@@ -188,7 +190,7 @@ def _checked_strategy(report: Report, recipe: Recipe) -> str:
     place, _, name = str(recipe.strategy).rpartition(":")
     if not (place.endswith((".py", ".ipynb")) and name.isidentifier()):
         raise InputError(f"The recipe of {report.name} names no built-in strategy and no file.")
-    files = [Path(_at_home(text)) for text in dict.fromkeys([place, *recipe.code])]
+    files = [Path(_expand_home(text)) for text in dict.fromkeys([place, *recipe.code])]
     if missing := [str(file) for file in files if not os.path.isfile(file)]:
         raise InputError(
             f"{report.name} needs {listed(missing)}. Update it from the folder in which it was "
@@ -214,7 +216,7 @@ def _require_same_code(report: Report, code: Mapping[str, str]) -> None:
         )
 
 
-def _continued(old: Report, new: Report) -> Report:
+def _as_continuation(old: Report, new: Report) -> Report:
     """`new` from the first bar of `old`, with its name, its recipe and its count of tries."""
     time, (start, end) = new.record.time, old.record.time[[0, -1]]
     if (

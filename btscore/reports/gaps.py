@@ -42,7 +42,8 @@ def return_gaps(reports: Mapping[str, Report]) -> list[ReturnGap]:
         clock = np.union1d(*(report.record.time for report in pair))
         first, second = (_parts(report, clock) for report in pair)
         returns, passive, costs, size, _ = first - second
-        exposure = size * (first[4] + second[4]) / 2
+        *_, baskets = first + second
+        exposure = size * baskets / 2
         parts = np.array([exposure, returns - passive + costs, -costs, passive - exposure])
         totals = [np.prod(1 + own[0], keepdims=True) - 1 for own in (first, second)]
         weights = _log_slope(first[0], second[0]) / _log_slope(*totals)

@@ -287,8 +287,8 @@ def _decode(content: dict[str, Any]) -> Report:
     recipe, orders, pairs = map(content.get, ("recipe", "open_orders", "real_fills"))  # of format 3
     report = Report(
         recipe=None if recipe is None else _recipe(recipe),
-        real_fills=None if pairs is None else [_typed(FillPair, x) for x in pairs],
-        open_orders=None if orders is None else [_typed(OpenOrder, x) for x in orders],
+        real_fills=None if pairs is None else [_dataclass_from(FillPair, x) for x in pairs],
+        open_orders=None if orders is None else [_dataclass_from(OpenOrder, x) for x in orders],
         record=Record(
             time,
             instruments=instruments,
@@ -344,7 +344,7 @@ def _from_format_1(content: dict[str, Any]) -> Report:
     )
 
 
-def _typed(kind: Any, saved: dict[str, Any]) -> Any:
+def _dataclass_from(kind: Any, saved: dict[str, Any]) -> Any:
     """A dataclass from its saved fields, each of which must have the declared type."""
     for name, declared in get_type_hints(kind).items():
         outer = declared if isinstance(declared, UnionType) else get_origin(declared) or declared
@@ -353,7 +353,7 @@ def _typed(kind: Any, saved: dict[str, Any]) -> Any:
 
 
 def _recipe(saved: dict[str, Any]) -> Recipe:
-    recipe = _typed(Recipe, saved)
+    recipe = _dataclass_from(Recipe, saved)
     params = recipe.options.get("params", {})
     _expect(isinstance(params, dict), "params is of the wrong kind")
     texts = [*params.values(), *recipe.code.values(), *recipe.passed]

@@ -95,8 +95,8 @@ def stress_of(report: Report) -> Stress:
     trades, legs = report._tables["trade"], report._legs
     best = np.argsort(-np.nan_to_num(trades.account_return), kind="stable")[:BEST_TRADES]
     middle, same = (curve.first_return + bars) // 2, np.zeros(1)
-    late = _earned(record, map(_one_bar_late, record.instruments))
-    late -= _earned(record, record.instruments)
+    late = _returns_of(record, map(_one_bar_late, record.instruments))
+    late -= _returns_of(record, record.instruments)
     paid = np.sum([item.per_bar(fill_costs(item)) for item in record.instruments], axis=0)
     worth = float(sum(traded_worth(item).sum() for item in record.instruments))
     own, before_costs = report.performance, curve.excess + record.on_account(paid)
@@ -106,7 +106,9 @@ def stress_of(report: Report) -> Stress:
         break_even_cost=None if curve.wiped_out else _break_even(before_costs, turnover(record)),
         as_run=replace(scenario(same), total_return=own["total_return"], sharpe=own["sharpe"]),
         one_bar_late=scenario(late),
-        without_best_trades=scenario(-_earned(record, only_trades(legs, best[trades.hit[best]]))),
+        without_best_trades=scenario(
+            -_returns_of(record, only_trades(legs, best[trades.hit[best]]))
+        ),
         first_half=scenario(same, stop=middle),
         second_half=scenario(same, first=middle),
         above_volume=_above_volume(record),
@@ -114,7 +116,7 @@ def stress_of(report: Report) -> Stress:
     )
 
 
-def _earned(record: Record, instruments: Iterable[Instrument]) -> Floats:
+def _returns_of(record: Record, instruments: Iterable[Instrument]) -> Floats:
     """Two rows: what those positions returned on the account on each bar, and that over cash."""
     totals = np.zeros((2, len(record)))
     for item in instruments:

@@ -100,7 +100,7 @@ def judge(
 ) -> list[AnyEvidence]:
     """Each report's evidence with its `verdict`, allowing for its doubts and for the tries."""
     tries = tries or Tries(reports)
-    found = [_measured(test, report) for report in reports]
+    found = [_evidence_despite_doubts(test, report) for report in reports]
     changes: list[dict[str, Any]] = [{} for _ in reports]
     for key in (key for key in vars(found[0]) if key.endswith("_corrected")):
         name = key.removesuffix("_corrected")
@@ -147,7 +147,7 @@ def despite_doubts(
     return (None, "; and ".join(map(str, failed))) if failed else (p_value, None)
 
 
-def _measured(test: Test[AnyEvidence], report: Report) -> AnyEvidence:
+def _evidence_despite_doubts(test: Test[AnyEvidence], report: Report) -> AnyEvidence:
     """The evidence that survives the report's doubts. The report keeps it, as tests are slow."""
 
     def p_of(evidence: Evidence) -> float | None:

@@ -68,10 +68,10 @@ def run_script(
         f"Not scored: {counted(count, 'run')} of {name} ({reason.rstrip('.')})."
         for (name, reason), count in sorted(runs.unscored.items())
     ]
-    return Attached(_finished(runs, unscored), exit_code, unscored, runs.p_up_error)
+    return Attached(_final_reports(runs, unscored), exit_code, unscored, runs.p_up_error)
 
 
-def _finished(runs: Runs, unscored: list[str]) -> list[Report]:
+def _final_reports(runs: Runs, unscored: list[str]) -> list[Report]:
     """The reports under distinct names. Runs without one were tries all the same."""
     names = qualified_names(runs.reports)
     reports = [replace(x, name=name) for x, name in zip(runs.reports, names, strict=True)]
@@ -96,8 +96,8 @@ def _execute(script: str, args: Sequence[str]) -> int:
     try:
         with (
             patched(sys, argv=[script, *args], path=search_path),
-            _output_returned(),
-            _until_it_ends(),
+            _restoring_stdout(),
+            _waiting_for_workers(),
         ):
             if is_notebook:  # in its own folder, as in Jupyter
                 os.chdir(path.parent)
@@ -149,7 +149,7 @@ def _without_our_frames(first: TracebackType | None) -> TracebackType | None:
 
 
 @contextmanager
-def _output_returned() -> Iterator[None]:
+def _restoring_stdout() -> Iterator[None]:
     stdout = sys.stdout
     try:
         yield
@@ -161,7 +161,7 @@ def _output_returned() -> Iterator[None]:
 
 
 @contextmanager
-def _until_it_ends() -> Iterator[None]:
+def _waiting_for_workers() -> Iterator[None]:
     """Wait, as Python would, for the script's threads and processes, and for its pools' tasks."""
     workers: list[Any] = []
     pending: set[Future[Any]] = set()

@@ -22,7 +22,7 @@ def constraint_of(where: Any, defaults: Mapping[str, Any]) -> Constraint | None:
     `defaults` has every name that they may use, with its value where a setting has none.
     """
     given = [] if where is None else where if isinstance(where, list | tuple) else [where]
-    tests = [(x, x) if callable(x) else (x, _parsed(x, defaults)) for x in given]
+    tests = [(x, x) if callable(x) else (x, _parse_constraint(x, defaults)) for x in given]
 
     def allows(setting: dict[str, Any]) -> bool:
         for source, test in tests:
@@ -39,7 +39,7 @@ def constraint_of(where: Any, defaults: Mapping[str, Any]) -> Constraint | None:
     return allows if tests else None
 
 
-def _parsed(text: Any, names: Iterable[str]) -> Constraint:
+def _parse_constraint(text: Any, names: Iterable[str]) -> Constraint:
     mistake = InputError(
         f"A constraint compares parameters, as in 'fast < slow' or 'a + b == 1', not {text!r}."
     )

@@ -250,7 +250,7 @@ def has_score(rows: Rows, ranking: str) -> bool:
 def ranking_named(name: str, has_forecasts: bool) -> str:
     """A bare score, such as "pwa", means that of forecasts if there are any, else of trades."""
     name = str(name).replace(".", "_").replace("-", "_")
-    for prefix in ("", *["forecast_"] * has_forecasts, "trade_"):
+    for prefix in ("", "forecast_", "trade_") if has_forecasts else ("", "trade_"):
         if prefix + name in RANKINGS:
             return prefix + name
     raise unknown("ranking", name, RANKINGS)

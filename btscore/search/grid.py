@@ -48,12 +48,14 @@ class Grid:
         seed: int = 0,
     ) -> None:
         keys = sorted(values, key=lambda key: (key != INSTRUMENT, key not in _FORECAST_KEYS))
-        self.values = {key: _distinct(key, values[key]) for key in keys}
+        self.values = {key: _distinct_values(key, values[key]) for key in keys}
         self.combinations = math.prod(map(len, self.values.values()))
         most = self.combinations if sample is None else min(sample, self.combinations)
         _check_size(most)
         self._sharing = math.prod(len(self.values[x]) for x in keys if x not in _FORECAST_KEYS)
-        cells: Iterable[int] = range(self.combinations) if sample is None else self._drawn(seed)
+        cells: Iterable[int] = (
+            range(self.combinations) if sample is None else self._random_cells(seed)
+        )
         if allows is not None:
             cells = (cell for cell in cells if allows(self._setting_in(cell)))
         self.cells = np.sort(np.fromiter(islice(cells, most), np.int64))  # among all combinations
@@ -116,7 +118,7 @@ class Grid:
     def _setting_in(self, cell: int) -> dict[str, Any]:
         return {key: self.values[key][code] for key, code in self._codes(cell).items()}
 
-    def _drawn(self, seed: int) -> Iterator[int]:
+    def _random_cells(self, seed: int) -> Iterator[int]:
         """Distinct combinations in random order, up to the limit."""
         if self.combinations > _MOST_SAMPLED:
             raise InputError(
@@ -153,7 +155,7 @@ def with_bare_keys(grid: Mapping[str, Any], spec: StrategySpec) -> dict[str, Any
             )
         if keys[given] in settled:
             raise InputError(f"{keys[given]} is given twice. Put its values in one list.")
-        settled[keys[given]] = _distinct(given, values)
+        settled[keys[given]] = _distinct_values(given, values)
     for name in settled.keys() & ACCOUNT_KEYS:
         for value in settled[name]:
             Account(**{name: value})  # checks it
@@ -172,7 +174,7 @@ def typed_values(key: str, text: str) -> list[Any]:
 
 def with_default_grid(fixed: Mapping[str, Any], spec: StrategySpec) -> dict[str, Any]:
     """If nothing in `fixed` varies, the default grid does."""
-    if any(len(_distinct(key, values)) > 1 for key, values in fixed.items()):
+    if any(len(_distinct_values(key, values)) > 1 for key, values in fixed.items()):
         return dict(fixed)
     given = {key.rpartition(".")[2] for key in fixed}
     return {key: x for key, x in default_grid(spec).items() if key not in given} | dict(fixed)
@@ -205,7 +207,7 @@ def _typed_values(text: str) -> list[Any]:
     return [round(first + index * step, 12) for index in range(count)]
 
 
-def _distinct(key: str, given: Any) -> list[Any]:
+def _distinct_values(key: str, given: Any) -> list[Any]:
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         return [given]
     if hasattr(given, "fit"):  # an ensemble iterates over its members

@@ -161,12 +161,8 @@ class _Book:
     ) -> None:
         groups, opened_at = sorted({*target, *self._held}), self._prices.open[bar]
         fills = np.zeros(len(groups), FILL)
-        fills["group"], fills["bar"], fills["phase"], fills["order"] = (
-            groups,
-            bar,
-            Phase.OPEN,
-            order,
-        )
+        fills["group"], fills["order"] = groups, order
+        fills["bar"], fills["phase"] = bar, Phase.OPEN
         fills["size"] = [target.get(group, 0.0) - self._held.get(group, 0.0) for group in groups]
         item, charge, slip = self._prices, account.commission_charge, account.slippage_charge
         slipped = slip.share * abs(opened_at) + slip.price_step(self._contract.tick, item.name)

@@ -109,25 +109,25 @@ class Blocks:
         """The weighted mean of values that belong to those bars; None without weight."""
         if not weights.sum() > 0:
             return None
-        cells = self._summed(bar, values * weights, weights)
+        cells = self._sum_cells(bar, values * weights, weights)
         value = float(cells[0].sum() / cells[1].sum())
-        total, weight = self._drawn(cells)
+        total, weight = self._resample(cells)
         draws = np.divide(total, weight, out=np.full(DRAWS, value), where=weight > 0)
         return self._estimate(value, draws, cells[1])
 
     def sharpe(self, bar: Ints, returns: Floats, frequency: float) -> Estimate:
         """The annualised Sharpe ratio of returns that are not all equal."""
-        cells = self._summed(bar, np.ones(len(bar)), returns, returns * returns, np.abs(returns))
-        drawn = self._drawn(cells[:3])
+        cells = self._sum_cells(bar, np.ones(len(bar)), returns, returns * returns, np.abs(returns))
+        drawn = self._resample(cells[:3])
         sums = np.column_stack([cells[:3].sum(axis=1), drawn])
         ratios = sharpe_from_sums(*sums) * math.sqrt(frequency)
         return self._estimate(float(ratios[0]), ratios[1:], cells[3])
 
-    def _summed(self, bar: Ints, *columns: Floats) -> Floats:
+    def _sum_cells(self, bar: Ints, *columns: Floats) -> Floats:
         cell = bar * self._cells // self._bars
         return np.array([sum_by(cell, column, self._cells) for column in columns])
 
-    def _drawn(self, cells: Floats) -> Floats:
+    def _resample(self, cells: Floats) -> Floats:
         # Not `@`: on a busy machine, waking BLAS's threads costs more than so small a product.
         return np.einsum("sc,cd->sd", cells, _cell_counts(self._count, self._width))
 

@@ -52,7 +52,7 @@ def luck_maxima(tries: Sequence[Floats]) -> Floats:
     of two sets of tries combine by `np.maximum`.
     """
     steps = np.rint(np.reshape(tries, (-1, _SIGNS)) * _STEPS).astype(np.float32)
-    return (steps @ _signs()).max(axis=0, initial=-np.inf).astype(np.float64) / _STEPS
+    return (steps @ _random_signs()).max(axis=0, initial=-np.inf).astype(np.float64) / _STEPS
 
 
 def max_statistic(p_value: float, maxima: ArrayLike, others: int = 0) -> float:
@@ -67,7 +67,7 @@ def max_statistic(p_value: float, maxima: ArrayLike, others: int = 0) -> float:
 
 
 @cache
-def _signs() -> NDArray[np.float32]:
+def _random_signs() -> NDArray[np.float32]:
     # Reports keep their maxima, and NumPy promises the same stream only of raw bits.
     words = np.random.PCG64(_SIGN_SEED).random_raw(_SIGNS * SIGN_DRAWS // 64 + 1).astype("<u8")
     bits = np.unpackbits(words.view(np.uint8), count=_SIGNS * SIGN_DRAWS).view(np.int8)

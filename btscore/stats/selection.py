@@ -32,7 +32,9 @@ class Selection:
 
 
 def selection_test(record: Record) -> Selection:
-    universe = [x for x in (*record.instruments, *_passed_over(record)) if x.asset != Asset.CASH]
+    universe = [
+        x for x in (*record.instruments, *_untraded_choices(record)) if x.asset != Asset.CASH
+    ]
     traded = [item for item in universe if len(item.fills)]
     if len(universe) < FEWEST_FEEDS:
         return Selection(len(universe), reason="it had under three feeds to choose from")
@@ -41,14 +43,14 @@ def selection_test(record: Record) -> Selection:
 
     market, listed = np.zeros((2, len(record))), np.zeros(len(record))
     for item in universe:
-        priced = _priced(record, item)
+        priced = _bars_with_return(record, item)
         market += np.where(priced, [leg.move for leg in night_and_day(record, item)], 0.0)
         listed += priced
     market /= np.maximum(listed, 1)
 
     terms, invested = np.zeros((2, len(record)))
     for item in traded:
-        bars, legs = np.flatnonzero(_priced(record, item)), night_and_day(record, item)
+        bars, legs = np.flatnonzero(_bars_with_return(record, item)), night_and_day(record, item)
         own, whole = sum(leg.move[bars] for leg in legs), market[:, bars].sum(axis=0)
         together, spread = (np.cumsum(x * whole)[_SKIPPED - 1 : -1] for x in (own, whole))
         beta, bars = together / np.where(spread > 0, spread, np.inf), bars[_SKIPPED:]
@@ -65,7 +67,7 @@ def selection_test(record: Record) -> Selection:
     return Selection(len(universe), z, p_value, edge)
 
 
-def _passed_over(record: Record) -> list[Instrument]:
+def _untraded_choices(record: Record) -> list[Instrument]:
     """The untraded feeds, less those that were only signals, which it is no skill to leave alone.
 
     A signal is an index, has no volume where a traded feed has, or moves against the traded ones.
@@ -87,7 +89,7 @@ def _log_moves(item: Instrument) -> Floats:
     return np.nan_to_num(np.diff(np.log(np.where(item.close > 0, item.close, np.nan))))
 
 
-def _priced(record: Record, item: Instrument) -> Bools:
+def _bars_with_return(record: Record, item: Instrument) -> Bools:
     """The bars on which it has a return, and the account has a value to put it on."""
     return np.append(False, np.isfinite(item.close[:-1] + item.open[1:])) & (
         record.value_before > 0

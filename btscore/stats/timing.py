@@ -83,7 +83,7 @@ def _timing(record: Record, *, is_strict: bool) -> Timing:
             continue
         legs, remaining = night_and_day(record, instrument), np.arange(len(bars), 0, -1)
         varied = varied or _varies(instrument, *legs, bars)
-        for leg in _capped(legs, bars) if is_strict else legs:
+        for leg in _cap_exposure(legs, bars) if is_strict else legs:
             move, gain, _, lowest, highest = (values[bars] for values in vars(leg).values())
             invested[bars] += np.maximum(-lowest, highest) / len(legs)
             # After a fill inside the leg, take the least favourable exposure that was held.
@@ -119,7 +119,7 @@ def one_sided_p(z: float) -> float:
     return math.erfc(z / math.sqrt(2)) / 2
 
 
-def _capped(legs: tuple[Leg, Leg], bars: Ints) -> list[Leg]:
+def _cap_exposure(legs: tuple[Leg, Leg], bars: Ints) -> list[Leg]:
     """The legs with each exposure, and its gain, scaled down to the cap."""
     sizes = np.array([np.maximum(-leg.lowest, leg.highest) for leg in legs])
     held = sizes[:, bars][sizes[:, bars] > 0]

@@ -87,10 +87,10 @@ class _Contents:
         """Stores each array once, and times as gaps. `unpack` in view.js reverses this."""
         key, series = (values.dtype.str, values.tobytes()), np.ascontiguousarray(values)
         if key not in self._series:
-            self._series[key] = len(self._series), self._packed(series)
+            self._series[key] = len(self._series), self._pack(series)
         return {"series": self._series[key][0]}
 
-    def _packed(self, values: Any) -> Any:
+    def _pack(self, values: Any) -> Any:
         if values.dtype.kind != "M" or not len(values):
             return values if len(values) else []
         times = values.astype("datetime64[ms]").astype(np.int64)

@@ -57,7 +57,7 @@ _PROBABILITIES = {
 def document(learnt: Learnt, medium: Medium, width: int) -> Document:
     whole, lead, body = _whole_run(learnt), list[Block](), list[Block]()
     runs = whole
-    if _stated(learnt):
+    if _stated_count(learnt):
         runs = Comparison([replace(learnt.baseline, name=learnt.source.name), learnt.resized])
         (lead if medium == Medium.PAGE else body).append(_trade_table(learnt))
     if medium in (Medium.PAGE, Medium.NOTEBOOK):
@@ -105,13 +105,13 @@ def verdicts(learnt: Learnt) -> list[Verdict]:
     return [_resizing(learnt), _probabilities(learnt), _conditions(learnt)]
 
 
-def _stated(learnt: Learnt) -> int:
+def _stated_count(learnt: Learnt) -> int:
     return int(learnt.scored.scores["trade"]["count_with_probability"] or 0)
 
 
 def _shortage(learnt: Learnt) -> str | None:
     """The answer where nothing was found and the trades were few, or else None."""
-    if learnt._closed_trades < FEWEST_TRADES or not _stated(learnt):
+    if learnt._closed_trades < FEWEST_TRADES or not _stated_count(learnt):
         return _TOO_FEW
     return "No evidence so far." if learnt._closed_trades < ENOUGH_TRADES else None
 
@@ -129,7 +129,8 @@ def _resizing(learnt: Learnt) -> Verdict:
         advice = "More instruments or years would help."
         return Verdict(question, answer, [f"It closed {counted(closed, 'trade')}. {why} {advice}"])
     if evidence.verdict == Outcome.TOO_FEW:
-        why = f"It took {counted(taken, 'trade')} of {_stated(learnt):,}: too few, or too bunched."
+        stated = _stated_count(learnt)
+        why = f"It took {counted(taken, 'trade')} of {stated:,}: too few, or too bunched."
         return Verdict(question, "Too few to tell.", [why])
     details = [f"The cause: {evidence.reason}."] if evidence.withheld else []
     if evidence.difference.value is not None and not evidence.withheld:

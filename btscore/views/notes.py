@@ -67,12 +67,12 @@ def notes_of(comparison: Comparison, *kinds: NoteKind) -> list[str]:
     """The notes of the whole runs, so that a wipe-out after the common span is still reported."""
 
     def texts(report: Report) -> Iterator[str]:
-        return _merged(x for x in report.notes if getattr(x, "kind", NoteKind.RUN) in kinds)
+        return _merge_alike(x for x in report.notes if getattr(x, "kind", NoteKind.RUN) in kinds)
 
     return _by_strategy(comparison, texts, "Note", comparison._given)
 
 
-def _merged(notes: Iterable[Note]) -> Iterator[str]:
+def _merge_alike(notes: Iterable[Note]) -> Iterator[str]:
     """Notes on data that differ only in their subject and their count of bars, as one."""
     alike: dict[object, list[str]] = defaultdict(list)
     for note in notes:
@@ -139,20 +139,22 @@ def _with_returns(comparison: Comparison) -> dict[str, Report]:
 
 
 def _cash(comparison: Comparison) -> Iterable[str]:
-    for first in list(_with_returns(comparison).values())[:1]:
-        if not first.record.cash_return.any():
-            yield "Cash: taken to earn nothing. --risk-free sets a rate."
-            return
-        rate = printable(first.risk_free.name)
-        if len(first.risk_free.days) > 1:
-            yearly = first.record.cash_return[1:].mean() * (first.bars_per_year or 0)
-            rate += f" ({yearly:.1%} a year)"
-        assumed = ""
-        if assumed_rate_bars(first.record, first.risk_free).any():
-            currency = printable(first.record.currency)
-            where = f"after {LAST_US_RATE}" if currency in ("", "USD") else f"for {currency}"
-            assumed = f" It is assumed {where}, so a favourable verdict must hold at zero too."
-        yield f"Cash: Sharpe ratios count the excess over {rate}.{assumed}"
+    """All the reports have one short rate, so the first speaks for them."""
+    if (first := next(iter(_with_returns(comparison).values()), None)) is None:
+        return
+    if not first.record.cash_return.any():
+        yield "Cash: taken to earn nothing. --risk-free sets a rate."
+        return
+    rate = printable(first.risk_free.name)
+    if len(first.risk_free.days) > 1:
+        yearly = first.record.cash_return[1:].mean() * (first.bars_per_year or 0)
+        rate += f" ({yearly:.1%} a year)"
+    assumed = ""
+    if assumed_rate_bars(first.record, first.risk_free).any():
+        currency = printable(first.record.currency)
+        where = f"after {LAST_US_RATE}" if currency in ("", "USD") else f"for {currency}"
+        assumed = f" It is assumed {where}, so a favourable verdict must hold at zero too."
+    yield f"Cash: Sharpe ratios count the excess over {rate}.{assumed}"
 
 
 def _interest(comparison: Comparison) -> Iterable[str]:
@@ -247,7 +249,7 @@ def caveats(report: Report) -> Iterator[Note]:
 
 
 def _idle_start(report: Report) -> Iterator[str]:
-    """Too few orders followed it to tell a warm-up from a wait, so both figures are given."""
+    """A long idle start may be a warm-up or a wait, so the figures are given both ways."""
     record = report.record
     acts = [int(bar) - 1 for item in record.instruments for bar in item.fills["bar"][:1]]
     acts += [int(bar) for item in record.instruments for bar in item.forecasts["bar"][:1]]

@@ -58,10 +58,12 @@ def heat_maps(sweep: Sweep) -> Chart:
         hover: list[list[Any]] = [[[]] * len(labels[across]) for _ in labels[down]]
         for ((y, x), mean), first in zip(cells.mean().items(), firsts, strict=True):
             z[y][x], text[y][x] = mean, show(mean)
-            hover[y][x] = _hover(grid, first, f"Mean {show(mean)}. Best, {show(scores[first])}:")
+            hover[y][x] = _hover_lines(
+                grid, first, f"Mean {show(mean)}. Best, {show(scores[first])}:"
+            )
             means.append(mean)
         few = max(len(labels[across]), len(labels[down])) <= 6
-        heat = {"type": "heatmap", "z": z, "hoverongaps": False, **_hovering(grid, hover)}
+        heat = {"type": "heatmap", "z": z, "hoverongaps": False, **_hover_settings(grid, hover)}
         heat |= {"text": text, "texttemplate": "%{text}"} if few else {}
         x, y = (int(codes[key][sweep._best]) for key in (across, down))
         box = {"type": "rect", "x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5}
@@ -99,11 +101,11 @@ def earlier_and_later(sweep: Sweep) -> Chart:
 
     def points(numbers: list[int], **marker: Any) -> Figure:
         texts = [
-            _hover(grid, n, f"{or_dash(earlier[n], show)}, then {or_dash(later[n], show)}:")
+            _hover_lines(grid, n, f"{or_dash(earlier[n], show)}, then {or_dash(later[n], show)}:")
             for n in numbers
         ]
         place = {"x": earlier[numbers], "y": later[numbers], "mode": "markers"}
-        return {**place, "marker": marker, **_hovering(grid, texts)}
+        return {**place, "marker": marker, **_hover_settings(grid, texts)}
 
     traces = [points(drawn.tolist(), color=line_style(0)["color"], size=6, opacity=0.7)]
     if sweep.rank in sweep.choices.index:
@@ -122,7 +124,7 @@ def earlier_and_later(sweep: Sweep) -> Chart:
     )
 
 
-def _hover(grid: Grid, number: int, heading: str) -> list[str]:
+def _hover_lines(grid: Grid, number: int, heading: str) -> list[str]:
     setting = grid.setting(number)
     return [
         heading,
@@ -130,7 +132,7 @@ def _hover(grid: Grid, number: int, heading: str) -> list[str]:
     ]
 
 
-def _hovering(grid: Grid, lines: list[Any]) -> Figure:
-    """Shows each point's `_hover` on lines of their own, which a small chart has room for."""
+def _hover_settings(grid: Grid, lines: list[Any]) -> Figure:
+    """Shows each point's `_hover_lines` on lines of their own, which a small chart has room for."""
     fields = (f"%{{customdata[{at}]}}" for at in range(1 + len(grid.varied[:_MOST_LINES])))
     return {"customdata": lines, "hovertemplate": "<br>".join(fields) + "<extra></extra>"}
