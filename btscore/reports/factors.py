@@ -122,7 +122,8 @@ def exposures_of(report: Report, others: Sequence[Factor]) -> Exposures | None:
     days = shared_days(calendars)
     if len(days) <= _FEWEST_PERIODS + len(factors):
         return Exposures(reason=f"they share under {_FEWEST_PERIODS + len(factors)} periods")
-    cash = returns_between(days, own_days, np.cumprod(1 + report.record.cash_return)[rows])
+    cash_growth: Floats = (1 + report.record.cash_return).cumprod()
+    cash = returns_between(days, own_days, cash_growth[rows])
     columns = [
         returns_between(days, x.days, x.growth) - (0 if x.is_over_cash else cash) for x in factors
     ]
