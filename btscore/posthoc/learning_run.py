@@ -115,11 +115,17 @@ def _is_on(report: Report, market: Market) -> bool:
 def _check_before_praise(
     learnt: Learnt, folder: Path | None, check: Callable[[Report], Report] | None
 ) -> Learnt:
-    """`learnt`, once any praise of it or its reports has met the tries in `folder` and `check`."""
+    """`learnt`, once any praise of it or its reports has met the tries in `folder` and `check`.
+
+    Each report is judged alone. That one beats the other is no praise: it may only pay less costs.
+    """
     if folder is None and check is None:
         return learnt
-    if not (learnt._praised or Comparison([learnt.scored, learnt.resized])._praised):
+    reports = learnt.scored, learnt.resized
+    if not (learnt._praised or any(Comparison([report])._praised for report in reports)):
         return learnt
     source = check(learnt.source) if check else learnt.source
     [counted] = with_earlier_tries([learnt.resized], folder) if folder else [source]
-    return replace(learnt, source=replace(source, tries=max(source.tries, counted.tries)))
+    if counted.tries > source.tries:
+        source = source._amended(tries=counted.tries)
+    return learnt if source is learnt.source else replace(learnt, source=source)

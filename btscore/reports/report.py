@@ -219,10 +219,10 @@ class Report(Plottable):
         """What `judge` has measured on this report, and what `comparison_of` has made of it."""
         return {}
 
-    def _with_tries(self, **changes: Any) -> "Report":
-        """`replace` for `checked` and the counts of tries, keeping all that has been computed."""
-        changed = replace(self, **changes)
-        vars(changed).update({k: x for k, x in vars(self).items() if k not in {*changes, "skill"}})
+    def _amended(self, **changes: Any) -> "Report":
+        """`replace` for the name, recipe, `checked` and tries, keeping all that was measured."""
+        changed, outdated = replace(self, **changes), {*changes, "skill", "since_frozen"}
+        vars(changed).update({k: x for k, x in vars(self).items() if k not in outdated})
         return changed
 
     @cached_property

@@ -40,7 +40,7 @@ def checked(
     except InputError:
         return replace(report, fatal_doubts=doubts)
     if finding.date is None:
-        return report._with_tries(checked=True)
+        return report._amended(checked=True)
     doubts = [Doubt(Kind.LOOK_AHEAD if finding.found else Kind.UNCHECKED, finding.date, 1)]
     return replace(report, checked=True, fatal_doubts=doubts)
 
@@ -75,7 +75,7 @@ def _as_siblings(reports: Sequence[Report]) -> list[Report]:
     shared: dict[str, Any] = {"tries": tries.count}
     if len(reports) > 1 and np.isfinite(tries.maxima).all():
         shared |= {"siblings": len(reports) - 1, "search_maxima": tries.maxima.tolist()}
-    return [report._with_tries(**shared) for report in reports]
+    return [report._amended(**shared) for report in reports]
 
 
 def _praised(reports: Sequence[Report]) -> list[int]:
@@ -116,7 +116,7 @@ def with_earlier_tries(reports: Sequence[Report], folder: Path) -> list[Report]:
                 counted[key] = tries
     now = sum(report.searched for report in reports)
     return [
-        report._with_tries(tries=now + sum(counted.values())) if counted else report
+        report._amended(tries=now + sum(counted.values())) if counted else report
         for report, counted in zip(reports, searched, strict=True)
     ]
 

@@ -147,6 +147,22 @@ def test_no_false_alarm(strategy):
     assert "cannot see" in str(finding)
 
 
+def test_each_rerun_stops_at_its_date(monkeypatch):
+    monkeypatch.setattr("btscore.running.lookahead.can_fork", lambda: False)
+    last_dates = []
+
+    class Notes(Follower):
+        def start(self):
+            last_dates.append(None)
+
+        def signal(self):
+            last_dates[-1] = str(self.data.datetime.date())
+            return len(self) % 2
+
+    finding = btscore.check(Notes, MARKET)
+    assert last_dates[1:] == [date for date in finding.dates_tried for _ in range(3)]
+
+
 def test_randomness_is_not_called_look_ahead():
     finding = btscore.check(Unseeded, MARKET)
     assert (finding.found, finding.repeatable) == (False, False)

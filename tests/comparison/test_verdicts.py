@@ -11,6 +11,7 @@ from helpers import random_market
 from btscore import compare, learn, load_report, sweep
 from btscore.errors import InputError, ReportError
 from btscore.reports.verdicts import TESTS
+from btscore.running.recipes import with_recipe
 from btscore.running.vetting import vetted
 from btscore.views.answers import verdicts
 from btscore.views.export import show
@@ -128,8 +129,10 @@ def test_a_praised_run_is_tested_once(monkeypatch):
     counting = replace(holding, measure=lambda x: measured.append(x.name) or holding.measure(x))
     monkeypatch.setitem(TESTS, "holding", counting)
     reports = [made.guesser(M, 0.7, "seer"), made.guesser(M, name="coin")]
-    reports = vetted(reports, check=lambda _, x: x._with_tries(checked=True))
+    reports = vetted(reports, check=lambda _, x: x._amended(checked=True))
     assert "Found in seer" in words(compare(reports))
+    winner = with_recipe(reports[0], None, {"name": "winner"})  # as after a sweep
+    assert "Found in winner" in words(compare(winner))
     assert measured == ["seer", "coin"]
 
 

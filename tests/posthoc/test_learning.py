@@ -220,6 +220,21 @@ def test_praise_meets_earlier_tries_and_the_check(strong, tmp_path):
     assert not _check_before_praise(strong, None, lambda x: replace(x, fatal_doubts=leak))._praised
 
 
+def test_negative_answers_need_no_check_though_one_report_beats_the_other(monkeypatch):
+    monkeypatch.setattr("btscore.reports.comparison._sole_best", lambda x: max(x, default=None))
+    learnt = btscore.learn(*planted(0, 400, 0)[:2])
+    assert btscore.compare([learnt.scored, learnt.resized])._praised
+    assert _check_before_praise(learnt, None, pytest.fail) is learnt
+
+
+def test_a_praised_report_is_checked_though_nothing_was_learnt():
+    learnt = btscore.learn(*planted(3, 400, 0)[:2])
+    assert not learnt._praised
+    assert learnt.scored.skill["found"]
+    learnt = _check_before_praise(learnt, None, lambda x: replace(x, checked=True))
+    assert learnt.scored.checked
+
+
 def test_a_market_that_does_not_fit_is_refused(strong):
     with pytest.raises(DataError, match="no value before any of the report's trades"):
         btscore.learn(strong.source, btscore.load_sample())
