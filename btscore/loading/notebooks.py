@@ -1,7 +1,6 @@
 """A Jupyter notebook's code as plain Python, with its magics and shell lines translated."""
 
 import ast
-import asyncio
 import builtins
 import json
 import linecache
@@ -65,6 +64,8 @@ def compile_cell(source: str | ast.Module, path: Path, number: int) -> CodeType:
 def execute(code: CodeType, names: dict[str, Any]) -> None:
     """As `exec`, but a cell may use `await`."""
     if (awaitable := eval(code, names)) is not None:
+        import asyncio  # slow to import, and every run loads this module
+
         asyncio.run(awaitable)
 
 

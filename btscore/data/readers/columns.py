@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from btscore.errors import DataError
 from btscore.text import listed
@@ -61,6 +62,7 @@ _ROLES |= {
 }
 
 
+@lru_cache(1024)  # each reader asks again, and the files of a portfolio share their labels
 def role_of(label: str) -> tuple[str, int, str] | None:
     """A label's role, its rank in that role and its ticker: ("close", 0, "SPY") for "SPY.Close"."""
     if "%" in label:

@@ -32,6 +32,7 @@ Row = list[str]
 HEAD = 300  # rows in which the table must begin
 _NUMBER = re.compile(r"\D{0,5}\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[^\d;|\t]{0,5}")
 _PLAIN = re.compile(r"-?(\d+\.\d+|\d{1,7})")
+_ONLY_DIGITS = re.compile(r"\W*\d[\d\W]*")
 _EVENT = r"[\d.,:/]+\s+(Dividends?|Stock Splits?|Capital Gains?)"
 
 
@@ -85,13 +86,15 @@ def find_layout(grid: pd.DataFrame, source: str) -> Layout | None:
 
 
 def _as_lists(grid: pd.DataFrame) -> list[Row]:
-    return [[x.replace("\n", " ").strip() for x in row if x == x] for row in grid.to_numpy()]
+    rows = grid.to_numpy().tolist()
+    return [[x.replace("\n", " ").strip() for x in row if x == x] for row in rows]
 
 
 def _is_heading(row: Row) -> bool:
     """Whether a row has words beyond its first cell, and neither numbers nor dates."""
-    named = any(cell and not re.fullmatch(MISSING, cell) for cell in row[1:])
-    return named and not any(re.fullmatch(r"\W*\d[\d\W]*", x) for x in row) and not _has_date(row)
+    if any(map(_ONLY_DIGITS.fullmatch, row)) or _has_date(row):
+        return False
+    return any(cell and not re.fullmatch(MISSING, cell) for cell in row[1:])
 
 
 def _may_be_date(cell: str, bare: bool) -> bool:
@@ -110,7 +113,10 @@ def _count_numbers(row: Row) -> int:
 
 def _length(row: Row) -> int:
     """A row's length without its empty cells at the end."""
-    return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
+    length = len(row)
+    while length and not row[length - 1]:
+        length -= 1
+    return length
 
 
 def _header(

@@ -37,6 +37,10 @@ class Origin(NamedTuple):
     def of(cls, frame: Any) -> "Origin":
         return cls(*getattr(frame, "attrs", {}).get("btscore", ()))
 
+    def __deepcopy__(self, _: Any) -> "Origin":
+        """It never changes, and pandas copies `attrs` deeply in every operation."""
+        return self
+
     def mark(self, frame: pd.DataFrame) -> pd.DataFrame:
         frame.attrs = {"btscore": self}
         return frame
