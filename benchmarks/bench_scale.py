@@ -1,65 +1,127 @@
-"""Time each command, as a whole process, on made-up hourly files of two sizes."""
+"""Time each command and its Python call on made-up files, and on ten times as much.
 
+The files grow once in bars and once in instruments. Times are CPU seconds, with any workers'. A
+command is a whole process. A call is timed in this process, without imports, so it shows growth.
+"""
+
+import compileall
+import resource
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from timing import BTSCORE, arguments, best_times, children_cpu, process
+from timing import BTSCORE, arguments, best_times, process
+
+import btscore
 
 SCRIPT = """
-import sys, backtrader as bt, pandas as pd
+import pathlib, sys, backtrader as bt, pandas as pd
 
 class Cross(bt.Strategy):
-    params = dict(period=100)
+    params = dict(period=20)
 
     def __init__(self):
-        self.average = bt.indicators.EMA(period=self.p.period)
+        self.averages = [bt.indicators.EMA(feed, period=self.p.period) for feed in self.datas]
 
     def next(self):
-        self.order_target_size(target=int(self.data.close[0] > self.average[0]))
+        for feed, average in zip(self.datas, self.averages):
+            self.order_target_size(feed, target=int(feed.close[0] > average[0]))
 
 if __name__ == "__main__":
     cerebro = bt.Cerebro()
-    frame = pd.read_csv(sys.argv[1], index_col=0, parse_dates=True)
-    cerebro.adddata(bt.feeds.PandasData(dataname=frame))
+    for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
+        frame = pd.read_csv(path, index_col=0, parse_dates=True)
+        cerebro.adddata(bt.feeds.PandasData(dataname=frame), name=path.stem)
     cerebro.addstrategy(Cross)
     cerebro.run()
 """
+Job = tuple[list[Any], Callable[[], Any] | None]  # a command's arguments, and its Python call
 
 
-def write_files(folder: Path, bars: int) -> None:
+def write_files(bars: int, instruments: int) -> None:
+    """In the working folder: prices, features, forecasts, fills, a script and two reports."""
     rng = np.random.default_rng(bars)
     index = pd.date_range("1990-01-01", periods=bars, freq="h", name="date")
-    path = (100 * np.exp(rng.normal(0, 1e-3, 2 * bars).cumsum())).reshape(bars, 2)
-    prices = {"open": path[:, 0], "high": path.max(1), "low": path.min(1), "close": path[:, 1]}
-    pd.DataFrame(prices, index).round(4).to_csv(folder / "prices.csv")
+    names = [f"S{number:03}" for number in range(instruments)]
+    Path("prices").mkdir()
+    fills = []
+    for name in names:
+        path = (100 * np.exp(rng.normal(0, 1e-3, 2 * bars).cumsum())).reshape(bars, 2).round(4)
+        prices = {"open": path[:, 0], "high": path.max(1), "low": path.min(1), "close": path[:, 1]}
+        pd.DataFrame(prices, index).to_csv(f"prices/{name}.csv")
+        own = {"instrument": name, "size": np.resize([1, -1], bars // 10), "price": path[::10, 0]}
+        fills.append(pd.DataFrame(own, index[::10]))
+    pd.concat(fills).sort_index().to_csv("fills.csv")
     series = 50 * np.exp(rng.normal(0, 1e-3, (bars, 6)).cumsum(axis=0))
-    pd.DataFrame(series, index).add_prefix("series ").round(4).to_csv(folder / "features.csv")
-    (folder / "cross.py").write_text(SCRIPT)
+    pd.DataFrame(series, index).add_prefix("series ").round(4).to_csv("features.csv")
+    p_up = pd.DataFrame(rng.uniform(0.4, 0.6, (bars, instruments)), index, names)
+    p_up[::10].round(4).to_csv("forecasts.csv")
+    Path("cross.py").write_text(SCRIPT)
+    for name, period in (("fast", 20), ("slow", 50)):
+        options = {"prices": "prices", "end": index[-100], "params": {"period": period}}
+        btscore.run("cross.py", **options).save(f"{name}.json")
+
+
+def jobs_in(folder: Path) -> dict[str, Job]:
+    prices, features, script = (str(folder / x) for x in ("prices", "features.csv", "cross.py"))
+    fills, forecasts = folder / "fills.csv", folder / "forecasts.csv"
+    reports, files = [folder / "fast.json", folder / "slow.json"], sorted(Path(prices).iterdir())
+    own, both = {"prices": prices}, {"prices": prices, "features": features}
+    typed, with_features = ["--prices", prices], ["--prices", prices, "--features", features]
+    return {
+        "data": (["data", *files], lambda: [btscore.read_prices(file) for file in files]),
+        "run bayes": (["run", "bayes", *with_features], lambda: str(btscore.run("bayes", **both))),
+        "run FILE": (["run", script, *typed], lambda: str(btscore.run(script, **own))),
+        "check FILE": (["check", script, *typed], lambda: btscore.check(script, **own)),
+        "attach SCRIPT": (["attach", script, prices], None),
+        "sweep FILE, 8 settings": (
+            ["sweep", script, *typed, "-p", "period=10:80:10"],
+            lambda: str(btscore.sweep({"period": range(10, 90, 10)}, strategy=script, **own)),
+        ),
+        "learn FILE": (
+            ["learn", script, *with_features],
+            lambda: str(btscore.learn(script, **both)),
+        ),
+        "score forecasts": (
+            ["score", forecasts, *typed],
+            lambda: str(btscore.score_forecasts(forecasts, **own)),
+        ),
+        "score fills": (["score", fills, *typed], lambda: str(btscore.score_fills(fills, **own))),
+        "compare": (["compare", *reports], lambda: str(btscore.compare(reports))),
+        "update": (["update", reports[0], "--out", "."], lambda: str(btscore.update(reports[0]))),
+    }
+
+
+def cpu() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+def times_for(bars: int, instruments: int) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as name, chdir(name):
+        write_files(bars, instruments)
+        times = {}
+        for job, (args, call) in jobs_in(Path(name)).items():
+            [command] = best_times([process(BTSCORE, *args)], 1, cpu)
+            times[job] = command, best_times([call], 2, cpu)[0] if call else np.nan
+        script = process(sys.executable, Path(name, "cross.py"), Path(name, "prices"))
+        times["python SCRIPT"] = best_times([script], 1, cpu)[0], np.nan
+    return pd.DataFrame(times, ["command", "call"]).T
 
 
 def main() -> None:
-    for bars in (10_000, 200_000 if arguments(__doc__).full else 50_000):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_files(folder, bars)
-            prices, script, out = folder / "prices.csv", folder / "cross.py", folder / "out"
-            data = ["--prices", prices, "--features", folder / "features.csv"]
-            jobs = {
-                "btscore data": [BTSCORE, "data", prices],
-                "btscore run bayes": [BTSCORE, "run", "bayes", *data, "--out", out],
-                "btscore run FILE": [BTSCORE, "run", script, "--prices", prices, "--out", out],
-                "btscore compare": [BTSCORE, "compare", out / "bayes.json", out / "Cross.json"],
-                "btscore sweep": [BTSCORE, "sweep", *data],
-                "btscore check FILE": [BTSCORE, "check", script, "--prices", prices],
-                "btscore attach SCRIPT": [BTSCORE, "attach", script, prices],
-                "python SCRIPT": [sys.executable, script, prices],
-            }
-            for job, program in jobs.items():
-                [seconds] = best_times([process(*program)], 1, children_cpu)
-                print(f"{bars:,} bars, {job}: {seconds:.1f} s", flush=True)
+    bars = 20_000 if arguments(__doc__).full else 5_000
+    compileall.compile_dir(Path(btscore.__file__).parent, quiet=1)
+    for small, large in [((bars, 1), (10 * bars, 1)), ((bars // 4, 3), (bars // 4, 30))]:
+        times = {"{:,} x {}".format(*size): times_for(*size) for size in (small, large)}
+        first, second = times.values()
+        table = pd.concat(times | {"growth": second / first}, axis=1)
+        print(table.to_string(float_format="{:.2f}".format, na_rep=""), flush=True)
 
 
 if __name__ == "__main__":
