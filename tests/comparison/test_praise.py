@@ -132,7 +132,7 @@ def test_gains_in_rolls_are_tested_again_without_them():
 def test_quarterly_dividends_are_found_and_noise_is_not():
     days = pd.bdate_range("2005", "2015")
     noise = 0.004 * np.random.default_rng(0).standard_t(4, (100, len(days)))
-    paid = (days.month % 3 == 0) & (days.weekday == 4) & (days.day >= 15) & (days.day <= 21)
+    paid = (days.month % 3 == 0) & (days.day_of_week == 4) & (days.day >= 15) & (days.day <= 21)
     [found] = calendar_gaps(days.to_numpy(), [noise[0] - 0.006 * paid])
     assert set(np.flatnonzero(paid)) <= set(found)
     assert sum(len(calendar_gaps(days.to_numpy(), [gaps])[0]) > 0 for gaps in noise) <= 3
