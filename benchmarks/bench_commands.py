@@ -21,6 +21,12 @@ def main() -> None:
         [seconds] = best_times([process(BTSCORE, *args)], 2, children_cpu)
         print(f"btscore {' '.join(args)}: {seconds:.2f} s")
 
+    runs = [process(BTSCORE, "run", name, "--json") for name in ("bayes-selective", "bayes")]
+    selective, plain = best_times(runs, 5, children_cpu)
+    print(
+        f"btscore run bayes-selective --json: {selective:.2f} s, {selective / plain:.2f} of bayes"
+    )
+
 
 if __name__ == "__main__":
     main()

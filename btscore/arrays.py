@@ -41,7 +41,7 @@ def sum_by(groups: Ints, values: Floats, count: int) -> Floats:
 
 
 def remembered(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Keep the latest results of a pure function of arrays, by the arrays' contents.
+    """Keep the latest results of a pure function of arrays and plain values, by their contents.
 
     Each setting of a sweep asks the same questions of the same prices.
     """
@@ -49,14 +49,15 @@ def remembered(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
     @wraps(function)
     def look_up(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        arrays: list[Any] = [y for x in args for y in (x if isinstance(x, list) else [x])]
+        given: list[Any] = [y for x in args for y in (x if isinstance(x, list) else [x])]
+        arrays = [x for x in given if isinstance(x, np.ndarray)]
         if kwargs or sum(x.nbytes for x in arrays) > _MOST_BYTES:
             return function(*args, **kwargs)
-        key = [(x.tobytes(), x.dtype, x.shape) for x in arrays]
+        key = [(x.tobytes(), x.dtype, x.shape) if isinstance(x, np.ndarray) else x for x in given]
         for earlier, result in tuple(kept):  # another thread may add one
             if earlier == key:
                 return deepcopy(result)
-        kept.append((key, result := function(*args, **kwargs)))
+        kept.append((deepcopy(key), result := function(*args, **kwargs)))
         return deepcopy(result)
 
     return look_up

@@ -26,6 +26,13 @@ def test_a_result_is_reused_only_for_equal_contents_and_cannot_be_spoilt():
     assert doubled(values, [other.view(np.int64)])[1].dtype == np.int64
 
 
+def test_plain_arguments_count_as_they_were_at_the_call():
+    scaled, options = remembered(lambda x, options: x * options["by"]), {"by": 2}
+    assert scaled(np.ones(1), options) == 2
+    options["by"] = 3
+    assert scaled(np.ones(1), options) == 3
+
+
 def test_long_arrays_are_not_kept():
     calls, values = [], np.zeros(200_000)
     count = remembered(lambda x: calls.append(len(x)))

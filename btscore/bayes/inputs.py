@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from btscore.arrays import Floats, previous, trailing_sum
+from btscore.arrays import Floats, previous, remembered, trailing_sum
 
 HALF_LIFE = 60  # bars, of the volatility that a move is measured against
 MAX_SCORE = 3.0  # standard deviations
@@ -51,8 +52,15 @@ def model_inputs(features: pd.DataFrame, recipes: Recipes, likelihood: str | Non
     The selective model keeps the yields too, and gets every series over all `LOOK_BACKS`. The
     discrete model gets levels and signals as they are, since they may be categories.
     """
+    return _inputs(features.to_numpy(np.float64).T, tuple(features), recipes, likelihood)
+
+
+@remembered  # the instruments of a portfolio, and the settings of a sweep, share their features
+def _inputs(
+    values: Floats, labels: Sequence[str], recipes: Recipes, likelihood: str | None
+) -> Inputs:
     is_selective = likelihood == "selective"
-    own = {name: _feature(name, features[name], recipes) for name in features}
+    own = {x: _feature(x, column, recipes) for x, column in zip(labels, values, strict=True)}
     found = list(own.values())
     for title, years in _curves(found, recipes).items():
         found = [x for x in found if is_selective or x.name not in years]
@@ -73,8 +81,8 @@ def scaled_features(features: pd.DataFrame, recipes: Recipes) -> pd.DataFrame:
     return pd.DataFrame(scores, index=features.index)
 
 
-def _feature(name: str, values: pd.Series, recipes: Recipes) -> _Feature:
-    return _Feature(name, values.to_numpy(np.float64), recipes.get(name, {}).get("bars", 0))
+def _feature(name: str, values: ArrayLike, recipes: Recipes) -> _Feature:
+    return _Feature(name, np.asarray(values, np.float64), recipes.get(name, {}).get("bars", 0))
 
 
 def _scores(feature: _Feature, look_backs: Sequence[int]) -> Iterator[Floats]:

@@ -145,6 +145,8 @@ class Instrument:
     @property
     def added_return(self) -> Floats:
         """What carry and the exchange rate add to a long's return on each bar."""
+        if not self.is_converted:
+            return self.carry_return
         before, rate = previous(self.close, np.nan), self.exchange_rate
         exposed = self.close - before if self.asset == Asset.FUTURE else self.close
         growth = rate / previous(rate, *rate[:1])

@@ -37,6 +37,7 @@ _DIGITS = {
     mark: rf"(\d*|[1-9]\d{{0,2}}(([{other}' ]\d{{3}})*|({other}\d\d)+{other}\d{{3}}))([{mark}]\d*)?"
     for mark, other in (".,", ",.")
 }
+_DECIMAL_DOT = r"\d\.(?:\d{0,2}|\d{4,})$|^0\.|\d{4}\."  # which no thousands mark can be
 _SAMPLE = 2000
 _NO_NUMBER = "is not a number. Correct the cell, or empty it to have it count as missing."
 _OTHER_MARK = "has another decimal mark than the rest of the column. Correct the cell."
@@ -129,7 +130,7 @@ def _parse(
         present = ~are_missing(text)
         plain = _plain_floats(text, present)
     if plain is not None:  # the quick way, if the dots are decimal marks
-        shown = text.iloc[:_SAMPLE].str.contains(r"\d\.(?:\d{0,2}|\d{4,})$|^0\.|\d{4}\.").any()
+        shown = pc.any(pc.match_substring_regex(pa.array(text)[:_SAMPLE], _DECIMAL_DOT)).as_py()
         dotted = shown or (text.str.contains(".", regex=False) & present).any()
         if shown or not dotted or settle(text[present]) == ".":
             return plain
@@ -161,7 +162,7 @@ def _parse(
 
 def _plain_floats(text: pd.Series, present: pd.Series) -> Floats | None:
     try:
-        return to_floats(text.where(present))
+        return to_floats(text if present.all() else text.where(present))
     except pa.ArrowInvalid:
         return None
 
