@@ -50,6 +50,11 @@ def is_ours(thing: Any) -> bool:
     return thing.__module__.startswith(("backtrader.", "btscore."))
 
 
+def add_attributes(line: Any, **values: Any) -> None:
+    """In a new dict: once a line's class has changed, Python 3.11 is slow to read its first."""
+    line.__dict__ = {**vars(line), **values}
+
+
 def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool = False) -> None:
     """Put a line on `cursor`. Any attempt to move it by itself falls back to the stock loop."""
 
@@ -57,8 +62,7 @@ def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool 
         line._idx, line.lencount = cursor.row, cursor.row + 1
         del line.shared_cursor
 
-    # A dict of its own: Python 3.11 is slow to read one that shares its keys with the class.
-    line.__dict__ = {**vars(line), "shared_cursor": cursor}
+    add_attributes(line, shared_cursor=cursor)
     undo.callback(keep_place)
     _shorten_operators(line, line, undo)
     _recast(line, _read_only_line if read_only else _shared_line, undo)

@@ -21,7 +21,7 @@ from btscore._backtrader import (
     line_values,
     watched_class,
 )
-from btscore._backtrader.lines import share_cursor
+from btscore._backtrader.lines import add_attributes, share_cursor
 from btscore.bets.doubts import Kind
 
 _KINDS = (Kind.LATER_BAR, Kind.BAR_AT_OPEN, Kind.EARLY_BAR)
@@ -53,7 +53,8 @@ class LookAheadWatch:
         lines = [(x, 0) for feed in self._feeds for x in feed.lines if x is not feed.lines.datetime]
         self._lines = {id(x): (x, lead) for x, lead in lines + indicator_lines(cerebro)}
         for line, lead in self._lines.values():
-            line.known, line.watch, line.__class__ = -lead, self, watched_class(line.__class__)
+            add_attributes(line, known=-lead, watch=self)
+            line.__class__ = watched_class(line.__class__)
         self._unhook = call_before_open(cerebro, self._open_bar)
 
     def close(self) -> None:
