@@ -1,6 +1,5 @@
-"""Time the lean loop's jobs as whole processes on one core, by CPU time and peak memory (Linux).
+"""Time the lean loop's jobs as whole processes, by CPU time and peak memory (Linux).
 
-Set BTSCORE_RELEASE to a checkout of release 0.1 to time that beside `check` and the long run.
 Name some of sweeps, bayes, check, feeds and long in BTSCORE_JOBS to time only those.
 """
 
@@ -10,6 +9,8 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,6 @@ from timing import HERE, arguments
 
 PEERS, STRATEGIES = HERE / "peers", HERE / "peers/swept_strategies.py"
 BTSCORE = [sys.executable, "-m", "btscore"]
-RELEASE = os.environ.get("BTSCORE_RELEASE")
 
 
 class Cost(NamedTuple):
@@ -32,9 +32,9 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.megabytes:,} MB"
 
 
-def cost(*program: Any, checkout: Any = HERE.parent) -> Cost:
+def cost(*program: Any) -> Cost:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
-        names = os.environ | {"PYTHONPATH": str(checkout), "BTSCORE_CACHE": folder}
+        names = os.environ | {"PYTHONPATH": str(HERE.parent), "BTSCORE_CACHE": folder}
         child = subprocess.Popen(
             list(map(str, program)), cwd=folder, env=names, stdout=subprocess.DEVNULL, stderr=errors
         )
@@ -45,14 +45,13 @@ def cost(*program: Any, checkout: Any = HERE.parent) -> Cost:
     return Cost(used.ru_utime + used.ru_stime, used.ru_maxrss >> 10)
 
 
-def race(job: str, ours: list[Any], rivals: dict[str, Any], rounds: int = 1) -> None:
-    """The median of each. Ours runs before and after each rival, as the machine's pace drifts."""
+def race(job: str, ours: list[Any], rivals: dict[str, Callable[[], Cost]], rounds: int = 1) -> None:
+    """The median of each. Ours runs before and after the rivals, as the machine's pace drifts."""
     own, theirs = [cost(*ours)], {name: list[Cost]() for name in rivals}
     for _ in range(rounds):
-        for name, program in rivals.items():
-            checkout = RELEASE if name == "release" else ""
-            theirs[name].append(cost(*program, checkout=checkout))
-            own.append(cost(*ours))
+        for name, rival in rivals.items():
+            theirs[name].append(rival())
+        own += [cost(*ours)] if rivals else []
     mine = median(own)
     print(f"{job}: {mine}", flush=True)
     for name, costs in theirs.items():
@@ -80,6 +79,13 @@ def prices_from(files: list[Path]) -> list[Any]:
     return [part for file in files for part in ("--prices", file)]
 
 
+def optstrategy(name: str, files: list[Path], every: int) -> Cost:
+    """Every tenth setting counts ten times, but the imports once."""
+    imports = cost(sys.executable, "-c", "import backtrader, pandas").seconds
+    seconds, megabytes = cost(sys.executable, PEERS / "optstrategy_sweep.py", name, every, *files)
+    return Cost(imports + every * (seconds - imports), megabytes)
+
+
 def sweeps(folder: Path, options: Any) -> None:
     sample = folder / "sample.csv"
     write = f"import btscore; btscore.load_sample().prices.to_csv({str(sample)!r})"
@@ -88,20 +94,18 @@ def sweeps(folder: Path, options: Any) -> None:
         files = write_walks(folder, 10, 2520) if name == "Rotation" else [sample]
         lists = {key: list(values) for key, values in grid.items()}
         settings = [f"--param={key}={','.join(map(str, values))}" for key, values in lists.items()]
-        rivals = {}
-        if options.full:
-            rivals["optstrategy"] = [sys.executable, PEERS / "optstrategy_sweep.py", name, *files]
+        rivals = {"optstrategy": partial(optstrategy, name, files, 1 if options.full else 10)}
         if options.peers and len(files) == 1:
-            script = PEERS / "backtesting_sweep.py"
-            rivals["backtesting.py"] = [options.peers, script, name, json.dumps(lists), sample]
+            script = options.peers, PEERS / "backtesting_sweep.py"
+            rivals["backtesting.py"] = partial(cost, *script, name, json.dumps(lists), sample)
         ours = [*BTSCORE, "sweep", f"{STRATEGIES}:{name}", *settings, *prices_from(files)]
         race(f"sweep of {name}", ours, rivals)
 
 
 def bayes(folder: Path, options: Any) -> None:
-    script = {"Backtrader script": [sys.executable, PEERS / "backtrader_script.py"]}
+    script = {"Backtrader script": partial(cost, sys.executable, PEERS / "backtrader_script.py")}
     if options.peers:
-        script["vectorbt, 16 refits"] = [options.peers, PEERS / "vectorbt_script.py"]
+        script["vectorbt, 16 refits"] = partial(cost, options.peers, PEERS / "vectorbt_script.py")
     race("run bayes --json", [*BTSCORE, "run", "bayes", "--json"], script, 3)
 
 
@@ -109,9 +113,7 @@ def check(folder: Path, options: Any) -> None:
     write_files(folder, 50_000)
     for data, files in (("the sample", []), ("50,000 bars", [folder / "prices.csv"])):
         program = [*BTSCORE, "check", f"{STRATEGIES}:Crosses", *prices_from(files)]
-        race(
-            f"check on {data}", program, {"release": program} if RELEASE else {}, 1 if files else 3
-        )
+        race(f"check on {data}", program, {})
 
 
 def feeds(folder: Path, options: Any) -> None:
@@ -125,18 +127,17 @@ def long(folder: Path, options: Any) -> None:
     write_files(folder, bars := 500_000 if options.full else 50_000)
     data = ["--prices", folder / "prices.csv", "--features", folder / "features.csv"]
     program = [*BTSCORE, "run", "bayes", "--band", "0", *data]
-    race(f"run bayes --band 0 on {bars:,} bars", program, {"release": program} if RELEASE else {})
+    race(f"run bayes --band 0 on {bars:,} bars", program, {})
 
 
 def main() -> None:
     options, wanted = arguments(__doc__), os.environ.get("BTSCORE_JOBS")
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    for checkout in filter(None, (HERE.parent, RELEASE)):
-        compileall.compile_dir(Path(checkout, "btscore"), quiet=1)
+    compileall.compile_dir(HERE.parent / "btscore", quiet=1)
     for job in (sweeps, bayes, check, feeds, long):
         if wanted is None or job.__name__ in wanted:
             with tempfile.TemporaryDirectory() as folder:
                 job(Path(folder), options)
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # all but the sweeps get one core
 
 
 if __name__ == "__main__":

@@ -84,9 +84,54 @@ class Reversion(Strategy):
             self.expiry = self.data.index[-1] + pd.Timedelta(days=4)
 
 
+class Trailing(Strategy):
+    fast, slow, distance = 12, 26, 3.0
+
+    def init(self):
+        close = self.data.Close.s
+        macd = close.ewm(span=self.fast).mean() - close.ewm(span=self.slow).mean()
+        self.macd, self.signal = self.I(lambda: macd), self.I(lambda: macd.ewm(span=9).mean())
+        self.atr, self.level = self.I(atr, self.data.df), 0.0
+
+    def next(self):
+        close = self.data.Close[-1]
+        level = close - self.distance * self.atr[-1]
+        if not self.position:
+            if crossover(self.macd, self.signal):
+                self.buy(size=0.5)
+                self.level = level
+        elif close < self.level:
+            self.position.close()
+        else:
+            self.level = max(self.level, level)
+
+
+def stochastic(bars, period):
+    low, high = bars.Low.rolling(period).min(), bars.High.rolling(period).max()
+    return average(100 * (bars.Close - low) / (high - low), 3)
+
+
+class Swings(Strategy):
+    period, edge, trend = 14, 20, 200
+
+    def init(self):
+        self.swing = self.I(stochastic, self.data.df, self.period)
+        self.calm = self.I(average, self.data.Close, self.trend)
+
+    def next(self):
+        size, swing = self.position.size, self.swing[-1]
+        if size:
+            if (swing - 50) * size > 0:
+                self.position.close()
+        elif swing < self.edge and self.data.Close[-1] > self.calm[-1]:
+            self.buy(size=0.5)
+        elif swing > 100 - self.edge and self.data.Close[-1] < self.calm[-1]:
+            self.sell(size=0.5)
+
+
 name, grid = sys.argv[1], json.loads(sys.argv[2])
 prices = pd.read_csv(sys.argv[3], index_col=0, parse_dates=True).rename(columns=str.title)
 test = Backtest(prices, globals()[name], cash=100_000, commission=0.0001, finalize_trades=True)
-# On one core this is `optimize` without its pool of workers.
+# This is `optimize` without the cost of its pool of workers.
 settings = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
 print(max(test.run(**setting)["Sharpe Ratio"] for setting in settings))

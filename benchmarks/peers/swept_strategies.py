@@ -93,6 +93,59 @@ class Reversion(bt.Strategy):
             self.order = enter(size=10, price=close, exectype=bt.Order.Limit, valid=timedelta(4))
 
 
+class Trailing(bt.Strategy):
+    """Buys a cross of the MACD with half the cash, and leaves on a stop that trails the close."""
+
+    params = (("fast", 12), ("slow", 26), ("distance", 3.0))
+
+    def __init__(self):
+        macd = bt.ind.MACD(period_me1=self.p.fast, period_me2=self.p.slow)
+        self.cross, self.atr = bt.ind.CrossOver(macd.macd, macd.signal), bt.ind.ATR()
+        self.order, self.level, self.results = None, 0.0, []
+
+    def notify_order(self, order):
+        if order.status not in (order.Submitted, order.Accepted):
+            self.order = None
+
+    def notify_trade(self, trade):
+        if trade.isclosed:
+            self.results.append(trade.pnlcomm)
+
+    def next(self):
+        if self.order:
+            return
+        close = self.data.close[0]
+        level = close - self.p.distance * self.atr[0]
+        if not self.position:
+            if self.cross[0] > 0:
+                self.order, self.level = self.buy(size=self.broker.getcash() / 2 // close), level
+        elif close < self.level:
+            self.order = self.close()
+        else:
+            self.level = max(self.level, level)
+
+
+class Swings(bt.Strategy):
+    """Goes long when the stochastic is low above a long average, and short in the mirror case."""
+
+    params = (("period", 14), ("edge", 20), ("trend", 200))
+
+    def __init__(self):
+        self.swing = bt.ind.Stochastic(period=self.p.period)
+        self.trend = bt.ind.SMA(period=self.p.trend)
+
+    def next(self):
+        size, swing = self.position.size, self.swing.percK[0]
+        if size:
+            if (swing - 50) * size > 0:
+                self.close()
+        elif swing < self.p.edge and self.data.close > self.trend:
+            self.order_target_percent(target=0.5)
+        elif swing > 100 - self.p.edge and self.data.close < self.trend:
+            self.order_target_percent(target=-0.5)
+
+
+# Each grid's first parameter has 10 or 40 values; see optstrategy_sweep.py.
 GRIDS = {
     "Crosses": {"fast": range(5, 25, 2), "slow": range(30, 130, 5)},
     "Brackets": {"period": range(10, 110, 10), "stop": [1.5, 2, 3, 4], "target": [2, 3, 4, 6, 8]},
@@ -102,4 +155,6 @@ GRIDS = {
         "width": [1.75, 2, 2.25, 2.5],
         "bars": [5, 10, 15, 20, 30],
     },
+    "Trailing": {"fast": range(6, 16), "slow": [20, 26, 35, 50], "distance": [2, 2.5, 3, 4, 5]},
+    "Swings": {"period": range(5, 25, 2), "edge": [15, 20, 25, 30], "trend": range(50, 300, 50)},
 }
