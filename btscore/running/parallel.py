@@ -13,7 +13,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -52,17 +52,16 @@ def can_fork() -> bool:
 
 @contextmanager
 def limited_to(jobs: int) -> Iterator[None]:
-    """Within, no task gets more local processes than that, and this process works as a worker.
+    """Within, no task gets more local processes than that. BLAS has one thread, as in a worker.
 
-    So BLAS has one thread, since the others would spin after each small product, and the garbage
-    collector passes over what is already in memory.
+    Its other threads would spin after each small product.
     """
-    with _one_thread(), ExitStack() as undo:
-        undo.callback(_MOST_JOBS.reset, _MOST_JOBS.set(jobs))
-        if not gc.get_freeze_count():
-            gc.freeze()
-            undo.callback(gc.unfreeze)
-        yield
+    token = _MOST_JOBS.set(jobs)
+    try:
+        with _one_thread():
+            yield
+    finally:
+        _MOST_JOBS.reset(token)
 
 
 def _one_thread() -> Any:

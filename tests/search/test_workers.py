@@ -1,6 +1,5 @@
 """A sweep never hangs, and never loses or mixes its work."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -197,11 +196,9 @@ def test_a_limit_on_jobs_holds_for_any_task_and_for_threads_until_it_ends():
     def where(job, task):
         return os.getpid(), threads()
 
-    frozen = gc.get_freeze_count()
     with threadpool_limits(2):
         before = threads()
         with parallel.limited_to(1):
             results = parallel.completed(None, where, [[0], [1]], jobs=2, scheduler=None)
             assert [x for _, x in results] == [(os.getpid(), {1})] * 2
         assert threads() == before
-    assert bool(gc.get_freeze_count()) == bool(frozen)
