@@ -3,6 +3,7 @@
 import errno
 import gc
 import io
+import os
 import sys
 import warnings
 from collections import Counter
@@ -61,6 +62,8 @@ for _command in COMMANDS:
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A mistake or a crash ends in a message and exit code 2."""
     gc.set_threshold(1_000_000)  # imports and Backtrader make many objects, and little garbage
+    # An idle thread of OpenBLAS spins for 2**28 cycles by default, also as NumPy or SciPy loads.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # Python 3.12 and later object to two of Backtrader's docstrings when they compile it.
     warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")
     try:
