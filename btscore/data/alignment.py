@@ -32,7 +32,7 @@ class Aligned:
     lag: str
     doubt: str | None  # a note, if the stated lag looks too short
 
-    def carried(self) -> Bools:
+    def carried_bars(self) -> Bools:
         """The bars for which an observation was due, but an older one had to serve."""
         return (np.diff(self.latest, prepend=-2) == 0) & (not self.slower)
 
@@ -58,7 +58,7 @@ def align(
         public = _trading_days_later(days, wait + overnight, bars)
         in_words = counted(wait, "trading day")
     else:
-        delay = wait * DAY if isinstance(wait, int) else wait
+        delay = lag_length(lag)
         # A longer bar is stamped at its start, and ends later than the price bar of that stamp.
         public = delay + (times + max(own - bar, 0 * DAY) if fine else days + overnight * DAY)
         in_words = counted(wait, "day") if isinstance(wait, int) else str(lag)
@@ -94,9 +94,9 @@ def early_use(name: str, times: Times, delay: np.timedelta64, in_words: str) -> 
 def _rest_of_period(days: Times, period: np.timedelta64) -> np.timedelta64:
     """How long a period runs on after its date, if these dates start weeks or months."""
     if period > 26 * DAY:
-        return period * int(np.median(days - days.astype("datetime64[M]")) < 4 * DAY)
+        return period if np.median(days - days.astype("datetime64[M]")) < 4 * DAY else 0 * DAY
     to_friday = np.median(np.busday_offset(days, 0, roll="forward", weekmask="Fri") - days)
-    return to_friday * int(4 * DAY <= to_friday <= 5 * DAY)
+    return to_friday if 4 * DAY <= to_friday <= 5 * DAY else 0 * DAY
 
 
 def parse_lag(lag: Lag) -> int | np.timedelta64:
@@ -116,6 +116,12 @@ def parse_lag(lag: Lag) -> int | np.timedelta64:
         f"A lag is a whole number of days from 0 to {MAX_LAG_DAYS}, or a time such as '15min', "
         f"not {lag!r}."
     )
+
+
+def lag_length(lag: Lag | None) -> np.timedelta64:
+    """The lag as a length of time. No lag means 1 day."""
+    wait = parse_lag(1 if lag is None else lag)
+    return wait * DAY if isinstance(wait, int) else wait
 
 
 def _trading_days_later(days: Times, count: int, bars: Times) -> Times:
@@ -179,7 +185,7 @@ def _unit_length(stretches: Floats) -> Floats:
 def longer_lag(lag: Lag | None, count: int, bars: Times) -> str:
     """A lag that is `count` bars longer, as the user would write it."""
     wait, bar = parse_lag(1 if lag is None else lag), step(bars)
-    length = (wait * DAY if isinstance(wait, int) else wait) + count * bar
+    length = lag_length(lag) + count * bar
     if is_intraday(bar) and not (isinstance(wait, int) and wait):
         return f"{np.ceil(length / np.timedelta64(1, 'm')):.0f}min"
     return f"{np.ceil(length / DAY):.0f}"

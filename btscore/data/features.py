@@ -17,6 +17,7 @@ from btscore.data.alignment import (
     ComingMoves,
     Lag,
     align,
+    lag_length,
     longer_lag,
     parse_lag,
 )
@@ -191,7 +192,7 @@ def build_features(
         if len(undefined := bars[start:][(np.isnan(values) & ~stale)[start:]]):
             text = f"{label} is missing or undefined on {counted(len(undefined), 'bar')}."
             built.notes.append(data_note(text, undefined[[0, -1]], [label]))
-        carried[series[legs[0]].source] |= seen[0].carried() & ~np.isnan(values)
+        carried[series[legs[0]].source] |= seen[0].carried_bars() & ~np.isnan(values)
         built.notes += [data_note(leg.doubt, features=[label]) for leg in seen if leg.doubt]
         built.stale &= stale | ~begun
         built.columns[label] = values
@@ -289,13 +290,8 @@ def _named_series(
     return series
 
 
-def _lag_length(lag: Lag | None) -> np.timedelta64:
-    wait = parse_lag(1 if lag is None else lag)
-    return wait * DAY if isinstance(wait, int) else wait
-
-
 def _require_a_day(lag: Lag | None, source: str) -> None:
-    if _lag_length(lag) < DAY:
+    if lag_length(lag) < DAY:
         raise DataError(
             f"Only one of {source} and the prices states a time zone, so their hours cannot be "
             "matched. Give a zone to both or neither, or use a lag of at least 1 day."
@@ -332,7 +328,7 @@ def _with_longest_lag(parts: dict[str, _Series], bars: Times) -> dict[str, _Seri
         lags = [parts[x].lag for x in parts if 2 / 3 < steps[x] / steps[name] < 3 / 2]
         # A slow series with no stated lag keeps none, and is refused when it is aligned.
         is_unstated = part.lag is None and is_slow(step(part.times))
-        waiting[name] = part if is_unstated else replace(part, lag=max(lags, key=_lag_length))
+        waiting[name] = part if is_unstated else replace(part, lag=max(lags, key=lag_length))
     return waiting
 
 
@@ -352,18 +348,18 @@ def _align_part(
 def _feature_values(expression: Expression, legs: list[Aligned], transform: Transform) -> Floats:
     """Horizons count bars, or observations where those come less often than bars."""
 
-    def computed(columns: list[Floats]) -> Floats:
+    def compute(columns: list[Floats]) -> Floats:
         levels = columns[0] if expression.is_lone_series else expression.evaluate(columns)
         return transform.apply(levels)
 
     first = legs[0]
     if len(legs) == 1 and first.slower:
-        return first.on_bars(computed([first.values]))
+        return first.on_bars(compute([first.values]))
     columns = [leg.on_bars(leg.values) for leg in legs]
     if not all(leg.slower for leg in legs):
-        return computed(columns)
+        return compute(columns)
     news = np.diff(sum(leg.latest for leg in legs), prepend=-len(legs) - 1) != 0
-    values = computed([column[news] for column in columns])[np.cumsum(news) - 1]
+    values = compute([column[news] for column in columns])[np.cumsum(news) - 1]
     return np.where(np.isnan(columns).any(axis=0), np.nan, values)
 
 

@@ -32,7 +32,7 @@ from btscore.views.format import (
 _MOST_DETAILED = 5  # beyond this many strategies, those with one verdict share a line
 _HEADLINE, _NAMES = 30, 40  # characters of names in an answer, and in the bottom line
 _RULED_OUT = "Ruled out, for a Sharpe ratio that trails by more than luck explains"
-_WITHHELD = "Not tested: the result is in doubt."
+IN_DOUBT = "Not tested: the result is in doubt."
 ONLY_WINS = "they foretell which trades win, with no evidence that those return more"
 _FAULTS = (Outcome.OVERCONFIDENT, Outcome.UNDERCONFIDENT, Outcome.BELOW_BASE_RATE)
 _UNTESTED = (Outcome.NOT_TESTED, Outcome.TOO_FEW, Outcome.NO_POSITION, Outcome.SAME)
@@ -114,7 +114,7 @@ class _Answer:
             return []
         finding = getattr(item, self.test)
         text = "withheld for the doubt above" if finding.withheld else self.line(item, True)
-        is_repeat = finding.verdict == Outcome.TOO_FEW or (alone and self.answer == _WITHHELD)
+        is_repeat = finding.verdict == Outcome.TOO_FEW or (alone and self.answer == IN_DOUBT)
         if is_repeat or text == Outcome.NOT_FOUND:  # the answer has said as much
             return []
         return [f"{capital(text)}." if alone else f"{item.name}: {text}."]
@@ -155,7 +155,7 @@ def _skill(everyone: Sequence[Evaluation], comparison: Comparison) -> _Answer:
     elif named[Outcome.NOT_FOUND]:
         answer = "None found."
     elif any(item.skill.withheld for item in everyone):
-        answer = _WITHHELD
+        answer = IN_DOUBT
     else:
         answer = "Too few to tell." if named[Outcome.TOO_FEW] else "Nothing to test."
     if elsewhere := comparison._skilful_on_own_span:
@@ -217,7 +217,7 @@ def _probabilities(everyone: Sequence[Evaluation]) -> _Answer:
     elif not stating:
         answer = "There are none to score."
     elif len(named[Outcome.NOT_TESTED]) == len(stating):
-        answer = _WITHHELD
+        answer = IN_DOUBT
     elif len(named[Outcome.TOO_FEW]) == len(stating):
         answer = "Too few to tell."
     elif faulty + len(named[Outcome.TOO_FEW]) == len(stating):
@@ -271,10 +271,10 @@ def _best(comparison: Comparison) -> Verdict:
     if not comparison._paired:
         answer = "Not tested: they have no dates in common."
     elif comparison._withheld_best:
-        answer = _WITHHELD
+        answer = IN_DOUBT
         details.append("{} leads only as it was filled: {}.".format(*comparison._withheld_best))
     elif not p_best:
-        answer = _WITHHELD if withheld else "Too few to tell."
+        answer = IN_DOUBT if withheld else "Too few to tell."
     elif len(kept) == 1:
         answer = f"{kept[0]} has the best Sharpe ratio of the {len(p_best):,} tested."
     else:

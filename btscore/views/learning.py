@@ -13,7 +13,7 @@ from btscore.reports.report import Report
 from btscore.reports.serialization import json_values
 from btscore.text import counted, listed
 from btscore.views import charts, history, notes
-from btscore.views.answers import ONLY_WINS
+from btscore.views.answers import IN_DOUBT, ONLY_WINS
 from btscore.views.document import Block, Cell, Document, Medium, Row, Section, Table, Verdict
 from btscore.views.figures import with_styles
 from btscore.views.format import (
@@ -31,7 +31,6 @@ from btscore.views.format import (
 from btscore.views.glossary import feature_in_words
 
 _TOO_FEW = "Too few trades to learn from."
-_IN_DOUBT = "Not tested: the result is in doubt."
 _MOST_NAMED = 4
 _UNITS = {
     "volatility": "the log of its ratio to the usual",
@@ -43,14 +42,14 @@ _RESIZING = {
     Outcome.NOT_SHOWN: "No evidence of it.",
     Outcome.NO_POSITION: "No trade looked worth its costs, so none was taken.",
     Outcome.WIPED_OUT: "Not tested: an account was wiped out.",
-    Outcome.NOT_TESTED: _IN_DOUBT,
+    Outcome.NOT_TESTED: IN_DOUBT,
 }
 _PROBABILITIES = {
     Outcome.INFORMATIVE: "Yes.",
     Outcome.NOT_SHOWN: "No evidence of it.",
     Outcome.OVERCONFIDENT: "No: they are overconfident.",
     Outcome.BELOW_BASE_RATE: "No: they do worse.",
-    Outcome.NOT_TESTED: _IN_DOUBT,
+    Outcome.NOT_TESTED: IN_DOUBT,
 }
 
 
@@ -168,7 +167,7 @@ def _conditions(learnt: Learnt) -> Verdict:
     if found:
         answer = f"It depends on {listed(found, 40)}."
     elif learnt.source._withholding:
-        answer = _IN_DOUBT
+        answer = IN_DOUBT
     elif shortage := _shortage(learnt):
         answer = shortage
     else:
