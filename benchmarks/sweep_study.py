@@ -11,8 +11,12 @@ import btscore
 from btscore.bets.performance import curve_of
 from btscore.search.job import Job
 from btscore.stats.multiple_testing import folded_terms, luck_maxima, max_statistic
-from btscore.stats.overfitting import block_sums, deflated_sharpe, overfitting_probability
-from btscore.stats.sharpe import sharpe_moments
+from btscore.stats.sharpe import (
+    block_sums,
+    deflated_sharpe,
+    overfitting_probability,
+    sharpe_moments,
+)
 from btscore.stats.timing import FEW_BETS
 
 BARS = 1500

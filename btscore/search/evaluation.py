@@ -15,8 +15,7 @@ from btscore.data.benchmark import Benchmark
 from btscore.errors import unknown
 from btscore.reports import yardsticks
 from btscore.search.folds import Fold, bar_at
-from btscore.stats.overfitting import BLOCKS, block_sums
-from btscore.stats.sharpe import sharpe_moments
+from btscore.stats.sharpe import BLOCKS, block_sums, sharpe_moments
 from btscore.stats.timing import FEW_BETS, Timing
 
 Figures = dict[str, float | None]

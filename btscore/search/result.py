@@ -28,7 +28,7 @@ from btscore.search.evaluation import BASELINES, COLUMNS, MEASURES, RANKINGS, ga
 from btscore.search.grid import INSTRUMENT
 from btscore.search.job import FailedShortcutError, Job, Measured
 from btscore.search.walking import fold_choices, fold_table, out_of_sample
-from btscore.stats.overfitting import deflated_sharpe, overfitting_probability
+from btscore.stats.sharpe import deflated_sharpe, overfitting_probability
 from btscore.stats.timing import FEW_BETS, LEVEL
 from btscore.strategies.bayes import BayesStrategy
 from btscore.strategies.signals import Model

@@ -32,7 +32,7 @@ from btscore.search.grid import INSTRUMENT, Grid, key_of, with_bare_keys, with_d
 from btscore.search.job import FailedShortcutError, Job, Measured, measure, ready_times, span_starts
 from btscore.search.result import Sweep, conclude
 from btscore.stats.multiple_testing import luck_maxima
-from btscore.stats.overfitting import BLOCKS
+from btscore.stats.sharpe import BLOCKS
 from btscore.storage import cache_folder, write_new
 from btscore.strategies import signals
 from btscore.strategies.account import ACCOUNT_KEYS, Account

@@ -7,7 +7,7 @@ from helpers import random_market
 
 import btscore
 from btscore.stats.multiple_testing import folded_terms, luck_maxima, max_statistic
-from btscore.stats.overfitting import best_by_luck, deflated_sharpe, overfitting_probability
+from btscore.stats.sharpe import best_by_luck, deflated_sharpe, overfitting_probability
 
 
 def test_the_published_deflated_sharpe_ratio():
