@@ -93,7 +93,7 @@ def attach_command(
     from btscore.running.attach import run_script
     from btscore.running.recipes import script_recipe, with_recipe
     from btscore.running.request import Request
-    from btscore.running.vetting import vetted
+    from btscore.running.vetting import check_before_praise
 
     given = values_of(typed, "attach")
     out = writable_folder(given.pop("out"))
@@ -106,7 +106,8 @@ def attach_command(
         output.note(sentence)
     if attached.reports:
         count = len(attached.reports)
-        reports = vetted([with_recipe(x, recipe, request, count) for x in attached.reports], folder)
+        reports = [with_recipe(x, recipe, request, count) for x in attached.reports]
+        reports = check_before_praise(reports, folder)
         output.publish(reports, out if out.resolve() == folder else folder, as_json, details)
     elif not attached.exit_code:
         lack = "no strategy that can be scored" if attached.unscored else "no Backtrader strategy"
@@ -293,7 +294,7 @@ def score_command(file: str, as_json: bool, details: bool, **typed: Any) -> None
     from btscore.data.readers.exports import trade_list
     from btscore.data.readers.files import read_rows
     from btscore.posthoc.matching import READING
-    from btscore.running.vetting import vetted
+    from btscore.running.vetting import check_before_praise
 
     given = values_of(typed, "forecasts", "fills")
     out = writable_folder(given.pop("out"))
@@ -306,7 +307,7 @@ def score_command(file: str, as_json: bool, details: bool, **typed: Any) -> None
     for name, option in options_of("forecasts", "fills").items():
         if typed[name] not in (None, ()) and name not in options_of(kind):
             raise InputError(f"{option.flag} does not apply: {rows.source} holds {kind}.")
-    output.publish(vetted([score(rows, **given)], out), out, as_json, details)
+    output.publish(check_before_praise([score(rows, **given)], out), out, as_json, details)
 
 
 _LEARN_EXAMPLES = """\b

@@ -21,7 +21,7 @@ from btscore.reports.serialization import encode, load_report
 from btscore.running.backtest import run_together
 from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.request import Request, within_dates
-from btscore.running.vetting import checked, with_earlier_tries
+from btscore.running.vetting import with_earlier_tries, with_look_ahead_check
 from btscore.storage import write_new
 from btscore.text import file_stem
 
@@ -81,7 +81,7 @@ def learn_and_save(
         [spec] = request.specs([source])
         market, account = request.portfolio(market, [spec]), request.account
         [report], _ = run_together([spec], market, account, request.settings, folder=folder)
-        check = partial(checked, spec=spec, market=market, account=account)
+        check = partial(with_look_ahead_check, spec=spec, market=market, account=account)
     if not len(report.record):
         raise InputError(f"{report.name} has no bars, so there is nothing to learn from.")
     report = replace(report, open_orders=None, real_fills=None)  # which resizing would falsify

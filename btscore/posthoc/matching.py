@@ -21,7 +21,7 @@ from btscore.errors import DataError
 from btscore.reports.report import Report
 from btscore.running.recipes import recipe_of, with_recipe
 from btscore.running.request import Request, saved_in, within_dates
-from btscore.running.vetting import vetted
+from btscore.running.vetting import check_before_praise
 from btscore.text import counted, listed
 
 READING = ("day_first", "decimal", "sheet", "encoding")
@@ -50,9 +50,9 @@ def finished_report(report: Report, request: Request) -> Report:
     report = with_recipe(
         within_dates(report, request), recipe_of(request, request.command), request
     )
-    return (
-        saved_in(request.folder, vetted([report], request.folder)[0]) if request.folder else report
-    )
+    if not request.folder:
+        return report
+    return saved_in(request.folder, check_before_praise([report], request.folder)[0])
 
 
 def _rows_of(table: Any, name: str, reading: Mapping[str, Any]) -> DatedRows:

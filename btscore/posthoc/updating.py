@@ -32,7 +32,7 @@ from btscore.running.backtest import backtest
 from btscore.running.mistakes import exit_as_failure
 from btscore.running.recipes import NOT_KEPT, hashes, map_texts, recipe_of
 from btscore.running.request import Request
-from btscore.running.vetting import checked, vetted
+from btscore.running.vetting import check_before_praise, with_look_ahead_check
 from btscore.storage import write_new
 from btscore.text import file_stem, listed
 
@@ -97,7 +97,7 @@ def update_report(
         [(new, _)] = open_reports([request["rerun"]])
         if old.recipe and new.recipe:
             _require_same_code(old, new.recipe.code)
-        return vetted([_as_continuation(old, new)])[0]
+        return check_before_praise([_as_continuation(old, new)])[0]
 
     recipe = _runnable_recipe(old, {"market": market, "strategy": strategy})
     fills = request["fills"]
@@ -123,7 +123,9 @@ def update_report(
             parts = split_at_freezing(new)
             first = len(parts[0].record) if parts else len(new.record)
             new = replace(new, real_fills=paired_fills(new.record, real.record, first))
-        return vetted([new], None, lambda _, x: checked(x, spec, portfolio, run.account))[0]
+        return check_before_praise(
+            [new], None, lambda _, x: with_look_ahead_check(x, spec, portfolio, run.account)
+        )[0]
 
 
 def _runnable_recipe(report: Report, given: Mapping[str, Any]) -> Recipe:

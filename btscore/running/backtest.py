@@ -35,7 +35,7 @@ from btscore.running.setup import (
     time_of,
     warm_rows,
 )
-from btscore.running.vetting import checked, vetted
+from btscore.running.vetting import check_before_praise, with_look_ahead_check
 from btscore.strategies.account import Account
 from btscore.strategies.base import WeightStrategy
 from btscore.strategies.bayes import BayesStrategy, first_rows
@@ -110,7 +110,9 @@ def run_together(
             for report, spec in zip(reports, suited, strict=True)
         ]
     free_earlier_runs()  # before the reports need the memory
-    reports = vetted(reports, folder, lambda at, x: checked(x, suited[at], market, account))
+    reports = check_before_praise(
+        reports, folder, lambda at, x: with_look_ahead_check(x, suited[at], market, account)
+    )
     return reports, [f"Left out {' and '.join(names)}: {why}" for why, names in skipped.items()]
 
 

@@ -28,7 +28,7 @@ from btscore.strategies.account import Account
 _RERUN_ERROR = 0.002  # the share of a run's squared gains by which its rerun may differ
 
 
-def checked(
+def with_look_ahead_check(
     report: Report, spec: StrategySpec, market: Market | Portfolio, account: Account
 ) -> Report:
     """The report after the look-ahead check of its strategy, with the doubt if it fails."""
@@ -45,7 +45,7 @@ def checked(
     return replace(report, checked=True, fatal_doubts=doubts)
 
 
-def vetted(
+def check_before_praise(
     reports: Sequence[Report],
     folder: Path | None = None,
     check: Callable[[int, Report], Report] | None = None,
@@ -58,14 +58,14 @@ def vetted(
     if check:
         reports = [check(at, x) if x._withholding else x for at, x in enumerate(reports)]
     reports = _as_siblings(reports)
-    if folder is not None and any(folder.glob("*.json")) and _praised(reports):
+    if folder is not None and any(folder.glob("*.json")) and _praised_rows(reports):
         reports = _as_siblings(with_earlier_tries(reports, folder))
     # Ruling one out can leave another the best, which then needs its own check.
     while check and not all(x.checked or x.fatal_doubts for x in reports):
-        if not (waiting := [index for index in _praised(reports) if not reports[index].checked]):
+        if not (waiting := [at for at in _praised_rows(reports) if not reports[at].checked]):
             break
-        for index in waiting:
-            reports[index] = check(index, reports[index])
+        for at in waiting:
+            reports[at] = check(at, reports[at])
     return reports
 
 
@@ -78,7 +78,7 @@ def _as_siblings(reports: Sequence[Report]) -> list[Report]:
     return [report._amended(**shared) for report in reports]
 
 
-def _praised(reports: Sequence[Report]) -> list[int]:
+def _praised_rows(reports: Sequence[Report]) -> list[int]:
     """Those with a favourable verdict, beside the others or on their own dates."""
     if len(reports) > MOST_REPORTS:
         return [at for at, report in enumerate(reports) if Comparison([report])._praised]

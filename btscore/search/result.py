@@ -22,7 +22,7 @@ from btscore.reports.comparison import Comparison
 from btscore.reports.presentation import Result
 from btscore.reports.report import Report
 from btscore.reports.verdicts import Tries, corrected_gains
-from btscore.running.vetting import checked, vetted, with_earlier_tries
+from btscore.running.vetting import check_before_praise, with_earlier_tries, with_look_ahead_check
 from btscore.search import evaluation
 from btscore.search.evaluation import BASELINES, COLUMNS, MEASURES, RANKINGS, gain, ranking_key
 from btscore.search.grid import INSTRUMENT
@@ -272,7 +272,9 @@ def _checked_report(
             "random, or remembers earlier runs and so their future. Do not trust this table."
         )
         report = replace(report, fatal_doubts=doubts, remarks=[Note(remark), *report.remarks])
-    return vetted([report], earlier_tries, lambda _, x: checked(x, *job.parts(number)))[0]
+    return check_before_praise(
+        [report], earlier_tries, lambda _, x: with_look_ahead_check(x, *job.parts(number))
+    )[0]
 
 
 def _walk_forward_report(
@@ -290,7 +292,7 @@ def _walk_forward_report(
         return report
     cleared = {best} if winner.checked else set()
     for number in sorted({x for x in choices if x is not None} - cleared):
-        report = checked(report, *job.parts(number))
+        report = with_look_ahead_check(report, *job.parts(number))
         report = replace(report, checked=False)
     return replace(report, checked=True)
 

@@ -12,7 +12,7 @@ from btscore import compare, learn, load_report, sweep
 from btscore.errors import InputError, ReportError
 from btscore.reports.verdicts import TESTS
 from btscore.running.recipes import with_recipe
-from btscore.running.vetting import vetted
+from btscore.running.vetting import check_before_praise
 from btscore.views.answers import verdicts
 from btscore.views.export import show
 
@@ -104,7 +104,7 @@ def test_the_luckiest_of_many_is_not_found_skilful():
 def test_reports_made_together_save_the_verdicts_of_the_group(hit_rate, tmp_path):
     m = made.market(150)
     alone = [made.guesser(m, hit_rate, f"rule {n}", seed=n) for n in range(40)]
-    reports = vetted(alone)
+    reports = check_before_praise(alone)
     printed = [item["skill"] for item in compare(alone).to_dict()["strategies"]]
     assert sum(x["found"] for x in printed) < sum(x.skill["found"] for x in alone)
     paths = [x.save(tmp_path / f"{x.name}.json") for x in reports]
@@ -118,7 +118,7 @@ def test_reports_made_together_save_the_verdicts_of_the_group(hit_rate, tmp_path
 def test_skill_outside_the_common_dates_is_not_denied():
     sides = np.where(np.arange(1000) < 800, made.calls(M, 0.7), made.calls(M, 0.45))
     late = made.guesser(M, name="late", seed=1).between(made.guesser(M).record.time[800])
-    reports = vetted([made.report(M, 0.5 * sides, "early"), late])
+    reports = check_before_praise([made.report(M, 0.5 * sides, "early"), late])
     assert reports[0].skill["found"]
     assert "None found" not in (text := words(compare(reports)))
     assert "Found only on its own, longer span: early" in text
@@ -129,7 +129,7 @@ def test_a_praised_run_is_tested_once(monkeypatch):
     counting = replace(holding, measure=lambda x: measured.append(x.name) or holding.measure(x))
     monkeypatch.setitem(TESTS, "holding", counting)
     reports = [made.guesser(M, 0.7, "seer"), made.guesser(M, name="coin")]
-    reports = vetted(reports, check=lambda _, x: x._amended(checked=True))
+    reports = check_before_praise(reports, check=lambda _, x: x._amended(checked=True))
     assert "Found in seer" in words(compare(reports))
     winner = with_recipe(reports[0], None, {"name": "winner"})  # as after a sweep
     assert "Found in winner" in words(compare(winner))
