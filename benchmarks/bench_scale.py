@@ -102,24 +102,24 @@ def cpu() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def times_for(bars: int, instruments: int) -> pd.DataFrame:
+def times_for(bars: int, instruments: int, repeats: int) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as name, chdir(name):
         write_files(bars, instruments)
         times = {}
         for job, (args, call) in jobs_in(Path(name)).items():
-            [command] = best_times([process(BTSCORE, *args)], 1, cpu)
-            times[job] = command, best_times([call], 2, cpu)[0] if call else np.nan
+            [command] = best_times([process(BTSCORE, *args)], repeats, cpu)
+            times[job] = command, best_times([call], repeats, cpu)[0] if call else np.nan
         script = process(sys.executable, Path(name, "cross.py"), Path(name, "prices"))
         times["python SCRIPT"] = best_times([script], 1, cpu)[0], np.nan
     return pd.DataFrame(times, ["command", "call"]).T
 
 
 def main() -> None:
-    bars = 20_000 if arguments(__doc__).full else 5_000
+    bars = 21_000 if arguments(__doc__).full else 3_000
     compileall.compile_dir(Path(btscore.__file__).parent, quiet=1)
-    for small, large in [((bars, 1), (10 * bars, 1)), ((bars // 4, 3), (bars // 4, 30))]:
-        times = {"{:,} x {}".format(*size): times_for(*size) for size in (small, large)}
-        first, second = times.values()
+    for small, large in [((bars, 1), (10 * bars, 1)), ((bars // 3, 3), (bars // 3, 30))]:
+        first, second = times_for(*small, repeats=2), times_for(*large, repeats=1)
+        times = {"{:,} x {}".format(*small): first, "{:,} x {}".format(*large): second}
         table = pd.concat(times | {"growth": second / first}, axis=1)
         print(table.to_string(float_format="{:.2f}".format, na_rep=""), flush=True)
 
