@@ -49,13 +49,15 @@ def write_files(bars: int, instruments: int) -> None:
     index = pd.date_range("1990-01-01", periods=bars, freq="h", name="date")
     names = [f"S{number:03}" for number in range(instruments)]
     Path("prices").mkdir()
-    fills = []
+    fills, tables = [], []
     for name in names:
         path = (100 * np.exp(rng.normal(0, 1e-3, 2 * bars).cumsum())).reshape(bars, 2).round(4)
         prices = {"open": path[:, 0], "high": path.max(1), "low": path.min(1), "close": path[:, 1]}
         pd.DataFrame(prices, index).to_csv(f"prices/{name}.csv")
+        tables.append(pd.DataFrame({"ticker": name} | prices, index))
         own = {"instrument": name, "size": np.resize([1, -1], bars // 10), "price": path[::10, 0]}
         fills.append(pd.DataFrame(own, index[::10]))
+    pd.concat(tables).to_csv("all.csv")
     pd.concat(fills).sort_index().to_csv("fills.csv")
     series = 50 * np.exp(rng.normal(0, 1e-3, (bars, 6)).cumsum(axis=0))
     pd.DataFrame(series, index).add_prefix("series ").round(4).to_csv("features.csv")
@@ -70,11 +72,14 @@ def write_files(bars: int, instruments: int) -> None:
 def jobs_in(folder: Path) -> dict[str, Job]:
     prices, features, script = (str(folder / x) for x in ("prices", "features.csv", "cross.py"))
     fills, forecasts = folder / "fills.csv", folder / "forecasts.csv"
-    reports, files = [folder / "fast.json", folder / "slow.json"], sorted(Path(prices).iterdir())
+    reports, table = [folder / "fast.json", folder / "slow.json"], folder / "all.csv"
     own, both = {"prices": prices}, {"prices": prices, "features": features}
     typed, with_features = ["--prices", prices], ["--prices", prices, "--features", features]
     return {
-        "data": (["data", *files], lambda: [btscore.read_prices(file) for file in files]),
+        "data": (
+            ["data", table, "--ticker", "S000"],
+            lambda: btscore.read_prices(table, ticker="S000"),
+        ),
         "run bayes": (["run", "bayes", *with_features], lambda: str(btscore.run("bayes", **both))),
         "run FILE": (["run", script, *typed], lambda: str(btscore.run(script, **own))),
         "check FILE": (["check", script, *typed], lambda: btscore.check(script, **own)),
