@@ -99,7 +99,7 @@ def sweeps(folder: Path, options: Any) -> None:
             script = options.peers, PEERS / "backtesting_sweep.py"
             rivals["backtesting.py"] = partial(cost, *script, name, json.dumps(lists), sample)
         ours = [*BTSCORE, "sweep", f"{STRATEGIES}:{name}", *settings, *prices_from(files)]
-        race(f"sweep of {name}", ours, rivals)
+        race(f"sweep of {name}", ours, rivals | {"--jobs 1": partial(cost, *ours, "--jobs", 1)})
 
 
 def bayes(folder: Path, options: Any) -> None:
