@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from bench_scale import write_files
 from peers.swept_strategies import GRIDS
 from timing import HERE, arguments
 
@@ -63,16 +62,29 @@ def median(costs: list[Cost]) -> Cost:
     return Cost(seconds, round(megabytes))
 
 
+def walk(index: pd.DatetimeIndex, deviation: float, rng: np.random.Generator) -> pd.DataFrame:
+    path = (100 * np.exp(rng.normal(0, deviation, 2 * len(index)).cumsum())).reshape(-1, 2)
+    prices = {"open": path[:, 0], "high": path.max(1), "low": path.min(1), "close": path[:, 1]}
+    return pd.DataFrame(prices, index).round(4)
+
+
 def write_walks(folder: Path, count: int, bars: int, holidays: float = 0.0) -> list[Path]:
     """Random walks, each without that share of the days."""
     files, index = [], pd.bdate_range("2005-01-03", periods=bars, name="date")
     for number in range(count):
         rng = np.random.default_rng(number)
-        path = (100 * np.exp(rng.normal(0, 0.008, 2 * bars).cumsum())).reshape(bars, 2)
-        prices = {"open": path[:, 0], "high": path.max(1), "low": path.min(1), "close": path[:, 1]}
         files.append(folder / f"walk{number}.csv")
-        pd.DataFrame(prices, index)[rng.random(bars) >= holidays].round(4).to_csv(files[-1])
+        walk(index, 0.008, rng)[rng.random(bars) >= holidays].to_csv(files[-1])
     return files
+
+
+def write_hours(folder: Path, bars: int) -> None:
+    """Hourly prices and six features."""
+    rng = np.random.default_rng(bars)
+    index = pd.date_range("1960-01-01", periods=bars, freq="h", name="date")
+    walk(index, 1e-3, rng).to_csv(folder / "prices.csv")
+    series = 50 * np.exp(rng.normal(0, 1e-3, (bars, 6)).cumsum(axis=0))
+    pd.DataFrame(series, index).add_prefix("series ").round(4).to_csv(folder / "features.csv")
 
 
 def prices_from(files: list[Path]) -> list[Any]:
@@ -110,7 +122,7 @@ def bayes(folder: Path, options: Any) -> None:
 
 
 def check(folder: Path, options: Any) -> None:
-    write_files(folder, 50_000)
+    write_hours(folder, 50_000)
     for data, files in (("the sample", []), ("50,000 bars", [folder / "prices.csv"])):
         program = [*BTSCORE, "check", f"{STRATEGIES}:Crosses", *prices_from(files)]
         race(f"check on {data}", program, {})
@@ -124,7 +136,7 @@ def feeds(folder: Path, options: Any) -> None:
 
 
 def long(folder: Path, options: Any) -> None:
-    write_files(folder, bars := 500_000 if options.full else 50_000)
+    write_hours(folder, bars := 500_000 if options.full else 50_000)
     data = ["--prices", folder / "prices.csv", "--features", folder / "features.csv"]
     program = [*BTSCORE, "run", "bayes", "--band", "0", *data]
     race(f"run bayes --band 0 on {bars:,} bars", program, {})
