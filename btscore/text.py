@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum
 from itertools import accumulate
-from typing import Any
+from typing import Any, SupportsInt
 
 CURRENCIES = (  # a pattern for their codes
     "USD|EUR|GBP|JPY|CHF|[CN]AD|AUD|NZD|CNY|HKD|INR|KRW|[SND][EOK]K|BRL|MXN|ZAR|PLN|SGD|TRY|RUB|CZK"
@@ -52,8 +52,8 @@ def spreadsheet_cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def counted(count: float, noun: str) -> str:
-    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
+def counted(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"
 
 
 def listed(names: Iterable[str], room: int = 70) -> str:

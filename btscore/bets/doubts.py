@@ -215,7 +215,7 @@ def refusal_doubts(record: Record, refused: Sequence[Floats]) -> list[Doubt]:
         is_event[item.fills["bar"]] = True
         missed += np.nansum(latest(record.on_account(worth), is_event))
         held += np.nansum(record.on_account(np.abs(item.notional)))
-    bars = np.nonzero(refused)[1].tolist() if missed > MATERIAL_REFUSALS * held else []
+    bars = np.argwhere(refused)[:, 1].tolist() if missed > MATERIAL_REFUSALS * held else []
     return doubt_at(Kind.REFUSED, record.time, bars)
 
 

@@ -63,7 +63,7 @@ def reconcile(
                 )
             runs = previous(np.cumsum(after == 0)).astype(np.int64)
             group, stated, rate = np.where(is_fill, runs, fills["trip"]), stated * rate, conversion
-            is_whole = np.abs(sum_by(group, size, group.max() + 1)) <= dust
+            is_whole = np.abs(sum_by(group, size, int(group.max()) + 1)) <= dust
         check = _Check(trades, fills, column, group, is_whole, stated, rate)
         if check.is_checked.any() and not check.is_return(multiplier or 1, fees):
             multiplier = check.settle_multiplier(multiplier, fees)

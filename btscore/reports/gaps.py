@@ -68,7 +68,7 @@ def _parts(report: Report, clock: Times) -> Floats:
         is_listed = ~np.isnan(move) & (np.arange(len(record)) <= item.last_bar)
         move = np.nan_to_num(move) + item.added_return
         held = record.on_account(previous(item.notional))
-        mean = np.where(is_listed, held[is_listed].sum() / max(is_listed.sum(), 1), 0.0)
+        mean = np.where(is_listed, held[is_listed].sum() / max(int(is_listed.sum()), 1), 0.0)
         passive += mean * move
         size += mean
         weight = np.where(is_listed, np.abs(mean) + 1e-12, 0.0)  # equal, if it is flat overnight

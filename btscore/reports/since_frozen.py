@@ -73,11 +73,8 @@ def since_frozen(report: Report) -> SinceFrozen | None:
     expected = before.mean() * np.arange(1, len(after) + 1)
     paths = {"actual": after.cumsum(), "expected": expected}
     paths |= {"low": expected - margin, "high": expected + margin}
-    found = replace(
-        found,
-        years_to_notice=monitoring.years_to_notice(before, per_year),
-        **{name: np.expm1(np.append(0.0, path)) for name, path in paths.items()},
-    )
+    returns: dict[str, Any] = {name: np.expm1(np.append(0.0, x)) for name, x in paths.items()}
+    found = replace(found, years_to_notice=monitoring.years_to_notice(before, per_year), **returns)
     if len(below := np.flatnonzero(shortfall > margin)):
         date = time_labels(report.record.time, [len(backtest.record) + below[0]])[0]
         return replace(found, verdict=WORSE, fell_below=date)

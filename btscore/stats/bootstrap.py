@@ -146,6 +146,6 @@ def _cell_counts(blocks: int, width: int) -> Floats:
     """How often each cell is in each draw: (cells, draws)."""
     cells = blocks * width
     starts = np.random.default_rng(_SEED).integers(cells, size=(blocks, DRAWS))
-    begun = np.bincount((starts * DRAWS + np.arange(DRAWS)).ravel(), minlength=cells * DRAWS)
-    begun = begun.reshape(cells, DRAWS).astype(np.uint8)
+    counts = np.bincount((starts * DRAWS + np.arange(DRAWS)).ravel(), minlength=cells * DRAWS)
+    begun = counts.reshape(cells, DRAWS).astype(np.uint8)
     return np.sum([np.roll(begun, step, axis=0) for step in range(width)], axis=0, dtype=np.float64)
