@@ -143,7 +143,7 @@ def test_an_export_is_read_as_it_is(name):
     assert scored(text).bets()["side"].tolist()[:2] == [1, -1]
 
 
-@pytest.mark.parametrize("name", EXPORTS.keys() - {"IB statement", "MetaTrader report"})
+@pytest.mark.parametrize("name", sorted(EXPORTS.keys() - {"IB statement", "MetaTrader report"}))
 def test_and_so_is_the_frame_that_pandas_makes_of_it(name):
     expected, text = EXPORTS[name]
     report = btscore.score_fills(pd.read_csv(io.StringIO(text)), prices(), cash=1e5)
