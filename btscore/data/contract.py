@@ -175,4 +175,9 @@ def _parse_terms(text: str) -> dict[str, Any]:
                 f"its numbers, not as {text!r:.80}."
             )
         terms[name.lower()] = value
+    if "multiplier" in terms and re.fullmatch(r"0?\.\d*[1-9]\d*", terms.get("margin", "")):
+        raise InputError(
+            f"margin={terms['margin']} looks like a share of the value, but a margin is money for "
+            "one contract. Give that amount, or leave it out and say --leverage."
+        )
     return terms

@@ -48,7 +48,7 @@ from btscore.running.request import Request
 from btscore.running.setup import cerebro_for, play
 from btscore.storage import write_new
 from btscore.strategies.account import Account
-from btscore.text import file_stem
+from btscore.text import counted, file_stem
 
 CANNOT_SEE = (
     "This check cannot see data that the strategy loads for itself, features that were dated too "
@@ -384,7 +384,7 @@ def _all_clear(name: str, decisions: list[Decision], rows: list[int], failed: in
     )
     return (
         f"No look-ahead found in {name}. Its orders and forecasts ({compared:,}) stayed the same "
-        f"with the future reversed, calmed and cut off at {len(rows)} dates.{errors}"
+        f"with the future reversed, calmed and cut off at {counted(len(rows), 'date')}.{errors}"
     )
 
 

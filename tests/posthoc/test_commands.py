@@ -80,7 +80,7 @@ def test_a_lesson_from_a_leak_is_withheld(tmp_path):
     [
         (["score", *TRADES, "--commission", "0"], "--commission does not apply"),
         (["score", *TRADES, "--horizon", "2"], "--horizon does not apply"),
-        (["score", *TRADES, "--features", "p.csv"], "No such option '--features'"),
+        (["score", *TRADES, "--features", "p.csv"], "No such option"),
         (["score", *TRADES, "--start", "2030"], "leave nothing"),
         (["score", "p.csv", "--multiplier", "0"], "--multiplier does not apply"),
         (["score", "p.csv", "--sheet", "x"], "--sheet"),

@@ -524,3 +524,9 @@ def test_the_name_of_a_pair_states_its_currency(ending):
         scripted({0: 1}, pairs)
     report = scripted({0: 100}, pairs[1], exchange_rates={"JPY": YEN})
     assert np.diff(report.record.value)[1] == pytest.approx(-500 * 0.008)
+
+
+def test_a_margin_typed_as_a_share_is_refused():
+    with pytest.raises(ValueError, match="looks like a share of the value"):
+        btscore.Contract().updated("multiplier=50,margin=0.05")
+    assert btscore.Contract().updated("multiplier=50,margin=10.5").margin == 10.5
