@@ -36,8 +36,20 @@ def bayes_rule(log_density, priors=SHARES):
 
 @pytest.mark.parametrize("likelihood", MODELS)
 def test_passes_the_checks_of_scikit_learn(likelihood):
-    results = check_estimator(BayesClassifier(likelihood), on_skip=None)
+    faulty = {}
+    if likelihood == "selective" and sklearn.__version__.startswith("1.6."):
+        reason = "for two classes, the check relabels its shuffled rows by their first label"
+        faulty = {"check_sample_weight_equivalence_on_dense_data": reason}
+    model = BayesClassifier(likelihood)
+    results = check_estimator(model, on_skip=None, expected_failed_checks=faulty)
     assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_the_selective_model_counts_a_weight_as_repeated_rows():
+    counts, labels = np.arange(len(X)) % 3, y > 0
+    weighted = BayesClassifier("selective").fit(X, labels, sample_weight=counts)
+    repeated = BayesClassifier("selective").fit(X.repeat(counts, axis=0), labels.repeat(counts))
+    assert_allclose(weighted.predict_proba(NEW), repeated.predict_proba(NEW), atol=1e-9)
 
 
 @pytest.mark.parametrize(
