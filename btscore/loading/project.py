@@ -154,10 +154,16 @@ class Project(MetaPathFinder, Loader):
         if failed[1:]:
             lines = (x.statement.place.removesuffix(f" of {file.name}") for x in failed[1:])
             sentences[0] += f" Nor did {listed(lines)} run."
-        notebook = file.suffix == ".ipynb" and read_notebook(file, self.sources.content(file))
-        if notebook and notebook.skipped:
-            sentences.append(f"Skipped in {file.name}: {listed(notebook.skipped, 120)}.")
+        if self._skipped_magics:
+            sentences.append(f"Skipped in {file.name}: {listed(self._skipped_magics, 120)}.")
         return sentences
+
+    @cached_property
+    def _skipped_magics(self) -> list[str]:
+        file = self.sources.file
+        if file.suffix != ".ipynb":
+            return []
+        return read_notebook(file, self.sources.content(file)).skipped
 
     def reach(self) -> Reach:
         roots = [vars(self.module).get(self.class_name), vars(self.own_backtest.arguments)]

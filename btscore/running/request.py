@@ -9,7 +9,7 @@ from typing import Any
 from btscore.analyzers.strategy_log import Settings
 from btscore.data.currencies import converted_benchmark, in_one_currency
 from btscore.data.portfolio import Portfolio
-from btscore.data.rates import short_rate
+from btscore.data.rates import Rate, short_rate
 from btscore.data.readers.contracts import contracts_by_name
 from btscore.errors import InputError
 from btscore.loading.specs import StrategySpec, spec_of, with_settings
@@ -61,14 +61,18 @@ class Request:
             raise InputError(f"{self._declared[name].flag} does not apply: {why}.")
 
     @cached_property
+    def _risk_free(self) -> Rate:
+        return short_rate(self["risk_free"])
+
+    @cached_property
     def account(self) -> Account:
-        return Account(**self.among(ACCOUNT_KEYS), risk_free=short_rate(self["risk_free"]))
+        return Account(**self.among(ACCOUNT_KEYS), risk_free=self._risk_free)
 
     @cached_property
     def settings(self) -> Settings:
         if (rival := rival_from(self["benchmark"])) and self["exchange_rates"]:
             rival = converted_benchmark(rival, self["currency"], self["exchange_rates"])
-        return Settings.of(self["risk_free"], rival, **self.among(["start", "trust"]))
+        return Settings.of(self._risk_free, rival, **self.among(["start", "trust"]))
 
     @cached_property
     def folder(self) -> Path | None:
