@@ -27,12 +27,28 @@ def trailing_sum(values: NDArray[Any], window: int) -> NDArray[Any]:
 
 def previous(values: Floats, first: float = 0.0) -> Floats:
     """`values` one row later."""
-    return np.concatenate([[first], values[:-1]])[: len(values)]
+    later = np.empty(len(values))
+    later[:1], later[1:] = first, values[:-1]
+    return later
+
+
+def or_zero(values: Floats) -> Floats:
+    """0 in place of NaN."""
+    return np.where(np.isnan(values), 0.0, values)
 
 
 def latest(values: Floats | Bools, present: Bools) -> Floats:
     """Each row's latest value among the `present` rows; NaN before the first."""
+    if present.all():
+        return values.astype(np.float64)
     return np.concatenate([[np.nan], values[present]], dtype=np.float64)[np.cumsum(present)]
+
+
+def rows_where(flags: Bools) -> Ints | slice:
+    """An index of those rows. A slice if they are adjacent, since that copies nothing."""
+    rows = flags.nonzero()[0]
+    is_stretch = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return slice(rows[0], rows[-1] + 1) if is_stretch else rows
 
 
 def sum_by(groups: Ints, values: Floats, count: int) -> Floats:

@@ -34,6 +34,10 @@ class Bets:
     def __len__(self) -> int:
         return len(self.hit)
 
+    def opened_by(self, bar: int) -> "Bets":
+        rows = slice(self.opened.searchsorted(bar, "right"))
+        return Bets(*(getattr(self, name)[rows] for name in _COLUMNS))
+
 
 _COLUMNS = [column.name for column in fields(Bets) if column.name != "unscored"]
 
@@ -90,9 +94,9 @@ def _legs(record: Record) -> tuple[list[Legs], Bets, Ints]:
 
 def trade_bets(record: Record) -> Bets:
     """Each net position from flat to flat, with the legs of a spread as one."""
-    parts, legs, numbers = _legs(record)
-    if len(parts) == 1:
-        return legs
+    if len(record.instruments) == 1 and len(groups := by_group(record.instruments[0])) == 1:
+        return _trades(record, 0, *groups.values())
+    _, legs, numbers = _legs(record)
     firsts, trade = np.unique(numbers, return_inverse=True)
 
     def total(values: Any) -> Floats:
@@ -139,7 +143,7 @@ def _trades(record: Record, index: int, instrument: Instrument) -> Bets:
     gain = after * instrument.multiplier * np.diff(levels)
     pnl = sum_by(new, gain - fills["fee"] * opening_share, slots)
     pnl -= sum_by(old, fills["fee"] * (1 - opening_share), slots)
-    charged = np.flatnonzero(instrument.interest)
+    charged = np.flatnonzero(instrument.interest != 0)
     pnl -= sum_by(np.searchsorted(bar[opens], charged), instrument.interest[charged], slots)
     unit_value = np.abs(price * instrument.point_value[bar])
     pnl = without_noise(pnl, sum_by(new, np.abs(after) * unit_value, slots))[1:]
@@ -176,7 +180,7 @@ def bar_bets(record: Record) -> Bets:
         net += largest
         active_count += active
         last_active[active] = index
-    bars = np.flatnonzero(active_count)
+    bars = np.flatnonzero(active_count > 0)
     pnl = without_noise(pnl, gross)[bars]
     return Bets(
         opened=bars,

@@ -34,6 +34,14 @@ class Curve:
     def wiped_out(self) -> bool:
         return bool((self.growth <= 0).any() or np.isnan(self.returns).any())
 
+    def between(self, first: int, last: int) -> "Curve":
+        """From the close of bar `first`, up to which the account lasted, to that of bar `last`."""
+        bars = slice(first, last + 1)
+        series = {name: x[bars] for name, x in vars(self).items() if name != "first_return"}
+        if first:
+            series["growth"] = series["growth"] / self.growth[first]
+        return Curve(**series, first_return=1 if first else self.first_return)
+
 
 def curve_of(record: Record) -> Curve:
     pnl, (notional, gross, carry) = record.unassigned.copy(), np.zeros((3, len(record)))

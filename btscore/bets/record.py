@@ -1,5 +1,6 @@
 """What one strategy did, bar by bar. Every bet, score and statistic is computed from this."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property, lru_cache
@@ -314,8 +315,11 @@ class Record:
 
     def on_account(self, amounts: Floats, bars: Ints | slice = slice(None)) -> Floats:
         """Money as a share of the account before those bars; NaN once nothing is left of it."""
-        value = self.value_before[bars]
-        return amounts / np.where(value > 0, value, np.nan)
+        return amounts / self._positive_value[bars]
+
+    @cached_property
+    def _positive_value(self) -> Floats:
+        return np.where(self.value_before > 0, self.value_before, np.nan)
 
 
 def with_loans(record: Record) -> Record:
@@ -332,6 +336,7 @@ def with_loans(record: Record) -> Record:
 
 
 def _rows_between(rows: Rows, first: int, last: int) -> Rows:
-    kept = rows[slice(*np.searchsorted(rows["bar"], [first, last + 1]))].copy()
+    bars = rows["bar"]
+    kept = rows.take(np.arange(bisect_left(bars, first), bisect_right(bars, last)))  # beats `copy`
     kept["bar"] -= first
     return kept

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from btscore.arrays import Floats
+from btscore.arrays import Bools, Floats, or_zero
 from btscore.bets.bet_tables import VIEWS, Bets
 from btscore.metrics import _weighted_mean, accuracy_terms, brier_terms, log_loss_terms, pwa_terms
 
@@ -17,11 +18,18 @@ class _Ingredients:
     """What scores are made of, for each bet. A weight is 0 where a bet lacks what it needs."""
 
     def __init__(self, bets: Bets) -> None:
+        self._bets = bets
         self.hit, self.sided = bets.hit.astype(np.float64), (~bets.sideless).astype(np.float64)
         self.stated = (~np.isnan(bets.probability)).astype(np.float64)
-        self.probability = np.where(self.stated, bets.probability, 0.5)
-        self.p_outcome = np.where(bets.hit, self.probability, 1 - self.probability)
-        self.move, self.size = _or_zero(np.abs(bets.account_return)), _or_zero(bets.size)
+        self.move, self.size = or_zero(np.abs(bets.account_return)), or_zero(bets.size)
+
+    @cached_property
+    def probability(self) -> Floats:
+        return np.where(self.stated, self._bets.probability, 0.5)
+
+    @cached_property
+    def p_outcome(self) -> Floats:
+        return np.where(self._bets.hit, self.probability, 1 - self.probability)
 
 
 @dataclass(frozen=True)
@@ -76,13 +84,16 @@ def score_terms(bets: Bets) -> dict[str, tuple[Floats, Floats]]:
 
 def score(bets: Bets) -> Scores:
     """All scores, None where undefined, and counts of the bets that some of them leave out."""
+    ingredients, stated = _Ingredients(bets), len(bets) - _count(np.isnan(bets.probability))
+    defined = {key: item for key, item in SCORES.items() if stated or not item.needs_probability}
     return {
-        "count": int((~bets.sideless).sum()),
-        **{key: _weighted_mean(*terms) for key, terms in score_terms(bets).items()},
-        "count_with_probability": int((~np.isnan(bets.probability)).sum()),
-        "count_at_or_below_half": int((bets.probability <= 0.5).sum()),
-        "count_without_return": int(np.isnan(bets.account_return).sum()),
-        "count_open": int(bets.is_open.sum()),
+        "count": len(bets) - _count(bets.sideless),
+        **dict.fromkeys(SCORES),
+        **{key: _weighted_mean(*item.terms(ingredients)) for key, item in defined.items()},
+        "count_with_probability": stated,
+        "count_at_or_below_half": _count(bets.probability <= 0.5),
+        "count_without_return": _count(np.isnan(bets.account_return)),
+        "count_open": _count(bets.is_open),
         "count_zero_move": 0,
         "count_past_end": 0,
         **bets.unscored,
@@ -104,5 +115,5 @@ def why_undefined(view: str, key: str, scores: Scores) -> str:
     return "every bet had a weight of zero"
 
 
-def _or_zero(weights: Floats) -> Floats:
-    return np.where(np.isnan(weights), 0.0, weights)
+def _count(flags: Bools) -> int:
+    return int(np.count_nonzero(flags))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats, Ints, latest, previous, sum_by
+from btscore.arrays import Bools, Floats, Ints, latest, or_zero, previous, sum_by
 from btscore.bayes.calibration import running_base_rate
 from btscore.bets.bet_tables import Bets, bets_of
 from btscore.bets.record import Instrument, Record
@@ -85,18 +85,23 @@ def holding_of(record: Record, benchmark: Benchmark | None = None) -> Holding | 
         rows = benchmark.rows_at(record.time).clip(min=0)
         returns = benchmark.close[rows[1:]] / benchmark.close[rows[:-1]] - 1
         return Holding(benchmark.name, returns, returns - cash, np.diff(rows) > 0)
-    exposures = np.nan_to_num([record.on_account(x.largest_notional) for x in record.instruments])
-    weights = np.abs(exposures).sum(axis=1)
-    if benchmark is not None or np.abs(exposures.sum(axis=0)).sum() < _NEUTRAL * weights.sum():
+    weights, is_neutral = np.ones(1), False
+    if len(record.instruments) > 1:
+        notionals = np.array([item.largest_notional for item in record.instruments])
+        exposures = or_zero(record.on_account(notionals))
+        weights = np.abs(exposures).sum(axis=1)
+        is_neutral = np.abs(exposures.sum(axis=0)).sum() < _NEUTRAL * weights.sum()
+    if benchmark is not None or is_neutral:
         return Holding(CASH, cash, np.zeros(bars), every_bar)
     totals = np.zeros((3, bars))
     for item, weight in zip(record.instruments, weights + (not weights.any()), strict=True):
         if weight and (item.close < 0).any():
             return None
         close = latest(item.close, item.close > 0)
-        moves = np.array([np.diff(close), np.diff(close) - record.carry(item)[1:], close[:-1]])
-        moves[:2] += item.added_return[1:] * close[:-1]
-        totals += weight * np.nan_to_num(moves / close[:-1])
+        before, change = close[:-1], close[1:] - close[:-1]
+        moves = np.array([change, change - record.carry(item)[1:], before])
+        moves[:2] += item.added_return[1:] * before
+        totals += weight * or_zero(moves / before)
     returns, excess = totals[:2] / np.where(totals[2] > 0, totals[2], 1.0)
     return Holding("holding", returns, excess, every_bar)
 

@@ -125,7 +125,7 @@ def _fingerprint(job: Job) -> str | None:
         for frames in [(m.prices.index, m.prices, m.features, m.extras)]
     ]
     grid = list(job.grid.values.items()), job.grid.cells
-    periods = job.start, job.split, job.folds, job.fold_rankings
+    periods = job.start, job.split, job.folds, job.rankings
     rivals = settings.risk_free, settings.benchmark
     try:
         return joblib.hash((btscore.__version__, code, grid, periods, rivals, data))

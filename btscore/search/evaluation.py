@@ -1,19 +1,20 @@
 """What a sweep keeps of each setting: one row of named numbers, computed as for a report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from btscore.arrays import Floats
 from btscore.bets.bet_tables import VIEWS, Bets, bets_of
-from btscore.bets.performance import Curve, curve_of, performance, sharpe_ratio
+from btscore.bets.performance import curve_of, performance, sharpe_ratio
 from btscore.bets.record import Record, Rows
 from btscore.bets.scores import SCORES, score
 from btscore.data.benchmark import Benchmark
 from btscore.errors import unknown
 from btscore.reports import yardsticks
+from btscore.reports.yardsticks import Holding, holding_of
 from btscore.search.folds import Fold, bar_at
 from btscore.stats.sharpe import BLOCKS, block_sums, sharpe_moments
 from btscore.stats.timing import FEW_BETS, Timing
@@ -32,7 +33,7 @@ class Measure:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One setting's run. Successive runs with one `forecasts_key` have the same forecasts."""
+    """One setting's run. Successive runs with one `forecasts_key` share market and forecasts."""
 
     number: int
     record: Record
@@ -51,6 +52,8 @@ MEASURES = _PERFORMANCE | {
 }
 RANKINGS = tuple(name for name, measure in MEASURES.items() if measure.key != "count")
 BASELINES = ("always_long", "base_rate")
+_BET_VIEWS = ("trade", "bar")
+_BET_RANKINGS = [name for name in RANKINGS if name.startswith(_BET_VIEWS)]
 
 
 def baselines_of(name: str) -> tuple[str, ...]:
@@ -86,14 +89,18 @@ def empty_rows(count: int, rankings: Sequence[str] = (), folds: int = 0) -> Rows
             ("in_doubt", np.float64),
             ("moments", np.float64, 4),  # as `sharpe_moments` gives them
             ("blocks", np.float64, (3, BLOCKS)),  # the count, sum and sum of squares of returns
-            *((f"folds_{name}", np.float64, (folds,)) for name in rankings),  # ranking keys
+            *((f"folds_{name}", np.float64, (folds,)) for name in rankings if folds),  # keys
         ]
     )
     return np.full(count * row.itemsize // 8, np.nan).view(row)
 
 
 class Measurer:
-    """Measures runs on one calendar: whole, on either side of `split`, and before each fold."""
+    """Measures runs on one calendar: whole, on either side of `split`, and before each fold.
+
+    In the later period, trades and bars are scored only for the views of `rankings`, and for a
+    setting that is the best so far by such a score in the earlier period. No other is shown.
+    """
 
     def __init__(
         self,
@@ -106,73 +113,123 @@ class Measurer:
         self._time = time = record.time
         self._split, self._frequency = bar_at(time, split), record.bars_per_year
         self._benchmark, self._rankings = benchmark, rankings
+        self._ranked_views = {MEASURES[x].view for x in rankings if x not in _PERFORMANCE}
         self._windows = [(bar_at(time, fold.since), bar_at(time, fold.cut)) for fold in folds]
         # Of each window alone, so that later bars can change no choice.
         self._frequencies = [record.between(*window).bars_per_year for window in self._windows]
         self._forecasts_key: object = None
         self._stated: dict[tuple[int, int], Figures] = {}
+        self._held: list[Figures] = []
+        self._best_keys = dict.fromkeys(_BET_RANKINGS, np.finfo(float).min)
 
     def suits(self, record: Record) -> bool:
         return np.array_equal(self._time, record.time)
 
     def row(self, run: Run) -> Rows:
         if run.forecasts_key is None or run.forecasts_key != self._forecasts_key:
-            self._forecasts_key, self._stated = run.forecasts_key, {}
-        record, last = run.record, len(run.record) - 1
-        row, whole = empty_rows(1, self._rankings, len(self._windows)), curve_of(record)
-        spans = (0, last), (0, self._split), (self._split, last)
-        for (period, names), span in zip(COLUMNS.items(), spans, strict=True):
-            part = record if period == "whole" else record.between(*span)
-            curve = whole if period == "whole" else curve_of(part)
-            figures = performance(part.time, curve, self._frequency) | self._forecasts(record, span)
-            for view in ("trade", "bar"):
-                figures |= _scores(part, view, with_baselines=period == "later")
-            if period != "earlier":
-                figures |= holding_figures(part, self._benchmark, self._frequency)
-            row[period] = tuple(figures[name] for name in names)
+            self._forecasts_key, self._stated, self._held = run.forecasts_key, {}, []
+        record, split, last = run.record, self._split, len(run.record) - 1
+        row, periods = empty_rows(1, self._rankings, len(self._windows)), _Periods(record)
+
+        def fill_in(period: str, span: tuple[int, int], figures: Figures) -> None:
+            figures |= periods.performance(*span, self._frequency) | self._forecasts(record, span)
+            row[period] = tuple(map(figures.get, COLUMNS[period]))
+
+        self._held = self._held or self._holding(periods)
+        whole, later = map(dict, self._held)
+        for period, end, figures in (("whole", last, whole), ("earlier", split, {})):
+            for view in _BET_VIEWS:
+                figures |= _scores(periods.bets(0, end, view), view)
+            fill_in(period, (0, end), figures)
+        leading = set() if run.in_doubt else self._views_led(row["earlier"][0])
+        for view in (leading | self._ranked_views) - {"forecast"}:
+            bets = periods.bets(split, last, view)
+            later |= _scores(bets, view, periods.part(split, last) if view in leading else None)
+        fill_in("later", (split, last), later)
+
         row["final_value"], row["refused_orders"] = record.value[-1], run.refused
-        row["in_doubt"], returns = run.in_doubt, whole.excess[1:]
+        row["in_doubt"], returns = run.in_doubt, periods.curve.excess[1:]
         row["skill_p_value"] = None if run.timing.reason or run.in_doubt else run.timing.p_value
-        row["moments"] = sharpe_moments(returns) if returns.std() > 0 else np.nan
+        row["moments"] = sharpe_moments(returns) if np.ptp(returns) > 0 else np.nan
         row["blocks"] = block_sums(returns)
-        for ranking in self._rankings:
-            row[f"folds_{ranking}"] = self._fold_keys(record, whole, ranking)
+        for ranking in self._rankings if self._windows else ():
+            row[f"folds_{ranking}"] = self._fold_keys(periods, ranking)
         return row
+
+    def _holding(self, periods: "_Periods") -> list[Figures]:
+        """Of the whole period and of the later."""
+        record, first = periods.record, self._split
+        whole = later = holding_of(record, self._benchmark)
+        if whole is None or len(record.instruments) > 1:  # which each period weighs in its own way
+            later, first = holding_of(periods.part(first, len(record) - 1), self._benchmark), 0
+        return [holding_figures(x, self._frequency, at) for x, at in ((whole, 0), (later, first))]
+
+    def _views_led(self, earlier: Any) -> set[str]:
+        """The views with a score on which no setting so far has done better than these figures."""
+        keys = {name: _key(earlier, name) for name in _BET_RANKINGS}
+        led = {name: key for name, key in keys.items() if key >= self._best_keys[name]}
+        self._best_keys |= led
+        return {MEASURES[name].view for name in led}
 
     def _forecasts(self, record: Record, span: tuple[int, int]) -> Figures:
         if not any(len(instrument.forecasts) for instrument in record.instruments):
             return _NO_FORECASTS
         if span not in self._stated:
-            self._stated[span] = _scores(record.between(*span), "forecast", with_baselines=True)
+            part = record.between(*span)
+            self._stated[span] = _scores(bets_of(part, "forecast"), "forecast", part)
         return self._stated[span]
 
-    def _fold_keys(self, record: Record, curve: Curve, ranking: str) -> Floats:
+    def _fold_keys(self, periods: "_Periods", ranking: str) -> Floats:
         """The setting's `ranking_key` in each training window."""
-        view, found = MEASURES[ranking].view, []
-        in_market = bets_of(record, "bar").opened
+        record, view, found = periods.record, MEASURES[ranking].view, []
         for (first, last), frequency in zip(self._windows, self._frequencies, strict=True):
             if last == len(record) - 1 or not (record.value[: last + 1] > 0).all():  # it is over
                 found.append(dict.fromkeys(COLUMNS["earlier"]))
             elif view == "forecast":
                 found.append(self._forecasts(record, (first, last)))
-            elif ranking not in _PERFORMANCE:
-                found.append(_scores(record.between(first, last), view, with_baselines=False))
-            else:  # slices of the curve cost far less than a record of the window
-                bars = slice(first, last + 1)
-                growth = curve.growth[bars] / curve.growth[first]
-                series = {"returns": curve.returns[bars], "excess": curve.excess[bars]}
-                part = replace(curve, **series, growth=growth, first_return=1)
-                count = np.ptp(np.searchsorted(in_market, [first, last], "right"))
-                found.append(performance(record.time[bars], part, frequency) | {"bar_count": count})
+            elif ranking in _PERFORMANCE:
+                found.append(periods.performance(first, last, frequency))
+            else:
+                found.append(_scores(periods.bets(first, last, view), view))
         names = [ranking, f"{view}_count", *(f"{ranking}_{x}" for x in baselines_of(ranking))]
         return _key({x: np.array([item.get(x) for item in found], float) for x in names}, ranking)
 
 
-def holding_figures(record: Record, benchmark: Benchmark | None, frequency: Any) -> Figures:
-    """The Sharpe ratio and return of holding, or of the benchmark."""
-    if (holding := yardsticks.holding_of(record, benchmark)) is None:
+class _Periods:
+    """Stretches of one record, from the close of a bar `first` to that of a bar `last`.
+
+    Where a slice of the whole gives the same, no record is made of the stretch.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self.record, self.curve, self._bars = record, curve_of(record), bets_of(record, "bar")
+        self._parts = {(0, len(record) - 1): record}
+
+    def part(self, first: int, last: int) -> Record:
+        if (first, last) not in self._parts:
+            self._parts[first, last] = self.record.between(first, last)
+        return self._parts[first, last]
+
+    def bets(self, first: int, last: int, view: str) -> Bets:
+        if view == "bar" and not first:
+            return self._bars.opened_by(last)
+        return bets_of(self.part(first, last), view)
+
+    def performance(self, first: int, last: int, frequency: float | None) -> Figures:
+        """With the count of bars in the market, which decides whether it is ranked."""
+        is_solvent = not first or self.curve.growth[: first + 1].min() > 0
+        curve = self.curve.between(first, last) if is_solvent else curve_of(self.part(first, last))
+        before, by_end = self._bars.opened.searchsorted([first or -1, last], "right")
+        figures = performance(self.record.time[first : last + 1], curve, frequency)
+        return figures | {"bar_count": by_end - before}
+
+
+def holding_figures(holding: Holding | None, frequency: Any, first: int = 0) -> Figures:
+    """The Sharpe ratio and return of holding, or of the benchmark, from the close of `first`."""
+    if holding is None:
         return dict.fromkeys(_HOLDING)
-    figures = sharpe_ratio(holding.excess, frequency), float(np.prod(1 + holding.returns) - 1)
+    returns, excess = holding.returns[first:], holding.excess[first:]
+    figures = sharpe_ratio(excess, frequency), float((1 + returns).prod() - 1)
     return dict(zip(_HOLDING, figures, strict=True))
 
 
@@ -209,10 +266,11 @@ _NO_FORECASTS: Figures = {
 }
 
 
-def _scores(record: Record, view: str, *, with_baselines: bool) -> Figures:
-    own = score(bets := bets_of(record, view))
+def _scores(bets: Bets, view: str, record: Record | None = None) -> Figures:
+    """By column. Given the record that they are the bets of, their baselines too."""
+    own = score(bets)
     figures = {f"{view}_{key}": value for key, value in own.items()}
-    return figures | baseline_figures(record, view, bets, own) if with_baselines else figures
+    return figures if record is None else figures | baseline_figures(record, view, bets, own)
 
 
 def gain(figures: Rows | Mapping[str, Floats], ranking: str) -> Floats:

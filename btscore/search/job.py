@@ -88,12 +88,12 @@ class Job:
         )
 
     @cached_property
-    def fold_rankings(self) -> list[str]:
-        """What `rank` may turn out to mean, if there are folds to rank in."""
-        return sorted({ranking_named(self.rank, x) for x in (False, True) if self.folds})
+    def rankings(self) -> list[str]:
+        """What `rank` may turn out to mean."""
+        return sorted({ranking_named(self.rank, x) for x in (False, True)})
 
     def empty_rows(self, count: int) -> Rows:
-        return empty_rows(count, self.fold_rankings, len(self.folds))
+        return empty_rows(count, self.rankings, len(self.folds))
 
     def tasks(self, numbers: Sequence[int]) -> list[Task]:
         """Runs of those settings, each short enough to lose and long enough to be worth sending."""
@@ -142,7 +142,7 @@ class Job:
     def measurer(self, record: Record) -> Measurer:
         memory = self._memory
         if memory.measurer is None or not memory.measurer.suits(record):
-            periods = self.split, self.settings.benchmark, self.fold_rankings, self.folds
+            periods = self.split, self.settings.benchmark, self.rankings, self.folds
             memory.measurer = Measurer(record, *periods)
         return memory.measurer
 

@@ -17,6 +17,7 @@ from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
 from btscore.reports.report import Report
+from btscore.reports.yardsticks import holding_of
 from btscore.search.evaluation import MEASURES, holding_figures
 from btscore.search.folds import bar_at
 from btscore.search.grid import INSTRUMENT
@@ -42,7 +43,7 @@ def fold_table(job: Job, rows: Rows, rank: str, report: Report) -> pd.DataFrame:
     side = -1 if measure.lower_is_better and measure.view != "forecast" else 1
     for at, number in enumerate(fold_choices(rows, rank)):
         part = report._rows(ends[at], ends[at + 1] + 1)
-        held = holding_figures(part.record, report.benchmark, part.bars_per_year)
+        held = holding_figures(holding_of(part.record, report.benchmark), part.bars_per_year)
         start, end = time_labels(time, [min(ends[at] + 1, ends[at + 1]), ends[at + 1]])
         found.append(
             {

@@ -42,10 +42,11 @@ def probabilistic_sharpe(
 
 def sharpe_moments(returns: Floats) -> tuple[float, int, float, float]:
     """The first four arguments of `probabilistic_sharpe`, from returns that are not all equal."""
-    standard = (returns - returns.mean()) / returns.std()
-    squares = standard * standard
+    count, centred = len(returns), returns - returns.mean()
+    squares = centred * centred
+    second, third, fourth = (x.sum() / count for x in (squares, squares * centred, squares**2))
     sharpe = sharpe_ratio(returns, 1) or 0.0
-    return sharpe, len(returns), float((squares * standard).mean()), float((squares**2).mean())
+    return sharpe, count, float(third / second**1.5), float(fourth / second**2)
 
 
 def best_by_luck(trials: int, variance: float) -> float:
@@ -70,8 +71,9 @@ def deflated_sharpe(
 
 def block_sums(returns: Floats) -> Floats:
     """The count, sum and sum of squares of the returns in each of `BLOCKS` stretches of time."""
-    block = np.arange(len(returns)) * BLOCKS // len(returns)
-    return np.array([np.bincount(block, x, BLOCKS) for x in (None, returns, returns**2)], float)
+    edges = -(-np.arange(BLOCKS + 1) * len(returns) // BLOCKS)
+    sums = np.add.reduceat([returns, returns**2], edges[:-1].clip(max=len(returns) - 1), axis=1)
+    return np.vstack([counts := np.diff(edges), sums * (counts > 0)])
 
 
 def overfitting_probability(blocks: Floats) -> float | None:
@@ -83,13 +85,11 @@ def overfitting_probability(blocks: Floats) -> float | None:
     settings, _, count = blocks.shape
     if settings < 2:
         return None
-    halves = np.array(
-        [np.isin(range(count), half) for half in combinations(range(count), count // 2)]
-    )
+    halves = np.eye(count)[list(combinations(range(count), count // 2))].sum(axis=1)
     below, step = 0.0, max(_SPLITS_AT_ONCE // settings, 1)
     flat, whole = blocks.reshape(-1, count), blocks.sum(axis=2, keepdims=True)
     for at in range(0, len(halves), step):
-        inside = (flat @ halves[at : at + step].T.astype(np.float64)).reshape(settings, 3, -1)
+        inside = (flat @ halves[at : at + step].T).reshape(settings, 3, -1)
         outside = sharpe_from_sums(*(whole - inside).swapaxes(0, 1))
         best = sharpe_from_sums(*inside.swapaxes(0, 1)).argmax(axis=0)
         chosen = outside[best, np.arange(inside.shape[2])]

@@ -24,7 +24,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from btscore.arrays import Floats, Ints, previous
+from btscore.arrays import Bools, Floats, Ints, previous, rows_where, sum_by
 from btscore.bets.record import Asset, Instrument, Phase, Record
 from btscore.data.rates import RATE_MARGIN
 
@@ -77,21 +77,22 @@ def _timing(record: Record, *, is_strict: bool) -> Timing:
     varied, gained, spread, overlap = False, 0.0, 0.0, 0.0
     for instrument in timed:
         # The first bar holds only the first decision.
-        bars = np.flatnonzero(np.isfinite(previous(instrument.close, np.nan) + instrument.open))
-        bars = bars[record.value_before[bars] > 0]
-        if len(bars) < 2:
+        has_move = np.isfinite(previous(instrument.close, np.nan) + instrument.open)
+        has_move &= record.value_before > 0
+        if (count := np.count_nonzero(has_move)) < 2:
             continue
-        legs, remaining = night_and_day(record, instrument), np.arange(len(bars), 0, -1)
-        varied = varied or _varies(instrument, *legs, bars)
+        legs, remaining = night_and_day(record, instrument), np.arange(count, 0, -1.0)
+        varied, bars = varied or _varies(instrument, *legs, has_move), rows_where(has_move)
         for leg in _cap_exposure(legs, bars) if is_strict else legs:
-            move, gain, _, lowest, highest = (values[bars] for values in vars(leg).values())
+            move, gain, exposure, lowest, highest = (x[bars] for x in vars(leg).values())
             invested[bars] += np.maximum(-lowest, highest) / len(legs)
-            # After a fill inside the leg, take the least favourable exposure that was held.
-            exposure = np.where(np.cumsum(move[::-1])[::-1] > 0, highest, lowest)
-            unusual = exposure - previous(np.cumsum(exposure) / remaining[::-1], exposure[0])
-            weight, centred = unusual - np.cumsum(unusual / remaining), exposure - exposure.mean()
-            terms[bars] += weight * (move - move.mean()) + gain - exposure * move
-            gained += float(gain.sum() - exposure.mean() * move.sum())
+            if leg.lowest is not leg.highest:  # take the least favourable exposure that was held
+                exposure = np.where(move[::-1].cumsum()[::-1] > 0, highest, lowest)
+            usual, moved = exposure.sum() / count, move.sum()
+            unusual = exposure - previous(exposure.cumsum() / remaining[::-1], exposure[0])
+            weight, centred = unusual - (unusual / remaining).cumsum(), exposure - usual
+            terms[bars] += weight * (move - moved / count) + gain - exposure * move
+            gained += float(gain.sum() - usual * moved)
             spread += float((centred * centred).sum())
             overlap += float((weight * exposure).sum())
     echo = max(2 * (terms[1:] * terms[:-1]).sum(), 0.0) if is_strict else 0.0
@@ -106,7 +107,7 @@ def _timing(record: Record, *, is_strict: bool) -> Timing:
     p_value = one_sided_p(z)
     if gained <= RATE_MARGIN * years * invested.mean():
         p_value = max(p_value, 0.5)
-    if np.count_nonzero(invested) < FEW_BETS:
+    if np.count_nonzero(invested != 0) < FEW_BETS:
         return Timing(terms, z, p_value, TOO_FEW)
     if overlap <= 0 or not record.bars_per_year:
         return Timing(terms, z, p_value)
@@ -119,7 +120,7 @@ def one_sided_p(z: float) -> float:
     return math.erfc(z / math.sqrt(2)) / 2
 
 
-def _cap_exposure(legs: tuple[Leg, Leg], bars: Ints) -> list[Leg]:
+def _cap_exposure(legs: tuple[Leg, Leg], bars: Ints | slice) -> list[Leg]:
     """The legs with each exposure, and its gain, scaled down to the cap."""
     sizes = np.array([np.maximum(-leg.lowest, leg.highest) for leg in legs])
     held = sizes[:, bars][sizes[:, bars] > 0]
@@ -130,16 +131,18 @@ def _cap_exposure(legs: tuple[Leg, Leg], bars: Ints) -> list[Leg]:
     ]
 
 
-def _varies(instrument: Instrument, night: Leg, day: Leg, bars: Ints) -> bool:
+def _varies(instrument: Instrument, night: Leg, day: Leg, has_move: Bools) -> bool:
     """False for a position taken at once, then left alone or kept at one weight in each leg."""
-    fills, later = instrument.fills, bars[1:]
-    if (fills["bar"] <= bars[0]).all():
+    first, later = has_move.argmax(), has_move.copy()
+    later[first] = False
+    is_later, bars = instrument.fills["bar"] > first, rows_where(later)
+    if not is_later.any():
         return False
     # A weight is chosen at the close, so take the overnight move back out of it.
-    by_day = np.array([day.lowest[later], day.highest[later]])
-    exposures = [by_day / np.maximum(1 + night.move[later], 0.01)]
-    if (fills["phase"][fills["bar"] > bars[0]] != Phase.OPEN).any():  # else nights follow days
-        exposures.append(night.lowest[later])
+    by_day = np.array([day.lowest[bars], day.highest[bars]])
+    exposures = [by_day / np.maximum(1 + night.move[bars], 0.01)]
+    if (is_later & (instrument.fills["phase"] != Phase.OPEN)).any():  # else nights follow days
+        exposures.append(night.lowest[bars])
     return any(exposure.std() > _STEADY * abs(exposure.mean()) for exposure in exposures)
 
 
@@ -149,27 +152,29 @@ def night_and_day(record: Record, instrument: Instrument) -> tuple[Leg, Leg]:
     sizes, overnight = instrument.traded, instrument.overnight
     at_open = overnight + instrument.per_bar(sizes * (fills["phase"] == Phase.OPEN))
 
-    inside = fills["phase"] == Phase.INSIDE
-    bar, sizes = fills["bar"][inside], sizes[inside]
-    running = np.cumsum(sizes)
-    reached = at_open[bar] + running - (running - sizes)[np.searchsorted(bar, bar)]
-    lowest, highest, inside_gain = at_open.copy(), at_open.copy(), np.zeros(len(close))
-    np.minimum.at(lowest, bar, reached)
-    np.maximum.at(highest, bar, reached)
-    np.add.at(inside_gain, bar, sizes * (close[bar] - fills["quote"][inside]))
+    day = close - open_
+    day_gain, extremes = at_open * day, []
+    if (inside := fills["phase"] == Phase.INSIDE).any():
+        bar, sizes = fills["bar"][inside], sizes[inside]
+        running = np.cumsum(sizes)
+        reached = at_open[bar] + running - (running - sizes)[np.searchsorted(bar, bar)]
+        extremes = [at_open.copy(), at_open.copy()]
+        np.minimum.at(extremes[0], bar, reached)
+        np.maximum.at(extremes[1], bar, reached)
+        day_gain += sum_by(bar, sizes * (close[bar] - fills["quote"][inside]), len(close))
 
     per_unit = record.on_account(instrument.point_value)
 
-    def leg(start: Floats, change: Floats, gain: Floats, *units: Floats) -> Leg:
-        price = np.abs(start)  # a leg that starts at a price of zero has no return
-        move = np.divide(change, price, out=np.zeros(len(price)), where=price > 0)
-        unit = price * per_unit
-        return Leg(move, gain * per_unit * (price > 0), *(held * unit for held in units))
+    def leg(start: Floats, change: Floats, gain: Floats, held: Floats, *extremes: Floats) -> Leg:
+        price = np.abs(start)
+        has_price, unit = price > 0, price * per_unit  # a leg that starts at zero has no return
+        move = np.divide(change, price, out=np.zeros(len(price)), where=has_price)
+        exposure = held * unit
+        lowest, highest = [x * unit for x in extremes] or [exposure, exposure]
+        return Leg(move, gain * per_unit * has_price, exposure, lowest, highest)
 
-    last_close, own = previous(close, np.nan), ~np.isnan(open_)
-    gap, day = open_ - last_close, close - open_
-    gap[own] -= np.diff(np.cumsum(record.carry(instrument))[own], prepend=0.0)
-    return (
-        leg(last_close, gap, overnight * gap, overnight, overnight, overnight),
-        leg(open_, day, at_open * day + inside_gain, at_open, lowest, highest),
-    )
+    last_close, own = previous(close, np.nan), rows_where(~np.isnan(open_))
+    gap, carried = open_ - last_close, record.carry(instrument).cumsum()[own]
+    gap[own] -= carried - previous(carried)
+    night = leg(last_close, gap, overnight * gap, overnight)
+    return night, leg(open_, day, day_gain, at_open, *extremes)
