@@ -81,7 +81,10 @@ def __getattr__(name: str) -> Any:
         return import_module("btscore.metrics")
     if name not in _HOMES:
         raise AttributeError(f"module 'btscore' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"btscore.{_HOMES[name]}"), name)
+    from btscore.garbage import importing
+
+    with importing():
+        globals()[name] = value = getattr(import_module(f"btscore.{_HOMES[name]}"), name)
     return value
 
 

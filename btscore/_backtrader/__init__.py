@@ -209,33 +209,35 @@ def indicator_lines(cerebro: Any) -> list[tuple[Any, float]]:
     That is negative for a delayed line, such as Ichimoku's cloud, whose next bars are known.
     It is infinite for one of several feeds, whose bars are paired by number, if one runs ahead.
     """
-    leads: dict[int, float] = {}
-    clocks = {id(line): feed.lines.datetime.array for feed in cerebro.datas for line in feed.lines}
+    # By line. Lines hash by address, so these never compare two with `==`, which has other uses.
+    leads: dict[Any, float] = {}
+    clocks = {line: feed.lines.datetime.array for feed in cerebro.datas for line in feed.lines}
 
     def lines_under(owner: Any) -> Iterator[Any]:
         for item in owner._lineiterators[bt.LineIterator.IndType]:
             is_line = isinstance(item, bt.LineBuffer)
             inputs = [x.lines[0] for x in (item._datas if is_line else item.datas)]
-            lead = max((leads.get(id(line), 0) for line in inputs), default=0)
+            lead = max([leads.get(line, 0) for line in inputs], default=0)
             if is_line:
                 lead += getattr(item, "ago", 0)
             else:
                 yield from lines_under(item)
-            clock, *others = [clocks.get(id(line), ()) for line in inputs] or [()]
-            if any(x is not clock and any(map(ge, x, islice(clock, 1, None))) for x in others):
-                leads.update(dict.fromkeys(map(id, item.lines), math.inf))
-            for line in item.lines:
-                clocks.update(dict.fromkeys(map(id, (line, *line.bindings)), clock))
+            clock, *others = [clocks.get(line, ()) for line in inputs] or [()]
+            runs_ahead = others and any(
+                x is not clock and any(map(ge, x, islice(clock, 1, None))) for x in others
+            )
+            for line in item.lines if is_line else item.lines.lines:
                 # Unless it is bound to one of those within. Only a delay is sure to hold the past.
-                own = leads.setdefault(id(line), lead if is_line else max(lead, 0))
-                leads.update(dict.fromkeys(map(id, line.bindings), own))
+                own = math.inf if runs_ahead else leads.get(line, lead if is_line else max(lead, 0))
+                for alike in (line, *line.bindings):
+                    clocks[alike], leads[alike] = clock, own
                 if type(line).__getitem__ is bt.LineBuffer.__getitem__:
                     yield line
 
     lines = [line for strategy in cerebro.runningstrats for line in lines_under(strategy)]
     # Only when indicators are computed ahead does a line such as close(1) hold the future.
     is_ahead = cerebro._dorunonce and cerebro._dopreload
-    return [(line, leads[id(line)] if is_ahead else 0) for line in lines]
+    return [(line, leads[line] if is_ahead else 0) for line in lines]
 
 
 @cache

@@ -3,7 +3,7 @@
 The stock loop runs from the start for a strategy that declares `lines`, overrides private methods
 or sets `quicknotify`; or whose feeds have different calendars, with an indicator that spans two or
 has its own `next`. A run is redone on it if the strategy writes to a feed, moves a line as `rewind`
-does, or reads observers or past orders from another file.
+does, or reads observers, past orders or trades from another file.
 """
 
 from collections.abc import Callable, Iterator

@@ -190,6 +190,11 @@ def _elementwise(leaf: Any, start: int, end: int) -> Any:
         columns = list(map(column, leaf.args))
         if all(x is not None for x in columns):
             return (np.all if kind is bt.And else np.any)(np.array(columns) != 0, axis=0)
+    if kind is bt.ind.NonZeroDifference:  # within every CrossOver
+        a, b = column(leaf.data0.lines[0]), column(leaf.data1.lines[0])
+        if a is not None and b is not None:
+            with np.errstate(all="ignore"):
+                return gaps if (gaps := a - b).all() else None
     if kind is LinesOperation and leaf.operation in _ARITHMETIC:
         a, b = column(leaf.a), column(leaf.b)
         if a is None or b is None or (leaf.operation is operator.truediv and not np.all(b)):

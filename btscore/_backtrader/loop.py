@@ -23,15 +23,17 @@ from btscore._backtrader.lines import (
     share_cursor,
     shorten_reads,
 )
-from btscore._backtrader.orders import deliver_fills_only, deliver_notices, shorten_orders
+from btscore._backtrader.orders import deliver_notices, deliver_orders_only, shorten_orders
 from btscore._backtrader.steps import Follower, broker_step
 from btscore._backtrader.unread import (
     OBSERVER_NAMES,
     ORDER_NAMES,
     forget_orders,
+    forget_trades,
     guard_observers,
     mentions,
 )
+from btscore.arrays import merged
 
 _EACH_BAR = "notify_cashvalue notify_fund"
 _STRATEGY_STEPS = "_once _oncepost _next_observers forward clear"
@@ -106,8 +108,8 @@ class LeanCerebro(bt.Cerebro):
         listens = listens or not is_stock(strategy, bt.Strategy, "_notify")
         relays = listens or _hears(strategy, "notify_order notify_trade")
         notify = strategy._notify if relays else partial(deliver_notices, strategy)
-        if is_ours(type(strategy)) and not (relays or observes):
-            deliver_fills_only(strategy, undo)
+        if not (relays or observes) and forget_trades(strategy):
+            deliver_orders_only(strategy, undo, fills_only=is_ours(type(strategy)))
         step_broker, forgets = broker_step(self), not mentions(type(strategy), ORDER_NAMES)
         strategies, attributes, waiting = [strategy], vars(strategy), 1
 
@@ -157,7 +159,7 @@ class LeanCerebro(bt.Cerebro):
         """The time of each step, and a cursor for each calendar with its row at each step."""
         keys = [feed.datetime.array.tobytes() for feed in self.datas]
         stamps = {key: np.frombuffer(key) for key in keys}
-        times = np.unique(np.concatenate(list(stamps.values())))
+        times = merged(list(stamps.values()))
         rows = {key: np.searchsorted(x, times, side="right") - 1 for key, x in stamps.items()}
         cursors = {key: Cursor() for key in stamps}
         for feed, key in zip(self.datas, keys, strict=True):

@@ -13,6 +13,8 @@ from btscore._backtrader.lines import is_stock
 # are not copied for good, as a strategy may change them under `order.p`.
 _ADJUSTABLE = ("price", "pricelimit", "trailamount", "trailpercent")
 _DEFAULTS = dict(bt.Order.params._getpairs())
+# Each order works out when its session ends, which is the same for all feeds with no zone.
+_date2num = lru_cache(8192)(bt.date2num)
 
 
 def shorten_orders(broker: Any, undo: ExitStack) -> None:
@@ -67,11 +69,9 @@ def shorten_orders(broker: Any, undo: ExitStack) -> None:
         else:
             check_group(order)
 
-    # Each order works out when its session ends, which is the same for all feeds with no zone.
-    session_end = lru_cache(16)(bt.date2num)
     for feed in broker.cerebro.datas:
         if feed._tz is None and is_stock(feed, bt.AbstractDataBase, "date2num"):
-            feed.date2num = session_end
+            feed.date2num = _date2num
             undo.callback(vars(feed).pop, "date2num", None)
 
     quicker = {"buy": placer(bt.BuyOrder), "sell": placer(bt.SellOrder), "_ococheck": cancel_group}
@@ -114,8 +114,11 @@ def deliver_notices(strategy: Any) -> None:
         strategy.notify_trade(trade)
 
 
-def deliver_fills_only(strategy: Any, undo: ExitStack) -> None:
-    """For btscore's own strategies, which hear of fills alone and read no `Trade`, until `undo`."""
+def deliver_orders_only(strategy: Any, undo: ExitStack, *, fills_only: bool) -> None:
+    """Keep no `Trade` for a strategy that reads none, until `undo`.
+
+    btscore's own strategies hear of fills alone.
+    """
     broker = strategy.broker
     notices, post = broker.notifs, broker.notify
 
@@ -125,12 +128,10 @@ def deliver_fills_only(strategy: Any, undo: ExitStack) -> None:
 
     def step_and_notify() -> None:
         broker.next()
-        strategy._orderspending += [order for order in notices if order.executed.size]
+        strategy._orderspending += [x for x in notices if not fills_only or x.executed.size]
         notices.clear()
 
-    for owner, name, method in (
-        (broker, "notify", notify),
-        (strategy.cerebro, "_brokernotify", step_and_notify),
-    ):
+    changes = [(strategy.cerebro, "_brokernotify", step_and_notify), (broker, "notify", notify)]
+    for owner, name, method in changes if fills_only else changes[:1]:
         setattr(owner, name, method)
         undo.callback(vars(owner).pop, name, None)

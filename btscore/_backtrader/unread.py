@@ -1,4 +1,4 @@
-"""What a lean run does not keep for a strategy that never reads it: observers and past orders.
+"""What a lean run does not keep for a strategy that never reads it: observers, orders and trades.
 
 Whether it will is guessed from the names in its code. A wrong guess only costs time, since a
 read of what was left out falls back to the stock loop.
@@ -13,9 +13,11 @@ from typing import Any
 import backtrader as bt
 
 from btscore._backtrader.fallback import fall_back_to_stock_loop
+from btscore._backtrader.lines import is_stock
 
 OBSERVER_NAMES = {"stats", "observers", "getobservers", "_addobserver"}
 ORDER_NAMES = {"orders", "_orders"}
+TRADE_NAMES = {"_trades", "_tradespending", "notify_trade"}
 MOST_NOTICES = 50  # that are kept; few, since memory that is used again soon is faster
 
 
@@ -55,12 +57,25 @@ def guard_observers(strategy: Any) -> None:
     strategy.getobservers = fall_back_to_stock_loop
 
 
-class _NoOrders:
+class _Unkept:
+    __iter__ = __len__ = __getitem__ = __getattr__ = __repr__ = fall_back_to_stock_loop
+
+
+class _NoOrders(_Unkept):
     def append(self, _: Any) -> None:
         pass
 
     extend = append
-    __iter__ = __len__ = __getitem__ = __getattr__ = __repr__ = fall_back_to_stock_loop
+
+
+def forget_trades(strategy: Any) -> bool:
+    """Whether the strategy can do without them. If so, reading them now falls back."""
+    is_held = sys.getrefcount(strategy._trades) > 2  # see `forget_orders`
+    is_stock_strategy = is_stock(strategy, bt.Strategy, "notify_trade _addnotification")
+    if is_held or not is_stock_strategy or mentions(type(strategy), TRADE_NAMES):
+        return False
+    strategy._trades = _Unkept()
+    return True
 
 
 class _Families(defaultdict[int, deque[Any]]):

@@ -32,7 +32,7 @@ from btscore.analyzers.strategy_log import (
     StrategyLog,
     named_rows,
 )
-from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, sum_by
+from btscore.arrays import Bools, Floats, Ints, Times, latest, or_zero, previous, sum_by
 from btscore.bets.building import contract_series
 from btscore.bets.doubts import (
     Doubt,
@@ -86,7 +86,7 @@ def to_records(ledger: Ledger) -> list[Recorded]:
     explained = start + np.cumsum(explained)
     # The broker's value is NaN while any feed's close is: bridge that with the fills' P&L.
     gap = value[bars.last_steps] - explained
-    gap = np.nan_to_num(latest(gap, ~np.isnan(gap)))
+    gap = or_zero(latest(gap, ~np.isnan(gap)))
     value = np.where(np.isnan(value[bars.last_steps]), explained + gap, value[bars.last_steps])
     unassigned = np.diff(gap, prepend=0.0)
     unassigned[np.abs(unassigned) <= 1e-10 * np.abs(value).max(initial=1.0)] = 0.0
@@ -128,12 +128,12 @@ class _Bars:
         clocks = [i for i, feed in enumerate(feeds) if feed.replaying or not feed.resampling]
         self._clocks = clocks = clocks or list(range(len(feeds)))
         numbers = np.fmax.reduce([steps["datetime"][:, feed] for feed in clocks])
-        self._step_numbers = numbers = np.nan_to_num(numbers, nan=1.0)
-        dates = [_dates(steps["datetime"][:, feed], _zone(feeds[feed])) for feed in clocks]
+        self._step_numbers = numbers = np.fmax(numbers, 1.0)  # for NaN, before any bar
+        dates = [_dates(steps["datetime"][:, feed], feeds[feed]) for feed in clocks]
         if any(days is None for days in dates):
             starts_bar = np.logical_or.reduce([_is_new(steps[:, feed]) for feed in clocks])
         else:
-            numbers = np.nan_to_num(np.fmax.reduce(np.array(dates)), nan=1.0)
+            numbers = np.fmax.reduce(np.array(dates), initial=1.0)
             starts_bar = np.diff(numbers, prepend=np.nan) != 0
             for feed in clocks:  # a replayed day, delivered in several steps
                 starts_bar[1:] |= _is_new(steps[:, feed])[1:] & (
@@ -141,7 +141,7 @@ class _Bars:
                 )
         starts_bar[:1] = True
         self.of_step: Ints = np.cumsum(starts_bar) - 1
-        self.last_steps = np.flatnonzero(np.roll(starts_bar, -1))
+        self.last_steps = np.flatnonzero(np.append(starts_bar[1:], starts_bar[:1]))
         self._prices = steps if starts_bar.all() else steps[self.last_steps]
         self.time: Times = from_numbers(numbers[self.last_steps])
         self._slow_feeds = _slow_feeds(feeds, self._prices)
@@ -374,7 +374,7 @@ def _zone(feed: Any) -> Any:
     return next((zone for zone in zones if zone is not None), None)
 
 
-def _dates(numbers: Floats, zone: Any) -> Floats | None:
+def _dates(numbers: Floats, feed: Any) -> Floats | None:
     """A feed's date on its own exchange at each step; None unless it has one bar a day."""
     known = ~np.isnan(numbers)
     stamps, which = numbers[known], np.arange(known.sum())
@@ -383,7 +383,7 @@ def _dates(numbers: Floats, zone: Any) -> Floats | None:
     if np.diff(stamps).min(initial=1.0) < 0.5:
         return None
     days = np.floor(stamps)
-    if zone is not None and (days != stamps).any():  # midnights of UTC are dates already
+    if (days != stamps).any() and (zone := _zone(feed)) is not None:  # midnights are dates already
         seconds = from_numbers(stamps).astype(np.int64) / 1000
         local = [datetime.fromtimestamp(second, zone).date() for second in seconds.tolist()]
         days = to_numbers(np.array(local, dtype="datetime64[D]"))

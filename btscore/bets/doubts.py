@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, remembered
+from btscore.arrays import Bools, Floats, Ints, Times, latest, previous, remembered, rows_where
 from btscore.bets.record import FILL, Asset, Instrument, Phase, Record
 from btscore.data.calendar_gaps import calendar_gaps
 from btscore.data.clock import time_labels
@@ -253,13 +253,12 @@ def mark_fills(instrument: Instrument, time: Times, limits: Floats, passed: Bool
     if (has_limit := ~np.isnan(limits + best)).any():
         ticks = price_steps(item.open[own], high[own], low[own], item.close[own])
         ticks = ticks[np.cumsum(own)[bar] - 1]
-    in_bar, is_inside = np.isin(phase, (Phase.OPEN, Phase.INSIDE)), phase == Phase.INSIDE
+    is_inside = phase == Phase.INSIDE
+    in_bar = is_inside | (phase == Phase.OPEN)
     unsound, rangeless = np.zeros((2, len(own)), dtype=np.bool_)
     if len(fills):
-        prices = item.open[own], item.high[own], item.low[own], item.close[own]
-        unsound[own] = filler_bars(time[own], *prices, item.volume[own])
-        unsound[own] |= mismatched_bars(*prices[1:])
-        rangeless[own] = rangeless_bars(*prices)
+        rows, prices = rows_where(own), (item.open, item.high, item.low, item.close, item.volume)
+        unsound[rows], rangeless[rows] = _flawed_bars(*(x[rows] for x in (time, *prices)))
     cases = {
         Kind.PASSED_OPEN: in_bar & (passed | np.isnan(item.open[bar])),
         Kind.STALE_OPEN: in_bar & item.stale[bar],
@@ -272,6 +271,15 @@ def mark_fills(instrument: Instrument, time: Times, limits: Floats, passed: Bool
     fills["doubt"] = np.where(fills["doubt"] > 0, fills["doubt"], found)
     fills["stop"][fills["doubt"] != doubt_code(Kind.SHARED_BAR)] = 0.0
     return replace(item, fills=fills)
+
+
+@remembered
+def _flawed_bars(
+    time: Times, open: Floats, high: Floats, low: Floats, close: Floats, volume: Floats
+) -> Bools:
+    """Which bars are unsound, and which have no range."""
+    unsound = filler_bars(time, open, high, low, close, volume) | mismatched_bars(high, low, close)
+    return np.array([unsound, rangeless_bars(open, high, low, close)])
 
 
 def doubts_in(record: Record) -> list[Doubt]:

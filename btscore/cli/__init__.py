@@ -15,6 +15,7 @@ import click
 from btscore import __version__
 from btscore.cli.commands import COMMANDS
 from btscore.errors import InputError
+from btscore.garbage import RARELY
 from btscore.text import printable
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -61,7 +62,7 @@ for _command in COMMANDS:
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A mistake or a crash ends in a message and exit code 2."""
-    gc.set_threshold(1_000_000)  # imports and Backtrader make many objects, and little garbage
+    gc.set_threshold(RARELY)
     # An idle thread of OpenBLAS spins for 2**28 cycles by default, also as NumPy or SciPy loads.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # Python 3.12 and later object to two of Backtrader's docstrings when they compile it.

@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from btscore.arrays import Bools, Floats, Ints, Times
+from btscore.arrays import Bools, Floats, Ints, Times, remembered
 from btscore.data.clock import DAY, EARLIEST, is_intraday, is_slow, median_step, step
 from btscore.errors import DataError, InputError
 from btscore.text import counted
@@ -161,13 +161,17 @@ class ComingMoves:
         """By how many bars `values`, or their changes, run ahead of the moves; 0 if they do not."""
         if self._moves is None:
             return 0
-        now = values[self._rows]
-        forms = _unit_length(np.array([now, now - values[self._rows - 1]]))
+        forms = _levels_and_changes(values, self._rows)
         correlation = np.abs(np.einsum("fsb,ksb->kfs", forms, self._moves))
         past, coming = correlation[: _MAX_BARS_AHEAD + 1], correlation[_MAX_BARS_AHEAD + 1 :]
         # Prices that repeat a pattern resemble their own future with no help from a leak.
         found = (coming > _LEAK_CORRELATION) & (past.max(axis=0) < 0.7)
         return int(np.flatnonzero(found.any(axis=(1, 2))).max(initial=-1)) + 1
+
+
+@remembered  # the instruments of a portfolio share their features
+def _levels_and_changes(values: Floats, rows: Ints) -> Floats:
+    return _unit_length(np.array([values[rows], values[rows] - values[rows - 1]]))
 
 
 def _unit_length(stretches: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Temporary changes around a user's script, such as keeping its plots off screen."""
 
-import gc
 import io
 import os
 import sys
@@ -16,8 +15,6 @@ from btscore.text import printable
 
 # The module that has each plotting library's `show`, which would open a window or a browser.
 _SHOW = {"matplotlib": "matplotlib.pyplot", "plotly": "plotly.io", "bokeh": "bokeh.io"}
-# The collector's own, for users' code, whose cyclic garbage may hold large arrays.
-USUAL_THRESHOLD = 700
 replaced_streams: list[Any] = []  # a wrapper, once dropped, would close the stream under it
 
 
@@ -112,24 +109,7 @@ def environment(**values: str) -> Iterator[None]:
     try:
         yield
     finally:
-        for name in os.environ.keys() - before.keys():
+        after = dict(os.environ)
+        for name in after.keys() - before.keys():
             del os.environ[name]
-        os.environ.update(before.items() - os.environ.items())
-
-
-def age_objects() -> None:
-    """Move every object to the collector's oldest generation. Those of imports are slow to walk."""
-    if not gc.get_freeze_count():
-        gc.freeze()
-        gc.unfreeze()
-
-
-@contextmanager
-def collecting_every(objects: int) -> Iterator[None]:
-    """Run the garbage collector after that many new objects."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(objects, *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
+        os.environ.update(before.items() - after.items())

@@ -18,13 +18,11 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from btscore.errors import InputError
+from btscore.garbage import USUAL, age_objects, collecting_every
 from btscore.loading.file_access import files_read
 from btscore.loading.notebooks import read_notebook
 from btscore.loading.own_backtest import OwnBacktest
 from btscore.loading.patches import (
-    USUAL_THRESHOLD,
-    age_objects,
-    collecting_every,
     environment,
     patched,
     quiet,
@@ -289,7 +287,7 @@ class Project(MetaPathFinder, Loader):
         try:
             with ExitStack() as undo:
                 undo.enter_context(quiet(tops))
-                undo.enter_context(collecting_every(USUAL_THRESHOLD))
+                undo.enter_context(collecting_every(USUAL))
                 undo.enter_context(self.as_script(folder))
                 self._outer_environ = dict(os.environ)
                 for library, (name, *_) in _GENERATORS.items():

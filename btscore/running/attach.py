@@ -15,10 +15,9 @@ from typing import Any
 
 from btscore.analyzers.strategy_log import Settings
 from btscore.errors import InputError, whole_number
+from btscore.garbage import USUAL, collecting_every
 from btscore.loading.notebooks import compile_cell, execute, prepare_namespace, read_notebook
 from btscore.loading.patches import (
-    USUAL_THRESHOLD,
-    collecting_every,
     patched,
     plots_off_screen,
     replaced_streams,
@@ -62,7 +61,7 @@ def run_script(
     given = {name: value for name, value in settings.items() if value is not None}
     checked = vars(Settings.of(**given))  # now, before the script can change the working folder
     options |= {name: checked[name] for name in given}
-    with scoring_every_run(options) as runs, plots_off_screen(), collecting_every(USUAL_THRESHOLD):
+    with scoring_every_run(options) as runs, plots_off_screen(), collecting_every(USUAL):
         exit_code = _execute(script, args)
     unscored = [
         f"Not scored: {counted(count, 'run')} of {name} ({reason.rstrip('.')})."

@@ -16,7 +16,7 @@ from btscore._backtrader import (
 )
 from btscore._backtrader.terms import LendingBroker, resize
 from btscore.analyzers.strategy_log import log_of
-from btscore.arrays import Floats
+from btscore.arrays import Floats, merged
 from btscore.bets.doubts import price_steps, trades_through
 from btscore.running.limits import Exposure, borrowed_share
 from btscore.strategies.costs import ContractScheme, Scheme, contract_of, point_value
@@ -30,7 +30,7 @@ class Clock:
     def __init__(self, feeds: Sequence[Any]) -> None:
         self._lines = [feed.lines.datetime for feed in feeds]
         self._own = own = [np.array(line_values(line)) for line in self._lines]
-        self.times: Floats = np.unique(np.concatenate(own))
+        self.times: Floats = merged(own)
         self.first_rows = sorted(int(self.times.searchsorted(item[0])) for item in own)
         self.last_rows = [int(self.times.searchsorted(item[-1])) for item in own]
         whole = [line for line in self._lines if len(line_values(line)) == len(self.times)]

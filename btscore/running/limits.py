@@ -24,6 +24,7 @@ class Exposure:
         self._broker, self._leverage = broker, leverage
         self._entries: dict[Any, tuple[float, ...]] = {}
         self._totals = list(_NOTHING)  # see `_entry`
+        self._uncounted: dict[Any, tuple[float, float]] = {}  # price and size, by feed
         under_way = defaultdict[Any, float](float)
         for order in pending_orders(broker):
             if order is not None and order.exectype in (bt.Order.Market, bt.Order.Close):
@@ -38,10 +39,13 @@ class Exposure:
 
     def update(self, feed: Any, price: float, size: float) -> None:
         """Count that signed size of a feed, at that price."""
-        self._totals, self._entries[feed] = self._with(feed, price, size)
+        self._uncounted[feed] = price, size  # until `allows`, which many fills never ask
 
     def allows(self, feed: Any, price: float, size: float, fee: float) -> bool:
         """Whether the account can hold that signed size of a feed, once it has paid the fee."""
+        for other, terms in self._uncounted.items():
+            self._totals, self._entries[other] = self._with(other, *terms)
+        self._uncounted.clear()
         (worth, margin, longs, shorts, shares), _ = self._with(feed, price, size)
         if self._leverage is None:  # cash pays for the longs, and the shorts are as limited
             needed = max(longs - shorts, shorts, shares)  # a short future raises none for shares

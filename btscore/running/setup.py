@@ -18,7 +18,7 @@ from btscore.data.clock import period
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError
-from btscore.loading.patches import USUAL_THRESHOLD, age_objects, collecting_every
+from btscore.garbage import RARELY, USUAL, age_objects, collecting_every
 from btscore.loading.specs import StrategySpec
 from btscore.running.broker import Broker
 from btscore.running.mistakes import missing_data_explained
@@ -32,7 +32,6 @@ from btscore.text import listed
 Markets = TypeVar("Markets", Market, Portfolio)
 _BARS_BY_RUN = WeakKeyDictionary[Any, int]()  # of each Cerebro that is still in memory
 _MOST_BARS_KEPT = 100_000
-_RARELY = 1_000_000  # a built-in strategy makes many objects, and no garbage until its run is over
 
 
 def cerebro_for(
@@ -68,7 +67,7 @@ def play(cerebro: Any, spec: StrategySpec) -> list[Any]:
     project = spec.project
     try:
         with (
-            collecting_every(_RARELY if spec.is_built_in else USUAL_THRESHOLD),
+            collecting_every(RARELY if spec.is_built_in else USUAL),
             project.as_script() if project else nullcontext(),
             missing_data_explained(spec.name, cerebro.datas),
         ):

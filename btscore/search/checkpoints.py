@@ -18,6 +18,7 @@ import btscore
 from btscore.data.portfolio import Portfolio
 from btscore.loading.project import Project
 from btscore.running.parallel import Task
+from btscore.search.evaluation import ranks_by_bets
 from btscore.search.job import Job, Measured
 from btscore.stats.multiple_testing import SIGN_DRAWS
 from btscore.storage import write_atomic
@@ -125,7 +126,8 @@ def _fingerprint(job: Job) -> str | None:
         for frames in [(m.prices.index, m.prices, m.features, m.extras)]
     ]
     grid = list(job.grid.values.items()), job.grid.cells
-    periods = job.start, job.split, job.folds, job.rankings
+    ranked = job.rankings if job.folds else ranks_by_bets(job.rankings)  # as far as rows differ
+    periods = job.start, job.split, job.folds, ranked
     rivals = settings.risk_free, settings.benchmark
     try:
         return joblib.hash((btscore.__version__, code, grid, periods, rivals, data))

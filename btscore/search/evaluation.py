@@ -80,6 +80,10 @@ COLUMNS = {
 }
 
 
+def ranks_by_bets(rankings: Sequence[str]) -> bool:
+    return any(name in _BET_RANKINGS for name in rankings)
+
+
 def empty_rows(count: int, rankings: Sequence[str] = (), folds: int = 0) -> Rows:
     """Rows of NaN, as those of settings that failed stay."""
     row = np.dtype(
@@ -98,8 +102,8 @@ def empty_rows(count: int, rankings: Sequence[str] = (), folds: int = 0) -> Rows
 class Measurer:
     """Measures runs on one calendar: whole, on either side of `split`, and before each fold.
 
-    In the later period, trades and bars are scored only for the views of `rankings`, and for a
-    setting that is the best so far by such a score in the earlier period. No other is shown.
+    Trades and bars of the later period are scored only where they may be shown: if such a score is
+    among the `rankings`, or the setting is the best so far by one in the earlier period.
     """
 
     def __init__(
@@ -113,7 +117,8 @@ class Measurer:
         self._time = time = record.time
         self._split, self._frequency = bar_at(time, split), record.bars_per_year
         self._benchmark, self._rankings = benchmark, rankings
-        self._ranked_views = {MEASURES[x].view for x in rankings if x not in _PERFORMANCE}
+        self._scores_later = ranks_by_bets(rankings)
+        self._empty_row = empty_rows(1, rankings, len(folds))
         self._windows = [(bar_at(time, fold.since), bar_at(time, fold.cut)) for fold in folds]
         # Of each window alone, so that later bars can change no choice.
         self._frequencies = [record.between(*window).bars_per_year for window in self._windows]
@@ -129,7 +134,7 @@ class Measurer:
         if run.forecasts_key is None or run.forecasts_key != self._forecasts_key:
             self._forecasts_key, self._stated, self._held = run.forecasts_key, {}, []
         record, split, last = run.record, self._split, len(run.record) - 1
-        row, periods = empty_rows(1, self._rankings, len(self._windows)), _Periods(record)
+        row, periods = self._empty_row.copy(), _Periods(record)
 
         def fill_in(period: str, span: tuple[int, int], figures: Figures) -> None:
             figures |= periods.performance(*span, self._frequency) | self._forecasts(record, span)
@@ -142,7 +147,7 @@ class Measurer:
                 figures |= _scores(periods.bets(0, end, view), view)
             fill_in(period, (0, end), figures)
         leading = set() if run.in_doubt else self._views_led(row["earlier"][0])
-        for view in (leading | self._ranked_views) - {"forecast"}:
+        for view in _BET_VIEWS if self._scores_later else leading:
             bets = periods.bets(split, last, view)
             later |= _scores(bets, view, periods.part(split, last) if view in leading else None)
         fill_in("later", (split, last), later)

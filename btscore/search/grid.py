@@ -52,7 +52,8 @@ class Grid:
         self.combinations = math.prod(map(len, self.values.values()))
         most = self.combinations if sample is None else min(sample, self.combinations)
         _check_size(most)
-        self._sharing = math.prod(len(self.values[x]) for x in keys if x not in _FORECAST_KEYS)
+        # How many neighbouring combinations have the same forecasts.
+        self.sharing = math.prod(len(self.values[x]) for x in keys if x not in _FORECAST_KEYS)
         cells: Iterable[int] = (
             range(self.combinations) if sample is None else self._random_cells(seed)
         )
@@ -85,7 +86,7 @@ class Grid:
 
     def forecasts_of(self, number: int) -> int:
         """A number that settings have in common if their forecasts are the same."""
-        return int(self.cells[number]) // self._sharing
+        return int(self.cells[number]) // self.sharing
 
     def extremes(self) -> list[int]:
         """The setting with the lowest values, and for each parameter one with its highest."""

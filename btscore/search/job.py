@@ -98,7 +98,9 @@ class Job:
     def tasks(self, numbers: Sequence[int]) -> list[Task]:
         """Runs of those settings, each short enough to lose and long enough to be worth sending."""
         length = min(len(numbers) // _FEWEST_TASKS + 1, _PER_TASK)
-        length = _SIMULATED_PER_TASK if self.is_simulated else length
+        if self.is_simulated:  # if they fit, those that share their forecasts stay together
+            length = _SIMULATED_PER_TASK // self.grid.sharing * self.grid.sharing
+            length = length or _SIMULATED_PER_TASK
         return [numbers[at : at + length] for at in range(0, len(numbers), length)]
 
     def parts(self, number: int) -> tuple[StrategySpec, Market | Portfolio, Account]:
@@ -218,12 +220,15 @@ def _simulated(job: Job, numbers: Task, errors: dict[int, str]) -> Iterator[Run]
     from btscore.search.simulator import Plan, Simulator
 
     def plans() -> Iterator[tuple[int, Floats, int, Plan]]:
+        weighed = None  # what the last weights came from. The band only decides on orders.
         for number in numbers:
             with _noting_failure(errors, number):
                 spec, _, account = job.parts(number)
                 model, rule = Model.of(spec.parameters), Sizing.of(spec.parameters)
                 p_up = job.forecasts(number, model, market)
-                weights = model.weights(market, p_up, rule)
+                key = job.grid.forecasts_of(number), replace(rule, band=0)
+                if key != weighed:
+                    weights, weighed = model.weights(market, p_up, key[1]), key
                 yield number, p_up, model.horizon, (weights, rule, account)
 
     [market] = Portfolio.of(job.markets[job.grid.setting(numbers[0])[INSTRUMENT]])

@@ -17,6 +17,7 @@ from btscore.data.clock import stamp
 from btscore.data.market import Market
 from btscore.data.portfolio import Portfolio
 from btscore.errors import InputError, whole_number
+from btscore.garbage import importing
 from btscore.loading.specs import NEEDS, StrategySpec, idle_parameters, refuse_idle
 from btscore.options import takes_options
 from btscore.reports.serialization import encode
@@ -242,7 +243,8 @@ def _swept(
     waiting = np.flatnonzero(np.isnan(rows["final_value"])).tolist()
     if waiting:
         if job.is_simulated and scheduler is None:
-            import btscore.search.simulator  # noqa: F401  compiled once, before the workers start
+            with importing():  # compiled once, before the workers start
+                import btscore.search.simulator  # noqa: F401
         with (
             workers_for(job, jobs, scheduler) as workers,
             _progress_bar(size, size - len(waiting)) as advance,

@@ -14,7 +14,7 @@ from btscore.bets.performance import sharpe_from_sums, sharpe_ratio
 from btscore.errors import InputError
 
 BLOCKS = 12
-_SPLITS_AT_ONCE = 2_000_000  # settings times splits
+_SPLITS_AT_ONCE = 10_000  # settings times splits: few enough to stay in the processor's cache
 
 
 def probabilistic_sharpe(
@@ -85,14 +85,15 @@ def overfitting_probability(blocks: Floats) -> float | None:
     settings, _, count = blocks.shape
     if settings < 2:
         return None
+    # In this order, the first half of the list has the complements of the second, backwards.
     halves = np.eye(count)[list(combinations(range(count), count // 2))].sum(axis=1)
+    pairs = np.stack([halves, halves[::-1]], axis=1)[: len(halves) // 2]
     below, step = 0.0, max(_SPLITS_AT_ONCE // settings, 1)
-    flat, whole = blocks.reshape(-1, count), blocks.sum(axis=2, keepdims=True)
-    for at in range(0, len(halves), step):
-        inside = (flat @ halves[at : at + step].T).reshape(settings, 3, -1)
-        outside = sharpe_from_sums(*(whole - inside).swapaxes(0, 1))
-        best = sharpe_from_sums(*inside.swapaxes(0, 1)).argmax(axis=0)
-        chosen = outside[best, np.arange(inside.shape[2])]
-        lead = (outside < chosen).sum(axis=0) - (outside > chosen).sum(axis=0)
-        below += np.heaviside(-lead, 0.5).sum()
+    by_block = np.ascontiguousarray(blocks.T)
+    for at in range(0, len(pairs), step):
+        sums = np.einsum("phb,bks->kphs", pairs[at : at + step], by_block)
+        inside = sharpe_from_sums(*sums)  # (pairs, 2, settings)
+        outside = inside[:, ::-1]
+        chosen = np.take_along_axis(outside, inside.argmax(axis=2, keepdims=True), axis=2)
+        below += np.heaviside(np.sign(outside - chosen).sum(axis=2), 0.5).sum()
     return below / len(halves)

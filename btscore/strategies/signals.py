@@ -100,10 +100,10 @@ class Model(WalkOptions):
         split = log_odds_terms(inputs.table, labels, row - _feature_start(market), **options)
         if split is None:
             return None
-        by_series = pd.Series(split[1], inputs.table.columns).groupby(
-            np.array(inputs.series), sort=False
-        )
-        terms = {own.abs().idxmax(): float(own.sum()) for _, own in by_series}
+        names, terms = inputs.table.columns.tolist(), {}
+        for series in dict.fromkeys(inputs.series):
+            own = np.flatnonzero(np.equal(inputs.series, series))
+            terms[names[own[np.abs(split[1][own]).argmax()]]] = float(split[1][own].sum())
         return {"prior": float(split[0]), "features": terms}
 
     def importance(self, market: Market) -> list[Importance] | None:

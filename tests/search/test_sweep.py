@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import backtrader as bt
 import numpy as np
@@ -97,10 +98,11 @@ def test_an_interrupted_sweep_resumes_unless_something_changed(result, tmp_path,
     with monkeypatch.context() as patch:
         patch.setattr(runs, "measure", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            btscore.sweep(GRID, MARKET, jobs=1, checkpoints=tmp_path)
-    assert btscore.sweep(GRID, mirrored(MARKET, 390), checkpoints=tmp_path).resumed == 0
-    assert btscore.sweep(GRID | {"cash": 5000}, MARKET, checkpoints=tmp_path).resumed == 0
-    resumed = btscore.sweep(GRID, random_market(0), rank="trade_pwa", checkpoints=tmp_path)
+            btscore.sweep(GRID, MARKET, rank="bar_accuracy", jobs=1, checkpoints=tmp_path)
+    again = partial(btscore.sweep, rank="trade_pwa", checkpoints=tmp_path)
+    assert again(GRID, mirrored(MARKET, 390)).resumed == 0
+    assert again(GRID | {"cash": 5000}, MARKET).resumed == 0
+    resumed = again(GRID, random_market(0))
     assert resumed.resumed == 48
     pd.testing.assert_frame_equal(resumed.table, result.table, check_exact=True)
     assert not tmp_path.exists()
