@@ -198,6 +198,10 @@ class Observing(Random):
         self.write([(len(x), [line[0] for line in x.lines]) for x in self.getobservers()])
 
 
+class Tradeless(Random):
+    notify_trade = bt.Strategy.notify_trade
+
+
 def random_markets(seed):
     """One to three, often on different calendars, with gaps, late starts and early ends."""
     rng, markets = np.random.default_rng(seed), []
@@ -235,7 +239,7 @@ def random_run(seed, kind):
         cerebro.broker.set_filler(bt.broker.fillers.FixedSize(size=4))
     for market in random_markets(seed):
         cerebro.adddata(market.feed())
-    strategy = Observing if "observers" in habits else Random
+    strategy = Observing if "observers" in habits else Random if seed % 3 else Tradeless
     cerebro.addstrategy(strategy, seed=seed, habits=habits, diary=outcome.diary)
     cerebro.addanalyzer(Keeping, outcome=outcome, risk_free=0)
     if "analyzers" in habits:

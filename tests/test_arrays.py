@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from btscore.arrays import remembered
+from btscore.arrays import merged, remembered, rows_where
 
 
 def test_a_result_is_reused_only_for_equal_contents_and_cannot_be_spoilt():
@@ -38,3 +38,12 @@ def test_long_arrays_are_not_kept():
     count = remembered(lambda x: calls.append(len(x)))
     count(values), count(values)
     assert len(calls) == 2
+
+
+def test_shortcuts_give_what_the_plain_operations_do():
+    rng = np.random.default_rng(0)
+    for size in rng.integers(0, 6, 200):
+        flags, first = rng.random(size) < 0.7, np.sort(rng.integers(0, 9, size)) * 1.0
+        assert np.array_equal(first[rows_where(flags)], first[flags])
+        for calendars in ([first], [first, first], [first, first[flags]]):
+            assert np.array_equal(merged(calendars), np.unique(np.concatenate(calendars)))

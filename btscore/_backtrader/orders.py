@@ -110,14 +110,14 @@ def deliver_notices(strategy: Any) -> None:
     for order in orders:
         if order.exectype != order.Historical or order.histnotify:
             strategy.notify_order(order)
-    for trade in trades:
+    for trade in trades if type(trades) is list else ():  # see `deliver_orders_only`
         strategy.notify_trade(trade)
 
 
 def deliver_orders_only(strategy: Any, undo: ExitStack, *, fills_only: bool) -> None:
-    """Keep no `Trade` for a strategy that reads none, until `undo`.
+    """Make no `Trade` for a strategy that `forget_trades` has passed, until `undo`.
 
-    btscore's own strategies hear of fills alone.
+    btscore's own strategies need to hear of fills alone.
     """
     broker = strategy.broker
     notices, post = broker.notifs, broker.notify
@@ -128,7 +128,9 @@ def deliver_orders_only(strategy: Any, undo: ExitStack, *, fills_only: bool) -> 
 
     def step_and_notify() -> None:
         broker.next()
-        strategy._orderspending += [x for x in notices if not fills_only or x.executed.size]
+        if heard := [order for order in notices if not fills_only or order.executed.size]:
+            strategy._orderspending += heard
+            strategy._tradespending = strategy._trades  # so that reading either falls back
         notices.clear()
 
     changes = [(strategy.cerebro, "_brokernotify", step_and_notify), (broker, "notify", notify)]

@@ -258,7 +258,7 @@ def mark_fills(instrument: Instrument, time: Times, limits: Floats, passed: Bool
     unsound, rangeless = np.zeros((2, len(own)), dtype=np.bool_)
     if len(fills):
         rows, prices = rows_where(own), (item.open, item.high, item.low, item.close, item.volume)
-        unsound[rows], rangeless[rows] = _flawed_bars(*(x[rows] for x in (time, *prices)))
+        unsound[rows], rangeless[rows] = _flawed_bars(time[rows], *(x[rows] for x in prices))
     cases = {
         Kind.PASSED_OPEN: in_bar & (passed | np.isnan(item.open[bar])),
         Kind.STALE_OPEN: in_bar & item.stale[bar],

@@ -125,7 +125,7 @@ class Measurer:
         self._forecasts_key: object = None
         self._stated: dict[tuple[int, int], Figures] = {}
         self._held: list[Figures] = []
-        self._best_keys = dict.fromkeys(_BET_RANKINGS, np.finfo(float).min)
+        self._best_keys: dict[str, Any] = dict.fromkeys(_BET_RANKINGS, np.finfo(float).min)
 
     def suits(self, record: Record) -> bool:
         return np.array_equal(self._time, record.time)

@@ -89,6 +89,8 @@ def from_the_bar_before(strategy):
         lambda s: len(s.observers),
         lambda s: [order.status for order in s.broker.orders],
         lambda s: len(s._orders),
+        lambda s: [trade.pnl for trade in s._trades[s.data][0]],
+        lambda s: [trade.pnl for trade in s._tradespending],
         lambda s: s.average.lines[0].advance(0),
         hidden_by_a_bare_except,
         with_a_changed_bar,
@@ -107,6 +109,26 @@ def test_a_list_of_orders_that_a_strategy_holds_stays_whole(monkeypatch):
 
     monkeypatch.setattr(unread, "MOST_NOTICES", 5)
     assert on_lean_loop(outcome_of)(Holding) == (outcome_of(Holding, bt.Cerebro)[0], True)
+
+
+def test_trades_are_made_only_for_a_strategy_that_may_read_them():
+    class Holding(noting(lambda s: [trade.pnl for trade in s.held[s.data][0]])):
+        def start(self):
+            self.held = vars(self)["_trades"]
+
+    class Reading(noting(lambda s: s.read())):
+        def read(self):
+            return [trade.pnl for trade in self._trades[self.data][0]]
+
+    class Hearing(noting(len)):
+        def nextstart(self):
+            self.notify_trade = lambda trade: self.seen.append(trade.pnl)
+
+    for kind in (Holding, Reading, Hearing):
+        assert on_lean_loop(outcome_of)(kind) == (outcome_of(kind, bt.Cerebro)[0], True)
+    before = next(bt.Trade.refbasis)
+    on_lean_loop(outcome_of)(noting(len))
+    assert next(bt.Trade.refbasis) == before + 1
 
 
 def last_cash(strategy):

@@ -63,6 +63,16 @@ def test_every_indicator_of_backtraders_own():
     assert computed > 110
 
 
+@pytest.mark.parametrize("digits", [0, 6])
+def test_a_cross_of_lines_that_may_touch(digits):
+    market = btscore.Market(MARKET.prices.round(digits), opens="real")
+
+    def make(feed):
+        return bt.ind.CrossOver(feed.close, feed.open)
+
+    assert values_of(make, market=market) == values_of(make, bt.Cerebro, market)
+
+
 def test_a_second_run_computes_nothing_again(monkeypatch):
     def make(feed):
         return bt.ind.RSI(feed), bt.ind.BollingerBands(feed), bt.ind.Highest(feed.high, period=9)

@@ -7,7 +7,7 @@ from helpers import random_market
 
 import btscore
 from btscore.stats.multiple_testing import folded_terms, luck_maxima, max_statistic
-from btscore.stats.sharpe import best_by_luck, deflated_sharpe, overfitting_probability
+from btscore.stats.sharpe import best_by_luck, block_sums, deflated_sharpe, overfitting_probability
 
 
 def test_the_published_deflated_sharpe_ratio():
@@ -32,6 +32,14 @@ def test_overfitting_probability_against_a_loop(edge):
     sums = np.stack([(returns**power).sum(axis=2) for power in range(3)], axis=1)
     assert overfitting_probability(sums) == pytest.approx(np.mean(below))
     assert edge < 1 or not any(below)
+
+
+@pytest.mark.parametrize("count", [2, 12, 61, 250])
+def test_block_sums_against_a_loop(count):
+    returns = np.random.default_rng(count).normal(size=count)
+    blocks = [returns[np.arange(count) * 12 // count == block] for block in range(12)]
+    expected = [[(block**power).sum() for block in blocks] for power in range(3)]
+    np.testing.assert_allclose(block_sums(returns), expected)
 
 
 GRID = {"features": ["a", "b", "c"], "window": [40, 80, 160], "horizon": [1, 3], "warmup": 50}

@@ -8,7 +8,9 @@ import pytest
 from helpers import command, random_market
 
 import btscore
+from btscore.bets.scores import score
 from btscore.loading.specs import BUILT_IN
+from btscore.reports.yardsticks import always_long, holding_of
 from btscore.running.perturbations import mirrored
 from btscore.search import runs
 from btscore.search.grid import typed_values, with_default_grid
@@ -70,6 +72,38 @@ def test_the_earlier_choice_does_not_see_the_later_half(result):
     columns = ["setting", "earlier"]
     pd.testing.assert_frame_equal(other[columns], result.choices[columns])
     assert not other["later"].equals(result.choices["later"])
+
+
+class Spread(Cross):
+    def next(self):
+        for feed, side in zip(self.datas, (1, -1, 1), strict=False):
+            trend = np.sign(feed.close[0] - feed.close[-self.p.period + 1])
+            self.order_target_size(feed, 100 * side * trend)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_each_choice_has_the_figures_of_its_own_backtest_in_each_half(count, jobs):
+    market = btscore.Portfolio([random_market(seed, 200) for seed in range(count)])
+    result = btscore.sweep({"period": [2, 3, 4, 5, 6, 7]}, market, strategy=Spread, jobs=jobs)
+    reports = [result._job.rerun(number) for number in range(6)]
+    split = reports[0].record.time.searchsorted(result._job.split)
+    halves = [[x._rows(0, split + 1), x._rows(split, len(x.record))] for x in reports]
+    assert len(result.choices) >= 7
+    for name, choice in result.choices.iterrows():
+        view, _, key = name.partition("_")
+        for half, column in zip(halves[int(choice.setting)], ("earlier", "later"), strict=True):
+            if name != "sharpe":  # which a sweep annualises by the whole span
+                expected = half.scores[view][key] if view in half.scores else half.performance[name]
+                assert choice[column] == pytest.approx(expected)
+        later = halves[int(choice.setting)][1]
+        assert choice.later_return == pytest.approx(later.performance["total_return"])
+        assert choice.holding_return == pytest.approx(
+            (1 + holding_of(later.record).returns).prod() - 1
+        )
+        if view in later.scores:
+            held = score(always_long(later.record, view, later._tables[view]))
+            assert choice.later_always_long == pytest.approx(held[key])
 
 
 def test_own_strategy_in_parallel_with_a_setting_that_fails():
