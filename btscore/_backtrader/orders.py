@@ -55,6 +55,8 @@ def shorten_orders(broker: Any, undo: ExitStack) -> None:
                 "transmit": transmit,
                 "histnotify": histnotify,
             }
+            if parent is not None and parent.status != parent.Created:
+                vars(broker).pop("_ococheck", None)  # its family is sent again, and so waits twice
             order = new_order(kind, terms)
             order.info.update(kwargs)
             broker._ocoize(order, oco)

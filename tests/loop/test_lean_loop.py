@@ -131,6 +131,23 @@ def test_trades_are_made_only_for_a_strategy_that_may_read_them():
     assert next(bt.Trade.refbasis) == before + 1
 
 
+def test_a_stop_added_to_an_entry_that_was_already_sent():
+    """Backtrader then holds the entry twice, and cancels both."""
+
+    class Adding(noting(len)):
+        def next(self):
+            if len(self) == 5:
+                self.entry = self.buy(exectype=bt.Order.Limit, price=1)
+                self.sell(exectype=bt.Order.Stop, price=0.5, parent=self.entry)
+            elif len(self) == 8:
+                self.cancel(self.entry)
+
+        def notify_order(self, order):
+            self.seen.append((order.exectype, order.status))
+
+    assert on_lean_loop(outcome_of)(Adding) == (outcome_of(Adding, bt.Cerebro)[0], True)
+
+
 def last_cash(strategy):
     return strategy.stats.broker.cash[-1]
 
