@@ -91,6 +91,7 @@ class Random(bt.Strategy):
             when, len(self), values, broker.getcash(), broker.fundvalue, broker.get_leverage()
         )
         self.write([(len(x), x[0], x.close[-1], x.datetime.datetime()) for x in self.datas])
+        self.write([(x.datetime.time(-1), x.close.get(-1, 3)) for x in self.datas])
         self.write([(x.tick_last, x.tick_high, list(x.low.get(size=2))) for x in started])
         self.write([(len(x), [line[0] for line in x.lines], x > 50, 1 - x) for x in self.made])
         self.write([vars(self.getposition(x)) for x in started], len(self) and self.datetime[0])

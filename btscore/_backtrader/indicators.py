@@ -7,19 +7,20 @@ go stale, and only copies of numbers pass between runs: every run has its own in
 
 import hashlib
 import math
-import operator
 from array import array
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import backtrader as bt
 import numpy as np
-from backtrader.linebuffer import LinesOperation, PseudoArray, _LineDelay, _LineForward
+from backtrader.linebuffer import PseudoArray, _LineForward
 
-from btscore._backtrader.lines import is_ours
+from btscore._backtrader.arithmetic import computed_whole
+from btscore._backtrader.lines import Cursor, can_share, is_ours, share_cursor, shorten_reads
 
 # The modules whose `once` methods write only their range of one line, and all that these read.
 PURE_MODULES = ("linebuffer", "functions", "indicators.basicops", "indicators.crossover")
@@ -28,9 +29,6 @@ INPUTS = (
     *("ago", "operation", "r", "bline", "btime", "_tz", "flogic", "func", "zero", "single", "dual"),
 )
 _PURE = {f"backtrader.{name}" for name in PURE_MODULES}
-# NumPy and Python give the same bits for these.
-_ARITHMETIC = {operator.add, operator.sub, operator.mul, operator.truediv}
-_ARITHMETIC |= {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
 _MOST_BYTES = 64 << 20
 
 
@@ -58,14 +56,17 @@ def compute_indicators(strategy: Any) -> None:
     nodes = list(_tree(strategy))
     lines = [line for node in nodes for line in node.lines if _is_plain(line, "forward")]
     leaves = [node for node in nodes if _is_plain(node, "once") and node.once.__module__ in _PURE]
+    stepped = [node for node in nodes if _is_stepped(node)]
     for line in lines:
         line.forward = partial(_forward, line)
     for leaf in leaves:
         leaf.once = partial(_once, leaf)
+    for node in stepped:
+        node.once = partial(_once_via_next, node)
     try:
         strategy._once()
     finally:
-        for owners, name in ((lines, "forward"), (leaves, "once")):
+        for owners, name in ((lines, "forward"), (leaves + stepped, "once")):
             for owner in owners:
                 vars(owner).pop(name, None)
     strategy.reset()
@@ -123,11 +124,40 @@ def _forward(line: Any, value: float = math.nan, size: int = 1) -> None:
     line.array.extend(array("d", [value]) * size)
 
 
+def _is_stepped(node: Any) -> bool:
+    """Whether it has only a `next`, as most users' indicators do."""
+    return getattr(node.once, "__func__", None) is bt.Indicator.once_via_next
+
+
+def _once_via_next(node: Any, start: int, end: int) -> None:
+    """Backtrader moves each line of the inputs, of the inner indicators and of the node in turn."""
+    movers, lines = [*node.datas, *node.getindicators(), node], set[Any]()
+    for mover in movers:
+        own = list(mover.lines)
+        # An indicator moves only if its clock has, and a line that is listed twice moves twice.
+        waits = isinstance(mover, bt.Indicator) and mover._clock.lines[0] not in lines
+        is_odd = vars(mover).get("slave") or not all(map(is_ours, (mover.advance, mover.__len__)))
+        if waits or is_odd or lines & {*own} or not all(can_share(x, start - 1) for x in own):
+            return node.once_via_next(start, end)
+        lines.update(own)
+    with ExitStack() as undo:
+        cursor = Cursor(start - 1)
+        for mover in movers:
+            for line in mover.lines:
+                share_cursor(line, cursor, undo)
+            if not isinstance(mover, bt.LineBuffer):
+                shorten_reads(mover, undo)
+        for row in range(start, end):
+            cursor.row = row
+            node.next()
+    return None
+
+
 def _once(leaf: Any, start: int, end: int) -> None:
     compute, values = partial(type(leaf).once, leaf, start, end), leaf.lines[0].array
     if not 0 < start < end - 1 or _own_class(leaf) is _LineForward:  # which writes before `start`
         return compute()
-    if (whole := _elementwise(leaf, start, end)) is not None:
+    if (whole := computed_whole(leaf, _own_class(leaf), start, end)) is not None:
         np.frombuffer(values)[start:end] = whole
         return None
     inputs = [vars(leaf).get(name) for name in INPUTS]
@@ -167,38 +197,3 @@ def _token(value: Any, digests: dict[int, bytes]) -> Any:
     if kind is FunctionType and module.startswith("backtrader.") and not value.__closure__:
         return value
     raise _Unknown
-
-
-def _elementwise(leaf: Any, start: int, end: int) -> Any:
-    """The values of a shift, a sum, a comparison or the like, or None for anything else.
-
-    These take less time to compute whole than to look up.
-    """
-
-    def column(operand: Any, ago: int = 0) -> Any:
-        if isinstance(operand, bt.LineBuffer):
-            if start + ago >= 0 and end + ago <= len(operand.array):
-                return np.frombuffer(operand.array)[start + ago : end + ago]
-        elif type(operand) in (int, float) and abs(operand) < 2**53:
-            return float(operand)
-        return None
-
-    kind = _own_class(leaf)
-    if kind is _LineDelay and isinstance(leaf.a, bt.LineBuffer) and type(leaf.ago) is int:
-        return column(leaf.a, leaf.ago)
-    if kind in (bt.And, bt.Or) and len(leaf.args) > 1 and not leaf.flogic.keywords:
-        columns = list(map(column, leaf.args))
-        if all(x is not None for x in columns):
-            return (np.all if kind is bt.And else np.any)(np.array(columns) != 0, axis=0)
-    if kind is bt.ind.NonZeroDifference:  # within every CrossOver
-        a, b = column(leaf.data0.lines[0]), column(leaf.data1.lines[0])
-        if a is not None and b is not None:
-            with np.errstate(all="ignore"):
-                return gaps if (gaps := a - b).all() else None
-    if kind is LinesOperation and leaf.operation in _ARITHMETIC:
-        a, b = column(leaf.a), column(leaf.b)
-        if a is None or b is None or (leaf.operation is operator.truediv and not np.all(b)):
-            return None  # a division by zero must raise its error
-        with np.errstate(all="ignore"):
-            return leaf.operation(a, b)
-    return None

@@ -19,8 +19,8 @@ _Members = Callable[[Any], dict[str, Any]]
 class Cursor:
     __slots__ = ("row",)
 
-    def __init__(self) -> None:
-        self.row = -1
+    def __init__(self, row: int = -1) -> None:
+        self.row = row
 
 
 class _Moments(dict[float, datetime]):
@@ -53,6 +53,12 @@ def is_ours(thing: Any) -> bool:
 def add_attributes(line: Any, **values: Any) -> None:
     """In a new dict: once a line's class has changed, Python 3.11 is slow to read its first."""
     line.__dict__ = {**vars(line), **values}
+
+
+def can_share(line: Any, row: int) -> bool:
+    """Whether a line is on that row, and moves and reads as Backtrader's own do."""
+    is_plain = all(map(is_ours, (line.advance, line.__getitem__, line.__len__)))
+    return is_plain and line._idx == row == line.lencount - 1 and "shared_cursor" not in vars(line)
 
 
 def share_cursor(line: Any, cursor: Cursor, undo: ExitStack, *, read_only: bool = False) -> None:
@@ -144,8 +150,15 @@ def _shared_line(kind: Any) -> dict[str, Any]:
     def date(self: Any, ago: int = 0, tz: Any = None, naive: bool = True) -> Any:
         return datetime(self, ago, tz, naive).date()
 
+    def time(self: Any, ago: int = 0, tz: Any = None, naive: bool = True) -> Any:
+        return datetime(self, ago, tz, naive).time()
+
+    def get(self: Any, ago: int = 0, size: int = 1) -> Any:
+        end = self.shared_cursor.row + ago + 1
+        return self.array[end - size : end] if ago <= self.known else kind.get(self, ago, size)
+
     row = property(lambda self: self.shared_cursor.row, fall_back_to_stock_loop)
-    members = {x.__name__: x for x in (__getitem__, __len__, datetime, date)}
+    members = {x.__name__: x for x in (__getitem__, __len__, get, datetime, date, time)}
     return members | {
         "known": 0,
         "_idx": row,

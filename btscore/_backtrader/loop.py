@@ -17,6 +17,7 @@ from btscore._backtrader.fallback import may_run_lean
 from btscore._backtrader.indicators import compute_indicators
 from btscore._backtrader.lines import (
     Cursor,
+    can_share,
     derive_ticks,
     is_ours,
     is_stock,
@@ -178,7 +179,7 @@ def _share_with_indicators(strategy: Any, late: dict[Cursor, Cursor], undo: Exit
         is_line = isinstance(indicator, bt.LineBuffer)
         cursor = cursors.get(vars(indicator._clock.lines[0]).get("shared_cursor"))
         moves_plainly = is_line or is_stock(indicator, bt.Indicator, "advance __len__")
-        if cursor and moves_plainly and all(map(_is_unmoved, indicator.lines)):
+        if cursor and moves_plainly and all(can_share(line, -1) for line in indicator.lines):
             for line in indicator.lines:
                 share_cursor(line, cursor, undo)
             if not is_line:
@@ -192,11 +193,6 @@ def _advance(indicators: list[Any]) -> None:
     for indicator in indicators:
         if len(indicator._clock) > len(indicator):
             indicator.advance()
-
-
-def _is_unmoved(line: Any) -> bool:
-    methods = (line.advance, line.__getitem__, line.__len__)
-    return all(map(is_ours, methods)) and line._idx == -1 and "shared_cursor" not in vars(line)
 
 
 def _first_step_analyzed(strategy: Any) -> int:

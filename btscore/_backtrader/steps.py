@@ -45,12 +45,17 @@ def broker_step(cerebro: Any) -> Callable[[], None]:
     bars.update({feed: _Quotes(feed, broker.getcommissioninfo(feed)) for feed in cerebro.datas})
     cash, is_first, endings = math.nan, True, getattr(broker, "endings", ())
     resting: list[_Resting] = []
+    # Positions under any other scheme, as in futures, are left to Backtrader to value.
+    are_shares = all(
+        x.stocklike and is_stock(x, bt.CommInfoBase, _VALUATION) for x in schemes.values()
+    )
 
     def step() -> None:
         nonlocal cash, is_first, resting
         has_news = notices or submitted or promised or broker.cash != cash
         has_news = has_news or (endings and broker.has_ending())
         has_news = has_news or broker.comminfo != schemes or not options.shortcash
+        has_news = has_news or (not are_shares and any(positions.values()))
         if is_first and not has_news:
             resting = _resting(pending, bars)
         if has_news or (resting and _reaches_any(resting)):
@@ -123,7 +128,7 @@ def _can_skip(cerebro: Any) -> bool:
         and vars(broker).get("next") == (follower and follower.step)
         and is_stock(broker, bt.brokers.BackBroker, "_get_value getcommissioninfo")
         and not (broker._userhist or broker._fundhist or cerebro.acts_at_open())
-        and all(x.stocklike and is_stock(x, bt.CommInfoBase, _VALUATION) for x in schemes)
+        and all(is_ours(getattr(x, name)) for x in schemes for name in _VALUATION.split())
         and all(feed._tz is None and np.isfinite(feed.close.array).all() for feed in cerebro.datas)
     )
 

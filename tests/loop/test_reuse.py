@@ -3,8 +3,10 @@
 import ast
 import importlib
 import inspect
+from array import array
 
 import backtrader as bt
+import numpy as np
 import pytest
 from helpers import random_bars
 
@@ -61,6 +63,72 @@ def test_every_indicator_of_backtraders_own():
         assert [values_of(make), values_of(make)] == [expected] * 2, name
         computed += isinstance(expected, list)
     assert computed > 110
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_windows_have_the_same_bits_whatever_the_values(seed):
+    rng = np.random.default_rng(seed)
+    scales = 10.0 ** (rng.integers(-300, 290) * (seed % 3 == 0) + rng.uniform(0, seed % 16, 130))
+    values = rng.normal(size=130) * scales
+    values[rng.integers(130, size=40 * (seed % 2))] = rng.choice([0.0, -0.0, np.nan, 1.0])
+    periods = [1, 2, *rng.integers(3, 100, 3).tolist()]
+
+    def make(feed):
+        feed.volume.array[:] = array("d", values)
+        kinds = bt.ind.Average, bt.ind.SumN, bt.ind.Highest, bt.ind.Lowest
+        return [kind(feed.volume, period=period) for kind in kinds for period in periods]
+
+    assert values_of(make) == values_of(make, bt.Cerebro)
+
+
+def test_averages_and_extremes_of_prices_are_computed_whole(monkeypatch):
+    monkeypatch.setattr(indicators.KEPT, "keep", pytest.fail)
+    kinds = bt.ind.SMA, bt.ind.SumN, bt.ind.Highest, bt.ind.Lowest
+    assert len(values_of(lambda feed: [kind(feed, period=9) for kind in kinds])) == 6
+
+
+class Stepped(bt.Indicator):
+    """Has only a `next`, in which it reads all that Backtrader moves for it."""
+
+    lines = ("level", "bars")
+    params = (("inner", lambda self: []),)
+
+    def __init__(self):
+        self.inner = self.p.inner(self)
+
+    def next(self):
+        parts = [*self.datas, *self.inner]
+        self.lines.level[0] = sum(x[0] + x[-1] + sum(x.get(size=2)) for x in parts)
+        ticks = [x.tick_close or 0 for x in self.datas if isinstance(x, bt.AbstractDataBase)]
+        self.lines.bars[0] = sum(map(len, [self, *parts])) + sum(ticks)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda feed: [feed],
+        lambda feed: [feed.high, feed.low],
+        lambda feed: [feed, feed],
+        lambda feed: [feed, feed.high],
+        lambda feed: [feed.close - feed.open],
+        lambda feed: [bt.ind.SMA(feed, period=3)],
+        lambda feed: [feed, bt.ind.SMA(feed, period=3)],
+        lambda feed: [Stepped(feed).lines.level],
+    ],
+)
+@pytest.mark.parametrize(
+    "inner",
+    [
+        lambda x: [],
+        lambda x: [bt.ind.EMA(x.data, period=4), x.data(-1), Stepped(x.data)],
+        lambda x: [bt.ind.EMA(x._owner.data.open, period=4), bt.Max(0, x.data)],
+    ],
+)
+def test_an_indicator_with_only_a_next(inputs, inner):
+    def make(feed):
+        return Stepped(*inputs(feed), inner=inner)
+
+    assert values_of(make) == values_of(make, bt.Cerebro)
 
 
 @pytest.mark.parametrize("digits", [0, 6])
@@ -141,7 +209,7 @@ def test_a_division_by_zero_still_fails(divide):
 
 def test_what_is_kept_is_bounded(monkeypatch):
     monkeypatch.setattr(indicators, "_MOST_BYTES", 3000)
-    values_of(lambda feed: [bt.ind.SMA(feed, period=period) for period in range(2, 12)])
+    values_of(lambda feed: [bt.ind.WMA(feed, period=period) for period in range(2, 12)])
     assert 0 < sum(8 * len(values) for values in indicators.KEPT.values()) <= 3000
 
 
