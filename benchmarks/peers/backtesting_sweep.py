@@ -129,6 +129,44 @@ class Swings(Strategy):
             self.sell(size=0.5)
 
 
+class Channels(Strategy):
+    entry, exit = 55, 20
+
+    def init(self):
+        self.upper, self.lower = self.channel(self.entry)
+        self.cover, self.stop_level = self.channel(self.exit)
+
+    def channel(self, period):
+        high, low = (x.s.shift().rolling(period) for x in (self.data.High, self.data.Low))
+        return self.I(high.max), self.I(low.min)
+
+    def next(self):
+        close, size = self.data.Close[-1], self.position.size
+        if (size > 0 and close < self.stop_level[-1]) or (size < 0 and close > self.cover[-1]):
+            self.position.close()
+        elif not size and close > self.upper[-1]:
+            self.buy(size=10)
+        elif not size and close < self.lower[-1]:
+            self.sell(size=10)
+
+
+class Dips(Strategy):
+    trend, period, quick = 200, 5, 5
+
+    def init(self):
+        close = self.data.Close.s
+        self.falls = self.I((close.diff() < 0).rolling(self.period).sum)
+        self.calm = self.I(close.ewm(span=self.trend, min_periods=self.trend).mean)
+        self.fast = self.I(average, close, self.quick)
+
+    def next(self):
+        if self.position:
+            if self.data.Close[-1] > self.fast[-1]:
+                self.position.close()
+        elif self.falls[-1] >= 0.7 * self.period and self.data.Close[-1] > self.calm[-1]:
+            self.buy(size=10)
+
+
 name, grid = sys.argv[1], json.loads(sys.argv[2])
 prices = pd.read_csv(sys.argv[3], index_col=0, parse_dates=True).rename(columns=str.title)
 test = Backtest(prices, globals()[name], cash=100_000, commission=0.0001, finalize_trades=True)

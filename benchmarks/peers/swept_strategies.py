@@ -1,6 +1,7 @@
 """Strategies as Backtrader users write them, each with 200 settings to sweep."""
 
 from datetime import timedelta
+from itertools import pairwise
 
 import backtrader as bt
 
@@ -145,6 +146,73 @@ class Swings(bt.Strategy):
             self.order_target_percent(target=-0.5)
 
 
+class Channels(bt.Strategy):
+    """Trades a close beyond the long channel, either way, until one beyond the short channel."""
+
+    params = (("entry", 55), ("exit", 20))
+
+    def __init__(self):
+        self.upper, self.lower = self.channel(self.p.entry)
+        self.cover, self.stop_level = self.channel(self.p.exit)
+        self.order, self.fees, self.wins = None, 0.0, 0
+
+    def channel(self, period):
+        high, low = self.data.high(-1), self.data.low(-1)
+        return bt.ind.Highest(high, period=period), bt.ind.Lowest(low, period=period)
+
+    def notify_order(self, order):
+        if order.status in (order.Submitted, order.Accepted):
+            return
+        if order.status == order.Completed:
+            self.fees += order.executed.comm
+        self.order = None
+
+    def notify_trade(self, trade):
+        self.wins += trade.isclosed and trade.pnlcomm > 0
+
+    def next(self):
+        if self.order:
+            return
+        close, size = self.data.close[0], self.position.size
+        if (size > 0 and close < self.stop_level[0]) or (size < 0 and close > self.cover[0]):
+            self.order = self.close()
+        elif not size and close > self.upper[0]:
+            self.order = self.buy(size=10)
+        elif not size and close < self.lower[0]:
+            self.order = self.sell(size=10)
+
+
+class Falls(bt.Indicator):
+    """How many of the latest closes were below the one before."""
+
+    lines = ("count",)
+    params = (("period", 5),)
+
+    def __init__(self):
+        self.addminperiod(self.p.period + 1)
+
+    def next(self):
+        closes = self.data.get(size=self.p.period + 1)
+        self.lines.count[0] = sum(later < earlier for earlier, later in pairwise(closes))
+
+
+class Dips(bt.Strategy):
+    """Buys after mostly falling closes above a long average, and sells above a short one."""
+
+    params = (("trend", 200), ("period", 5), ("quick", 5))
+
+    def __init__(self):
+        self.falls = Falls(period=self.p.period)
+        self.trend, self.quick = bt.ind.EMA(period=self.p.trend), bt.ind.SMA(period=self.p.quick)
+
+    def next(self):
+        if self.position:
+            if self.data.close[0] > self.quick[0]:
+                self.close()
+        elif self.falls[0] >= 0.7 * self.p.period and self.data.close[0] > self.trend[0]:
+            self.buy(size=10)
+
+
 # Each grid's first parameter has 10 or 40 values; see optstrategy_sweep.py.
 GRIDS = {
     "Crosses": {"fast": range(5, 25, 2), "slow": range(30, 130, 5)},
@@ -157,4 +225,6 @@ GRIDS = {
     },
     "Trailing": {"fast": range(6, 16), "slow": [20, 26, 35, 50], "distance": [2, 2.5, 3, 4, 5]},
     "Swings": {"period": range(5, 25, 2), "edge": [15, 20, 25, 30], "trend": range(50, 300, 50)},
+    "Channels": {"entry": range(30, 130, 10), "exit": range(6, 26)},
+    "Dips": {"trend": range(75, 325, 25), "period": [4, 5, 6, 7, 8], "quick": [5, 8, 10, 15]},
 }
