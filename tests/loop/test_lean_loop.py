@@ -132,15 +132,16 @@ def test_trades_are_made_only_for_a_strategy_that_may_read_them():
 
 
 def test_a_stop_added_to_an_entry_that_was_already_sent():
-    """Backtrader then holds the entry twice, and cancels both."""
+    """Backtrader then holds the earlier exits twice, and cancels both copies."""
 
     class Adding(noting(len)):
         def next(self):
             if len(self) == 5:
-                self.entry = self.buy(exectype=bt.Order.Limit, price=1)
-                self.sell(exectype=bt.Order.Stop, price=0.5, parent=self.entry)
+                self.sent = self.buy_bracket(exectype=bt.Order.Market, stopprice=1, limitprice=999)
             elif len(self) == 8:
-                self.cancel(self.entry)
+                self.sell(exectype=bt.Order.Stop, price=2, parent=self.sent[0])
+            elif len(self) == 11:
+                self.cancel(self.sent[2])
 
         def notify_order(self, order):
             self.seen.append((order.exectype, order.status))
