@@ -70,7 +70,8 @@ class _NoOrders(_Unkept):
 
 def forget_trades(strategy: Any) -> bool:
     """Whether the strategy can do without them. If so, reading them now falls back."""
-    is_held = sys.getrefcount(strategy._trades) > 2  # see `forget_orders`
+    # Someone may hold the books, as in `forget_orders`, or a list in them, which a read has made.
+    is_held = sys.getrefcount(strategy._trades) > 2 or strategy._trades
     is_stock_strategy = is_stock(strategy, bt.Strategy, "notify_trade _addnotification")
     if is_held or not is_stock_strategy or mentions(type(strategy), TRADE_NAMES):
         return False

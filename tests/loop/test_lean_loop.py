@@ -116,6 +116,10 @@ def test_trades_are_made_only_for_a_strategy_that_may_read_them():
         def start(self):
             self.held = vars(self)["_trades"]
 
+    class HoldingOne(noting(lambda s: [trade.pnl for trade in s.held])):
+        def start(self):
+            self.held = vars(self)["_trades"][self.data][0]
+
     class Reading(noting(lambda s: s.read())):
         def read(self):
             return [trade.pnl for trade in self._trades[self.data][0]]
@@ -124,7 +128,7 @@ def test_trades_are_made_only_for_a_strategy_that_may_read_them():
         def nextstart(self):
             self.notify_trade = lambda trade: self.seen.append(trade.pnl)
 
-    for kind in (Holding, Reading, Hearing):
+    for kind in (Holding, HoldingOne, Reading, Hearing):
         assert on_lean_loop(outcome_of)(kind) == (outcome_of(kind, bt.Cerebro)[0], True)
     before = next(bt.Trade.refbasis)
     on_lean_loop(outcome_of)(noting(len))
