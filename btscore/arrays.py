@@ -15,7 +15,7 @@ Bools = NDArray[np.bool_]
 Times = NDArray[np.datetime64]
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-_MOST_RESULTS, _MOST_BYTES = 32, 8 << 20  # for each function; the bytes are those of its arguments
+_MOST_RESULTS, _MOST_BYTES = 16, 1 << 20  # for each function, and of the arguments of one call
 
 
 def trailing_sum(values: NDArray[Any], window: int) -> NDArray[Any]:
@@ -70,21 +70,19 @@ def remembered(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
     Each setting of a sweep asks the same questions of the same prices.
     """
-    kept: deque[tuple[Any, int, _T]] = deque(maxlen=_MOST_RESULTS)  # key, size and result
+    kept: deque[tuple[Any, _T]] = deque(maxlen=_MOST_RESULTS)
 
     @wraps(function)
     def look_up(*args: _P.args, **kwargs: _P.kwargs) -> _T:
         given: list[Any] = [y for x in args for y in (x if isinstance(x, list) else [x])]
-        size = sum(x.nbytes for x in given if isinstance(x, np.ndarray))
-        if kwargs or size > _MOST_BYTES // 4:
+        arrays = [x for x in given if isinstance(x, np.ndarray)]
+        if kwargs or sum(x.nbytes for x in arrays) > _MOST_BYTES:
             return function(*args, **kwargs)
         key = [(x.tobytes(), x.dtype, x.shape) if isinstance(x, np.ndarray) else x for x in given]
-        for earlier, _, result in tuple(kept):  # another thread may add one
+        for earlier, result in tuple(kept):  # another thread may add one
             if earlier == key:
                 return deepcopy(result)
-        if size + sum(entry[1] for entry in tuple(kept)) > _MOST_BYTES:
-            kept.clear()
-        kept.append((deepcopy(key), size, result := function(*args, **kwargs)))
+        kept.append((deepcopy(key), result := function(*args, **kwargs)))
         return deepcopy(result)
 
     return look_up

@@ -34,7 +34,7 @@ def test_plain_arguments_count_as_they_were_at_the_call():
 
 
 def test_long_arrays_are_not_kept():
-    calls, values = [], np.zeros(300_000)
+    calls, values = [], np.zeros(200_000)
     count = remembered(lambda x: calls.append(len(x)))
     count(values), count(values)
     assert len(calls) == 2

@@ -141,7 +141,7 @@ class _Bars:
                 )
         starts_bar[:1] = True
         self.of_step: Ints = np.cumsum(starts_bar) - 1
-        self.last_steps = np.flatnonzero(np.append(starts_bar[1:], starts_bar[:1]))
+        self.last_steps = np.flatnonzero(np.roll(starts_bar, -1))
         self._prices = steps if starts_bar.all() else steps[self.last_steps]
         self.time: Times = from_numbers(numbers[self.last_steps])
         self._slow_feeds = _slow_feeds(feeds, self._prices)

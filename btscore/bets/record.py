@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from btscore.arrays import Bools, Floats, Ints, Times, previous, sum_by
+from btscore.arrays import Bools, Floats, Ints, Times, or_zero, previous, sum_by
 from btscore.data.clock import bars_per_year
 
 # A position this small beside the largest fill so far is rounding error, and counts as flat.
@@ -285,7 +285,7 @@ class Record:
         before = previous(instrument.close, np.nan)
         is_cash = instrument.asset == Asset.CASH
         carry = instrument.close - before if is_cash else before * self.cash_return
-        return np.where(np.isnan(carry), 0.0, carry)
+        return or_zero(carry)
 
     def interest_forgone(self, instrument: Instrument) -> Floats:
         """What the account's own money in a position would have earned as cash, on each bar."""

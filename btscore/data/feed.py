@@ -95,12 +95,11 @@ class MarketFeed(bt.feed.DataBase):
         market = self.market
         times = clock.to_numbers(market.prices.index.to_numpy())
         columns = {"datetime": times, "openinterest": np.zeros(len(times))}
-        prices = dict(zip(market.prices.columns.tolist(), market.prices.to_numpy().T, strict=True))
-        columns |= {name: prices[name] for name in FIELDS}
+        columns |= {name: market.prices[name].to_numpy(dtype=np.float64) for name in FIELDS}
         if self._further:
             further = [*market.extras.to_numpy().T, *market.features.to_numpy().T]
             columns |= dict(zip(self._further, further, strict=True))
-        self._table = np.array(list(columns.values()), np.float64)
+        self._table = np.array(list(columns.values()))
         self._targets = [getattr(self.lines, name) for name in columns]
         self._next_row = 0
 

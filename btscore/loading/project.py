@@ -22,11 +22,7 @@ from btscore.garbage import USUAL, age_objects, collecting_every
 from btscore.loading.file_access import files_read
 from btscore.loading.notebooks import read_notebook
 from btscore.loading.own_backtest import OwnBacktest
-from btscore.loading.patches import (
-    environment,
-    patched,
-    quiet,
-)
+from btscore.loading.patches import environment, patched, quiet
 from btscore.loading.reach import Reach
 from btscore.loading.skipped_code import Ambiguity, SkippedCodeReader
 from btscore.loading.snapshot import Snapshot, UncopyableError

@@ -17,11 +17,7 @@ from btscore.analyzers.strategy_log import Settings
 from btscore.errors import InputError, whole_number
 from btscore.garbage import USUAL, collecting_every
 from btscore.loading.notebooks import compile_cell, execute, prepare_namespace, read_notebook
-from btscore.loading.patches import (
-    patched,
-    plots_off_screen,
-    replaced_streams,
-)
+from btscore.loading.patches import patched, plots_off_screen, replaced_streams
 from btscore.reports.comparison import qualified_names
 from btscore.reports.report import Report
 from btscore.running.hidden_scorecard import Runs, scoring_every_run

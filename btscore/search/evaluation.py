@@ -155,7 +155,7 @@ class Measurer:
         row["final_value"], row["refused_orders"] = record.value[-1], run.refused
         row["in_doubt"], returns = run.in_doubt, periods.curve.excess[1:]
         row["skill_p_value"] = None if run.timing.reason or run.in_doubt else run.timing.p_value
-        row["moments"] = sharpe_moments(returns) if np.ptp(returns) > 0 else np.nan
+        row["moments"] = sharpe_moments(returns) if returns.std() > 0 else np.nan
         row["blocks"] = block_sums(returns)
         for ranking in self._rankings if self._windows else ():
             row[f"folds_{ranking}"] = self._fold_keys(periods, ranking)

@@ -42,11 +42,10 @@ def probabilistic_sharpe(
 
 def sharpe_moments(returns: Floats) -> tuple[float, int, float, float]:
     """The first four arguments of `probabilistic_sharpe`, from returns that are not all equal."""
-    count, centred = len(returns), returns - returns.mean()
-    squares = centred * centred
-    second, third, fourth = (x.sum() / count for x in (squares, squares * centred, squares**2))
+    standard = (returns - returns.mean()) / returns.std()
+    squares = standard * standard
     sharpe = sharpe_ratio(returns, 1) or 0.0
-    return sharpe, count, float(third / second**1.5), float(fourth / second**2)
+    return sharpe, len(returns), float((squares * standard).mean()), float((squares**2).mean())
 
 
 def best_by_luck(trials: int, variance: float) -> float:
@@ -71,9 +70,8 @@ def deflated_sharpe(
 
 def block_sums(returns: Floats) -> Floats:
     """The count, sum and sum of squares of the returns in each of `BLOCKS` stretches of time."""
-    edges = -(-np.arange(BLOCKS + 1) * len(returns) // BLOCKS)
-    sums = np.add.reduceat([returns, returns**2], edges[:-1].clip(max=len(returns) - 1), axis=1)
-    return np.vstack([counts := np.diff(edges), sums * (counts > 0)])
+    block = np.arange(len(returns)) * BLOCKS // len(returns)
+    return np.array([np.bincount(block, x, BLOCKS) for x in (None, returns, returns**2)], float)
 
 
 def overfitting_probability(blocks: Floats) -> float | None:
